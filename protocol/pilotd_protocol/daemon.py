@@ -1,0 +1,50 @@
+"""The daemon itself, and its profiles."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Struct
+
+from pilotd_protocol.base import Params, Seq, doc
+
+
+class NoParams(Params):
+    pass
+
+
+class ClientHello(Params, kw_only=True):
+    name: Annotated[str | None, doc("The client's name, for the daemon's log.")] = None
+
+
+class Hello(Struct, kw_only=True):
+    """What this daemon can do."""
+
+    api_version: int
+    version: str
+    features: Annotated[list[str], doc("The namespaces and methods that it serves.")]
+    log_id: Annotated[str, doc("Changes if the database is replaced.")]
+    max_request_bytes: Annotated[int, doc("A larger frame closes the connection with 1009.")]
+    seq: Seq
+
+
+class DaemonStatus(Struct, kw_only=True):
+    """How the daemon is doing."""
+
+    version: str
+    pid: int
+    started_at: datetime
+    state_dir: str
+    config_path: Annotated[str | None, doc("Null if it runs without a config file.")]
+    active_runs: int
+    active_plans: int
+    storage_error: Annotated[str | None, doc("Why the database cannot be written now.")]
+    seq: Seq
+
+
+class Profile(Struct, kw_only=True):
+    """A backend, and what its agent may do unasked."""
+
+    id: Annotated[str, doc("Its name.")]
+    backend: str
+    autonomy: Annotated[str, doc("`read_only`, `ask`, `edit` or `auto`.")]
+    default: Annotated[bool, doc("Whether it serves calls that name no profile.")]

@@ -1,0 +1,170 @@
+"""Plans: steps that run in dependency order once a person approves them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from pilotd_protocol.base import (
+    IdempotencyKey,
+    KeyedParams,
+    OpenEnum,
+    PageParams,
+    Params,
+    Seq,
+    WaitParams,
+    Workspace,
+    doc,
+)
+from pilotd_protocol.errors import Failure
+from pilotd_protocol.pending import Pending
+
+
+class PlanStatus(OpenEnum):
+    """`completed`, `failed`, `rejected` and `cancelled` are final."""
+
+    DRAFTING = "drafting"
+    PROPOSED = "proposed"
+    RUNNING = "running"
+    WAITING_USER = "waiting_user"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    REJECTED = "rejected"
+    CANCELLED = "cancelled"
+
+
+class StepStatus(OpenEnum):
+    """`blocked` means that a dependency failed or was cancelled."""
+
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    CANCELLED = "cancelled"
+
+
+class StepSpec(Struct, kw_only=True):
+    """What a step is to do: the part that a person approves."""
+
+    id: str
+    title: str
+    instruction: Annotated[str | None, doc("What the agent is told. Default: the title.")] = None
+    tool_hint: Annotated[str | None, doc("The tools likely needed. It grants nothing.")] = None
+    depends_on: Annotated[list[str], doc("Steps that must complete first.")] = []
+    command: Annotated[str | None, doc("A shell command to run in place of an agent.")] = None
+    check: Annotated[str | None, doc("A shell command that must exit 0 afterwards.")] = None
+    profile: Annotated[str | None, doc("Default: the plan's.")] = None
+
+
+class Step(StepSpec, kw_only=True):
+    """A step and how far it has come."""
+
+    seq: Seq = 0
+    plan_id: str = ""
+    status: StepStatus = StepStatus.PENDING
+    run_id: Annotated[str | None, doc("The run of the latest attempt.")] = None
+    attempts: int = 0
+    iterations: Annotated[int, doc("Model rounds used of the plan's `max_iterations`.")] = 0
+    summary: Annotated[str | None, doc("The agent's report, or a command's last lines.")] = None
+    error: Failure | None = None
+
+
+class StepInput(Step, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A step as a client sends it. Progress is ignored, so a step can be read and sent back."""
+
+
+class Approval(Struct, frozen=True):
+    """Who approved which revision."""
+
+    revision: int
+    by: str
+    time: datetime
+
+
+class Plan(Struct, kw_only=True):
+    """A goal and its steps."""
+
+    id: str
+    seq: Seq = 0
+    title: str
+    goal: str | None
+    status: PlanStatus
+    final: bool = False
+    pending: Annotated[list[Pending], doc("What the plan and its runs need from a person.")] = []
+    revision: Annotated[int, doc("Rises with each change of steps. 0 until there are any.")] = 0
+    approvals: list[Approval] = []
+    steps: list[Step] = []
+    profile: str | None
+    workspace: str
+    max_parallel: int
+    max_iterations: int
+    isolation: str
+    on_failure: str
+    planner_run_id: Annotated[str | None, doc("The latest planner run.")] = None
+    feedback: Annotated[str | None, doc("What the planner was last asked to change.")] = None
+    cancelling: Annotated[bool, doc("Cancelled, and waiting for its runs to stop.")] = False
+    error: Annotated[Failure | None, doc("Why the plan, or its last planner run, failed.")] = None
+    created_at: datetime
+    updated_at: datetime
+    finished_at: datetime | None = None
+
+
+class PlanDefinition(Params, kw_only=True):
+    """What a plan file holds."""
+
+    goal: Annotated[str | None, doc("What to achieve. Without `steps`, a planner drafts them.")] = (
+        None
+    )
+    steps: list[StepInput] | None = None
+    title: Annotated[str | None, doc("Default: the start of the goal.")] = None
+    profile: Annotated[
+        str | None, doc("Default: the daemon's default profile, if an agent is needed.")
+    ] = None
+    max_parallel: Annotated[int, doc("Steps that may run at once.", ge=1, le=256)] = 1
+    max_iterations: Annotated[
+        Annotated[int, Meta(ge=1)] | None, doc("Lowers the daemon's cap for each step.")
+    ] = None
+    isolation: Annotated[Literal["none"], doc("`none`: steps work in the workspace.")] = "none"
+    on_failure: Annotated[
+        Literal["escalate", "fail"], doc("What follows a failed step: a person decides, or not.")
+    ] = "escalate"
+
+
+class PlanCreate(PlanDefinition, kw_only=True):
+    workspace: Workspace
+    idempotency_key: IdempotencyKey = None
+
+
+class PlanRef(Params, kw_only=True):
+    plan_id: str
+
+
+class PlanList(PageParams, kw_only=True):
+    status: PlanStatus | None = None
+
+
+class PlanWait(WaitParams, kw_only=True):
+    plan_id: str
+
+
+class PlanApprove(KeyedParams, kw_only=True):
+    plan_id: str
+    revision: Annotated[int, doc("The revision that the person saw.")]
+
+
+class PlanEdit(PlanApprove, kw_only=True):
+    steps: Annotated[list[StepInput], doc("The new list. Completed steps are kept regardless.")]
+
+
+class PlanRevise(PlanApprove, kw_only=True):
+    feedback: Annotated[str, doc("What the planner should change.", min_length=1)]
+
+
+class PlanResolve(KeyedParams, kw_only=True):
+    plan_id: str
+    action: Annotated[
+        Literal["retry", "adapt", "abort"],
+        doc("`retry` renews the iterations, `adapt` asks the planner, `abort` fails the plan."),
+    ]
+    step_id: Annotated[str | None, doc("Default: every step that failed.")] = None
