@@ -26,12 +26,12 @@ class OpenEnum(StrEnum):
         if not isinstance(value, str):
             return None
         member = str.__new__(cls, value)
-        member._name_ = member._value_ = value
+        member._name_, member._value_ = "unknown", value
         return member
 
     @property
     def known(self) -> bool:
-        return self._value_ in self._value2member_map_
+        return self._name_ in type(self).__members__
 
 
 Seq = Annotated[int, doc("The position in the event log that this is current to.")]

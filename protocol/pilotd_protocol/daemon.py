@@ -36,7 +36,6 @@ class DaemonStatus(Struct, kw_only=True):
     state_dir: str
     config_path: Annotated[str | None, doc("Null if it runs without a config file.")]
     active_runs: int
-    active_plans: int
     storage_error: Annotated[str | None, doc("Why the database cannot be written now.")]
     seq: Seq
 

@@ -1,0 +1,3 @@
+from pilotd.main import main
+
+main()

@@ -1,0 +1,82 @@
+"""What a handler is given, and the table that handlers join."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+
+from pilotd.api.subscriptions import Subscriptions
+from pilotd.backends.catalog import Catalog
+from pilotd.permissions.broker import Broker
+from pilotd.plans.service import Plans
+from pilotd.runs.service import Runs
+from pilotd.store.database import Store
+from pilotd_protocol import Method, Params
+
+P = TypeVar("P", bound=Params)
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    store: Store
+    catalog: Catalog
+    broker: Broker
+    runs: Runs
+    plans: Plans
+    state_dir: Path
+    config_path: Path | None
+    started_at: datetime
+
+
+class Reads:
+    """The calls of one connection that are not worth finishing once it has closed."""
+
+    def __init__(self) -> None:
+        self._scopes: set[anyio.CancelScope] = set()
+        self._abandoned = False
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with anyio.CancelScope() as scope:
+            self._scopes.add(scope)
+            if self._abandoned:
+                scope.cancel()
+            try:
+                yield
+            finally:
+                self._scopes.discard(scope)
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        for scope in self._scopes:
+            scope.cancel()
+
+
+@dataclass(frozen=True)
+class Call:
+    """One frame from one client."""
+
+    services: Services
+    principal: str
+    subscriptions: Subscriptions
+    reads: Reads
+    after_reply: list[Callable[[], None]] = field(default_factory=list)
+
+
+Handler = Callable[[Call, P], Awaitable[R]]
+HANDLERS: dict[str, Handler[Any, Any]] = {}
+
+
+def method(entry: Method[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
+    """A handler with an idempotency key must not await after its change: they commit together."""
+
+    def register(handler: Handler[P, R]) -> Handler[P, R]:
+        HANDLERS[entry.name] = handler
+        return handler
+
+    return register

@@ -1,0 +1,78 @@
+"""One client's connection."""
+
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import anyio.lowlevel
+import msgspec
+from websockets.asyncio.server import ServerConnection
+from websockets.exceptions import ConnectionClosed
+
+from pilotd.api.call import Call, Reads, Services
+from pilotd.api.dispatch import Dispatcher, error_reply, parse_frame
+from pilotd.api.subscriptions import Subscriptions
+from pilotd.logs import log
+from pilotd_protocol import ErrorKind, RpcError
+
+MAX_CALLS_IN_FLIGHT = 1024
+# Once a send blocks, neither the keepalive nor closing frees it.
+SEND_TIMEOUT = 120
+
+
+class Connection:
+    def __init__(
+        self, socket: ServerConnection, principal: str, services: Services, dispatcher: Dispatcher
+    ) -> None:
+        self._socket = socket
+        self._principal = principal
+        self._services = services
+        self._dispatcher = dispatcher
+        self._tasks = anyio.create_task_group()
+        self._subscriptions = Subscriptions(services.store.log, self._send, self._tasks)
+        self._reads = Reads()
+        self._in_flight = 0
+        self._sending = anyio.Lock(fast_acquire=True)
+
+    async def serve(self) -> None:
+        async with self._tasks:
+            with suppress(ConnectionClosed):
+                while True:
+                    await self._accept(await self._socket.recv(decode=False))
+                    await anyio.lowlevel.checkpoint()
+            self._reads.abandon()
+            self._subscriptions.close_all()
+
+    async def _accept(self, frame: bytes) -> None:
+        # A client that does not read its replies is not read from either.
+        async with self._sending:
+            pass
+        message = None
+        try:
+            message = parse_frame(frame)
+            count = len(message) if isinstance(message, list) else 1
+            if self._in_flight + count > MAX_CALLS_IN_FLIGHT:
+                limit = f"A connection may have {MAX_CALLS_IN_FLIGHT} calls in flight."
+                raise RpcError(ErrorKind.OVERLOADED, limit)
+        except RpcError as error:
+            if not isinstance(message, dict) or "id" in message:
+                await self._send(msgspec.json.encode(error_reply(message, error)))
+            return
+        self._in_flight += count
+        self._tasks.start_soon(self._answer, message, count)
+
+    async def _answer(self, message: Any, count: int) -> None:
+        call = Call(self._services, self._principal, self._subscriptions, self._reads)
+        if reply := await self._dispatcher.answer(call, message):
+            await self._send(reply)
+        self._in_flight -= count
+        for action in call.after_reply:
+            action()
+
+    async def _send(self, frame: bytes) -> None:
+        async with self._sending:
+            with suppress(ConnectionClosed), anyio.move_on_after(SEND_TIMEOUT) as sending:
+                await self._socket.send(frame, text=True)
+            if sending.cancelled_caught:
+                log.warning("client.stalled", principal=self._principal)
+                self._socket.transport.abort()

@@ -1,0 +1,66 @@
+from pilotd.api.call import Call, method
+from pilotd.api.waiting import wait_for
+from pilotd_protocol import (
+    Page,
+    Plan,
+    PlanApprove,
+    PlanCreate,
+    PlanEdit,
+    PlanList,
+    PlanRef,
+    PlanResolve,
+    PlanRevise,
+    PlanWait,
+    methods,
+)
+
+
+@method(methods.PLAN_CREATE)
+async def create(call: Call, params: PlanCreate) -> Plan:
+    return call.services.plans.create(params)
+
+
+@method(methods.PLAN_GET)
+async def get(call: Call, params: PlanRef) -> Plan:
+    return await call.services.store.queries.plan(params.plan_id)
+
+
+@method(methods.PLAN_LIST)
+async def list_plans(call: Call, params: PlanList) -> Page[Plan]:
+    return await call.services.store.queries.plans(params, status=params.status)
+
+
+@method(methods.PLAN_WAIT)
+async def wait(call: Call, params: PlanWait) -> Plan:
+    store = call.services.store
+    return await wait_for(store.log, store.queries.plan, params.plan_id, params)
+
+
+@method(methods.PLAN_APPROVE)
+async def approve(call: Call, params: PlanApprove) -> Plan:
+    return await call.services.plans.approve(params.plan_id, params.revision, call.principal)
+
+
+@method(methods.PLAN_EDIT)
+async def edit(call: Call, params: PlanEdit) -> Plan:
+    return await call.services.plans.edit(params.plan_id, params.revision, params.steps)
+
+
+@method(methods.PLAN_REVISE)
+async def revise(call: Call, params: PlanRevise) -> Plan:
+    return await call.services.plans.revise(params.plan_id, params.revision, params.feedback)
+
+
+@method(methods.PLAN_REJECT)
+async def reject(call: Call, params: PlanRef) -> Plan:
+    return await call.services.plans.reject(params.plan_id)
+
+
+@method(methods.PLAN_CANCEL)
+async def cancel(call: Call, params: PlanRef) -> Plan:
+    return await call.services.plans.cancel(params.plan_id, call.principal)
+
+
+@method(methods.PLAN_RESOLVE)
+async def resolve(call: Call, params: PlanResolve) -> Plan:
+    return await call.services.plans.resolve(params)

@@ -1,0 +1,75 @@
+"""A connection's subscriptions. Each reads the log from its own cursor, at its client's pace."""
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+import anyio.abc
+import anyio.lowlevel
+import msgspec
+
+from pilotd.logs import log
+from pilotd.store.journal import new_id
+from pilotd.store.log import EventLog, Selection
+from pilotd_protocol import ErrorKind, EventClosed, RpcError
+
+MAX_SUBSCRIPTIONS = 256
+_BATCH = (
+    b'{"jsonrpc":"2.0","method":"event.batch",'
+    b'"params":{"subscription_id":"%b","events":[%b],"through_seq":%d}}'
+)
+
+
+class Subscriptions:
+    def __init__(
+        self,
+        event_log: EventLog,
+        send: Callable[[bytes], Awaitable[None]],
+        tasks: anyio.abc.TaskGroup,
+    ) -> None:
+        self._log = event_log
+        self._send = send
+        self._tasks = tasks
+        self._open: dict[str, anyio.CancelScope] = {}
+
+    def open(self, after: int, selection: Selection) -> tuple[str, Callable[[], None]]:
+        """Returns the id, and a function that starts delivery."""
+        if len(self._open) >= MAX_SUBSCRIPTIONS:
+            raise RpcError(
+                ErrorKind.OVERLOADED, f"A connection may hold {MAX_SUBSCRIPTIONS} subscriptions."
+            )
+        name = new_id("sub")
+        scope = self._open[name] = anyio.CancelScope()
+
+        def start() -> None:
+            self._tasks.start_soon(self._deliver, name, scope, after, selection, name=name)
+
+        return name, start
+
+    def close(self, name: str) -> None:
+        if name not in self._open:
+            raise RpcError(ErrorKind.NOT_FOUND, "This connection has no such subscription.")
+        self._open.pop(name).cancel()
+
+    def close_all(self) -> None:
+        for name in list(self._open):
+            self.close(name)
+
+    async def _deliver(
+        self, name: str, scope: anyio.CancelScope, cursor: int, selection: Selection
+    ) -> None:
+        try:
+            with scope:
+                while True:
+                    if cursor < self._log.head:
+                        # Sending never yields while the socket takes data.
+                        await anyio.lowlevel.checkpoint()
+                    await self._log.wait_past(cursor)
+                    events, cursor = await self._log.read(cursor, selection)
+                    if events and not scope.cancel_called:
+                        await self._send(_BATCH % (name.encode(), b",".join(events), cursor))
+        except Exception:
+            log.exception("subscription.failed")
+            self._open.pop(name, None)
+            closed = EventClosed(subscription_id=name, kind=ErrorKind.INTERNAL)
+            notice = {"jsonrpc": "2.0", "method": "event.closed", "params": closed}
+            await self._send(msgspec.json.encode(notice))

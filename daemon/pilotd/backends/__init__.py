@@ -1,0 +1,1 @@
+"""What carries out a run. Wire types of backends stay in here."""

@@ -1,0 +1,107 @@
+"""An agent's process, from its start to its end."""
+
+import os
+import secrets
+
+import anyio
+from anyio.abc import ByteReceiveStream, TaskStatus
+
+from pilotd.backends.acp.session import AcpSession
+from pilotd.backends.interface import Host, Job, Session
+from pilotd.backends.presets import PRESETS
+from pilotd.config import BackendConfig
+from pilotd.errors import RunFailed, internal_failure
+from pilotd.logs import log
+from pilotd.workspaces.launcher import Child, Launch, Launcher, describe_exit
+from pilotd_protocol import FailureKind
+
+# Time to save its session and leave, once its stdin closes.
+EXIT_GRACE = 2.0
+_STDERR_BYTES = 2000
+
+
+class AcpBackend:
+    def __init__(self, name: str, config: BackendConfig, launcher: Launcher) -> None:
+        self._name = name
+        self._config = config
+        self._preset = PRESETS.get(config.preset or name)
+        self._launcher = launcher
+
+    async def serve(self, job: Job, host: Host, *, task_status: TaskStatus[Session]) -> None:
+        child = await self._launcher.start(self._launch(job))
+        try:
+            async with anyio.create_task_group() as tasks:
+                session = AcpSession(job, host, tasks)
+                tasks.start_soon(_Pipes(self._name, child, session).pump)
+                task_status.started(session)
+                await anyio.sleep_forever()
+        finally:
+            await child.close(EXIT_GRACE)
+
+    def _launch(self, job: Job) -> Launch:
+        preset = self._preset
+        env = dict(self._config.env)
+        hint = f"Set backends.{self._name}.command in the config"
+        if preset:
+            secret = {key: secrets.token_urlsafe() for key in preset.secret_env}
+            env = {**preset.env, **secret, **env}
+            hint += f", or install it with `{preset.install}`"
+        return Launch(
+            run_id=job.run_id,
+            role="agent",
+            label=f'The backend "{self._name}"',
+            hint=f"{hint}.",
+            argv=self._config.command or (preset.command if preset else ()),
+            folder=job.workspace,
+            env=env,
+            conversational=True,
+        )
+
+
+class _Pipes:
+    """Whatever comes over the pipes can fail this session, and nothing else."""
+
+    def __init__(self, name: str, child: Child, session: AcpSession) -> None:
+        self._name = name
+        self._child = child
+        self._peer = session.peer
+        self._stderr = b""
+        self._stderr_ended = anyio.Event()
+
+    async def pump(self) -> None:
+        process = self._child.process
+        assert process.stdin and process.stdout and process.stderr
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._peer.write, process.stdin)
+            tasks.start_soon(self._keep_stderr, process.stderr)
+            try:
+                with anyio.CancelScope() as reading:
+                    tasks.start_soon(self._child.end_after_exit, reading)
+                    await self._peer.read(process.stdout)
+                self._peer.fail(await self._exit_reason())
+            except RunFailed as failure:
+                self._peer.fail(failure)
+            except Exception:
+                log.exception("agent.reader_failed", backend=self._name)
+                self._peer.fail(internal_failure())
+
+    async def _keep_stderr(self, stream: ByteReceiveStream) -> None:
+        async for data in stream:
+            self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
+        self._stderr_ended.set()
+
+    async def _exit_reason(self) -> RunFailed:
+        with anyio.move_on_after(1):
+            await self._child.process.wait()
+            await self._stderr_ended.wait()
+        code = self._child.process.returncode
+        what = "closed its output" if code is None else describe_exit(code)
+        last_words = self._stderr.decode(errors="replace").strip()
+        hint = "Run the backend's command by hand to see why."
+        if code == 127:
+            hint = f"A program that it needs is not on PATH ({os.environ.get('PATH', '')})."
+        return RunFailed(
+            FailureKind.AGENT_EXITED,
+            f'The agent "{self._name}" {what}' + (f": {last_words}" if last_words else "."),
+            hint,
+        )

@@ -1,0 +1,170 @@
+"""JSON-RPC with an agent: one message a line, handled in the order that it was written."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Protocol
+
+import anyio
+import anyio.abc
+import msgspec
+
+from pilotd.backends.acp.wire import Envelope
+from pilotd.errors import RunFailed
+from pilotd_protocol import FailureKind
+from pilotd_protocol.decoding import BadInput, decode_json
+
+# An agent that asks and never reads the answers would grow the outbox without end.
+MAX_UNREAD_MESSAGES = 1024
+_READ_BYTES = 256 * 1024
+
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+class AgentRefused(Exception):
+    """The agent answered a request with an error."""
+
+    def __init__(self, error: Any) -> None:
+        fields = error if isinstance(error, dict) else {"message": error}
+        self.code = fields.get("code")
+        message = fields.get("message")
+        super().__init__(message[:2000] if isinstance(message, str) else "no reason given")
+
+
+class Listener(Protocol):
+    def message(self, message: Envelope) -> None:
+        """A request or a notification."""
+
+    def noise(self, line: bytes) -> None: ...
+
+    def flush(self) -> None:
+        """Nothing more arrived together with the messages so far."""
+
+    async def room(self) -> None: ...
+
+
+class _Call:
+    def __init__(self) -> None:
+        self.done = anyio.Event()
+        self.reply: Envelope | None = None
+
+
+class Peer:
+    def __init__(self, listener: Listener, max_line_bytes: int) -> None:
+        self._listener = listener
+        self._lines = LineSplitter(max_line_bytes)
+        self._ids = itertools.count(1)
+        self._calls: dict[object, _Call] = {}
+        self._failure: RunFailed | None = None
+        self._outbox, self._unsent = anyio.create_memory_object_stream[bytes](math.inf)
+
+    def send(self, **message: Any) -> None:
+        if self._outbox.statistics().current_buffer_used >= MAX_UNREAD_MESSAGES:
+            self.fail(protocol_error("The agent keeps asking, but does not read the answers."))
+        if self._failure is None:
+            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                self._outbox.send_nowait(msgspec.json.encode({"jsonrpc": "2.0", **message}) + b"\n")
+
+    async def request(self, method: str, params: dict[str, Any]) -> msgspec.Raw:
+        number = next(self._ids)
+        call = self._calls[number] = _Call()
+        try:
+            self.send(id=number, method=method, params=params)
+            if self._failure is None:
+                await call.done.wait()
+        finally:
+            self._calls.pop(number, None)
+        if call.reply is None:
+            assert self._failure is not None
+            raise self._failure
+        if call.reply.error is not None:
+            raise AgentRefused(call.reply.error)
+        return call.reply.result
+
+    def fail(self, failure: RunFailed) -> None:
+        """The first failure answers every request, now and later."""
+        self._failure = self._failure or failure
+        for call in self._calls.values():
+            call.done.set()
+
+    async def write(self, stdin: anyio.abc.ByteSendStream) -> None:
+        # A broken pipe means that the agent is leaving, and its exit gives the better reason.
+        with self._outbox, self._unsent, suppress(anyio.BrokenResourceError, OSError):
+            async for line in self._unsent:
+                await stdin.send(line)
+
+    async def read(self, stdout: anyio.abc.ByteReceiveStream) -> None:
+        """Return at the end of the stream."""
+        while self._failure is None:
+            try:
+                data = await stdout.receive(_READ_BYTES)
+            except anyio.EndOfStream:
+                data = b""
+            try:
+                for line in self._lines.feed(data or b"\n"):
+                    self._receive(line)
+            finally:
+                self._listener.flush()
+            if not data:
+                return
+            await self._listener.room()
+
+    def _receive(self, line: bytes) -> None:
+        try:
+            message = _decode_envelope(line)
+            # Raw fields are not checked for UTF-8.
+            if not line.isascii():
+                line.decode()
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            mended = _mend(line)
+            if mended is None:
+                self._listener.noise(line)
+                return
+            message = mended
+        if message.method is not None:
+            self._listener.message(message)
+        elif call := self._calls.pop(message.id, None):
+            call.reply = message
+            call.done.set()
+        else:
+            self._listener.noise(line)
+
+
+class LineSplitter:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        *lines, rest = data.split(b"\n")
+        if lines and self._partial:
+            lines[0] = bytes(self._partial) + lines[0]
+            self._partial.clear()
+        for line in lines:
+            self._check(len(line))
+            if line:
+                yield line
+        self._partial += rest
+        self._check(len(self._partial))
+
+    def _check(self, size: int) -> None:
+        if size > self._limit:
+            raise RunFailed(
+                FailureKind.OUTPUT_LIMIT,
+                f"The agent wrote a message of more than {self._limit} bytes.",
+                "Raise limits.max_agent_line_bytes in the config if that is expected.",
+            )
+
+
+def protocol_error(message: str) -> RunFailed:
+    hint = "Check that the backend's command starts an agent that speaks ACP version 1."
+    return RunFailed(FailureKind.PROTOCOL_ERROR, message, hint)
+
+
+def _mend(line: bytes) -> Envelope | None:
+    """Text cut through a character is still worth reading."""
+    try:
+        return _decode_envelope(msgspec.json.encode(decode_json(line.decode(errors="replace"))))
+    except (BadInput, msgspec.DecodeError, RecursionError):
+        return None

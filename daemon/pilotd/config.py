@@ -1,0 +1,133 @@
+"""The config file."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from pilotd.errors import CannotStart
+from pilotd_protocol.decoding import BadInput, convert, decode_text, decode_toml, suggestion
+
+MIB = 1 << 20
+SHELL_BACKEND = "shell"
+
+Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
+Count = Annotated[int, Meta(ge=1)]
+Autonomy = Literal["read_only", "ask", "edit", "auto"]
+
+
+class Section(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """A misspelt key is an error, since ignoring it could drop a safeguard."""
+
+
+class Limits(Section, kw_only=True, frozen=True):
+    max_iterations: Count = 10
+    startup_timeout: Seconds = 120
+    idle_timeout: Seconds = 600
+    run_timeout: Seconds = 3600
+    permission_timeout: Seconds = 3600
+    cancel_grace: Seconds = 5
+    max_request_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
+    max_agent_line_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
+    max_output_bytes: Annotated[int, Meta(ge=1024)] = 512 * MIB
+
+
+class BackendConfig(Section, kw_only=True, frozen=True):
+    kind: Literal["acp"] = "acp"
+    preset: str | None = None
+    command: Annotated[list[str], Meta(min_length=1)] | None = None
+    env: dict[str, str] = {}
+    max_runs: Count = 4
+
+
+class ProfileConfig(Section, kw_only=True, frozen=True):
+    backend: str | None = None
+    autonomy: Autonomy = "ask"
+    startup_timeout: Seconds | None = None
+    idle_timeout: Seconds | None = None
+    run_timeout: Seconds | None = None
+    permission_timeout: Seconds | None = None
+
+
+class Config(Section, kw_only=True, frozen=True):
+    listen: str | None = None
+    allowed_origins: list[str] = []
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    default_profile: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    backends: dict[str, BackendConfig] = {}
+    profiles: dict[str, ProfileConfig] = {}
+
+
+def find_config(given: str | None) -> Path | None:
+    """A named file must exist. The default one need not."""
+    if named := given or os.environ.get("PILOTD_CONFIG"):
+        return Path(named).expanduser().absolute()
+    import platformdirs
+
+    default = platformdirs.user_config_path("pilotd") / "config.toml"
+    return default if os.path.lexists(default) else None
+
+
+def load_config(path: Path | None, presets: Collection[str]) -> Config:
+    if path is None:
+        return Config()
+    try:
+        data = decode_toml(decode_text(path.read_bytes()))
+        # Validated one by one first, because msgspec's errors leave out a table's name.
+        _validate_each(data, "backends", BackendConfig)
+        _validate_each(data, "profiles", ProfileConfig)
+        config = convert(data, Config)
+        _check(config, presets)
+    except OSError as error:
+        raise CannotStart(f"{path}: cannot read the config: {error.strerror}.") from None
+    except BadInput as error:
+        raise CannotStart(f"{path}: {error}") from None
+    return config
+
+
+def parse_listen(address: str) -> tuple[str, int]:
+    host, _, port = address.strip().rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536):
+        raise BadInput(f'"{address}" is not HOST:PORT. Write it like "127.0.0.1:7431".')
+    return host.strip("[]"), int(port)
+
+
+def _validate_each(data: dict[str, Any], table: str, type_: type[Section]) -> None:
+    entries = data.get(table)
+    for name, entry in entries.items() if isinstance(entries, dict) else ():
+        if not isinstance(entry, dict):
+            raise BadInput(f"{table}.{name}: put this key under a heading like [{table}.NAME].")
+        convert(entry, type_, at=f"{table}.{name}")
+
+
+def _check(config: Config, presets: Collection[str]) -> None:
+    if config.listen is not None:
+        try:
+            parse_listen(config.listen)
+        except BadInput as error:
+            raise BadInput(f"listen: {error}") from None
+    for name, backend in config.backends.items():
+        if name == SHELL_BACKEND:
+            raise BadInput(f"backends.{name}: this name is built in. Choose another.")
+        if backend.preset is not None:
+            _check_choice(f"backends.{name}.preset", backend.preset, presets)
+        elif backend.command is None and name not in presets:
+            raise BadInput(
+                f'backends.{name}: set command = ["program", "argument"], '
+                f"or a preset ({', '.join(presets)})."
+            )
+    backends = [*config.backends, *(name for name in presets if name not in config.backends)]
+    for name, profile in config.profiles.items():
+        if profile.backend is None and name not in backends:
+            raise BadInput(f'profiles.{name}: "backend" is required. {suggestion(name, backends)}')
+        _check_choice(f"profiles.{name}.backend", profile.backend or name, backends)
+    if config.default_profile is not None:
+        _check_choice("default_profile", config.default_profile, [*config.profiles, *backends])
+
+
+def _check_choice(key: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise BadInput(f'{key}: "{value}" is not known. {suggestion(value, choices)}')

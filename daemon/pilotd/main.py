@@ -1,0 +1,53 @@
+"""The `pilotd` command."""
+
+import argparse
+import sys
+
+from pilotd_protocol import __version__
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="pilotd", description="Run coding agents and plans, and serve them over JSON-RPC."
+    )
+    parser.add_argument("--config", metavar="FILE", help="default: ~/.config/pilotd/config.toml")
+    parser.add_argument("--state-dir", metavar="DIR", help="default: ~/.local/state/pilotd")
+    parser.add_argument(
+        "--listen", metavar="HOST:PORT", help="default: 127.0.0.1:7431; port 0 picks a free one"
+    )
+    parser.add_argument("--version", action="version", version=f"pilotd {__version__}")
+    sys.exit(_run(parser.parse_args()))
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    import anyio
+
+    from pilotd.app import Daemon
+    from pilotd.backends.presets import PRESETS
+    from pilotd.config import find_config, load_config, parse_listen
+    from pilotd.errors import CannotStart
+    from pilotd.logs import configure_logs, log
+    from pilotd.state_folder import StateFolder
+    from pilotd_protocol.decoding import BadInput
+    from pilotd_protocol.discovery import state_folder
+
+    configure_logs("info")
+    try:
+        path = find_config(arguments.config)
+        config = load_config(path, PRESETS)
+        configure_logs(config.log_level)
+        listen = arguments.listen or config.listen
+        daemon = Daemon(config, path, StateFolder(state_folder(arguments.state_dir)))
+        anyio.run(daemon.run, parse_listen(listen) if listen else None)
+    except (CannotStart, BadInput) as error:
+        if sys.stderr.isatty():
+            print(f"pilotd: {error}", file=sys.stderr)
+        else:
+            log.error("daemon.cannot_start", error=str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        log.exception("daemon.crashed")
+        return 1
+    return 0

@@ -1,0 +1,106 @@
+"""What a tool call would do, for the policy and for the person who is asked."""
+
+import difflib
+import os
+import shlex
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from pilotd.permissions.policy import Action
+from pilotd.permissions.reading import operands_if_reading
+from pilotd_protocol import Diff, Item, PermissionDetail, ToolKind
+
+PREVIEW_CHARS = 20_000
+_DIFFED_LINES = 2000
+_MAX_PATHS = 1000
+_PATH_KEYS = ("path", "filePath", "filepath", "file_path", "dir_path", "source", "destination")
+_FOLDER_KEYS = ("cwd", "workdir", "directory", "dir_path")
+_PATTERN_KEYS = ("pattern", "include", "glob")
+
+
+def describe(call: Item) -> PermissionDetail:
+    named = [*(call.paths or ()), *(diff.path for diff in call.diffs or ())]
+    return PermissionDetail(
+        tool=call.name or call.text,
+        command=command_of(call),
+        paths=list(dict.fromkeys([*named, *_strings(call.input, _PATH_KEYS)])),
+        diffs=call.diffs or [],
+        input=call.input,
+    )
+
+
+def command_of(call: Item) -> str | None:
+    if call.tool_kind is not ToolKind.EXECUTE or not isinstance(call.input, dict):
+        return None
+    command = call.input.get("command")
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        return shlex.join(command)
+    return command if isinstance(command, str) else None
+
+
+def preview(detail: PermissionDetail) -> str:
+    if detail.command is not None:
+        text = detail.command
+    elif detail.diffs:
+        text = "\n".join(map(_unified, detail.diffs))
+    elif detail.input:
+        text = msgspec.json.format(msgspec.json.encode(detail.input)).decode()
+    else:
+        text = "\n".join(detail.paths) or detail.tool
+    if len(text) > PREVIEW_CHARS:
+        return f"{text[:PREVIEW_CHARS]}\n[{len(text) - PREVIEW_CHARS} more characters not shown]"
+    return text
+
+
+def action_of(kind: ToolKind, detail: PermissionDetail, workspace: str) -> Action:
+    reads_only = kind in (ToolKind.READ, ToolKind.SEARCH, ToolKind.THINK)
+    paths = detail.paths
+    if detail.command is not None:
+        operands = operands_if_reading(detail.command)
+        reads_only = operands is not None
+        folders = _strings(detail.input, _FOLDER_KEYS) or ["."]
+        within = [os.path.join(folder, word) for folder in folders for word in operands or ()]
+        paths = [*paths, *folders, *within]
+    elif kind is ToolKind.SEARCH:
+        patterns = _strings(detail.input, _PATTERN_KEYS)
+        paths = [*(paths or ["."]), *(p for p in patterns if p.startswith(("/", "~")) or ".." in p)]
+    elif kind is ToolKind.THINK:
+        paths = paths or ["."]
+    return Action(kind, reads_only, _resolve(paths, workspace))
+
+
+def _resolve(paths: list[str], workspace: str) -> tuple[PurePath, ...]:
+    """Follow links and `..`. If any path cannot be understood, none is vouched for."""
+    if len(paths) > _MAX_PATHS or any(not p or p.startswith("~") or len(p) > 4096 for p in paths):
+        return ()
+    try:
+        return tuple(PurePath(os.path.realpath(os.path.join(workspace, path))) for path in paths)
+    except (OSError, ValueError):
+        return ()
+
+
+def _strings(arguments: Any, keys: tuple[str, ...]) -> list[str]:
+    if not isinstance(arguments, dict):
+        return []
+    return [value for key in keys if isinstance(value := arguments.get(key), str) and value]
+
+
+def _unified(diff: Diff) -> str:
+    old, new = (diff.old_text or "").splitlines(), diff.new_text.splitlines()
+    # difflib is quadratic at worst, so it gets only what lies between the common ends.
+    start = max(0, _shared_start(old, new) - 3)
+    end = max(0, _shared_start(old[start:][::-1], new[start:][::-1]) - 3)
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    if len(old) + len(new) > _DIFFED_LINES:
+        lines = [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+    else:
+        changes = list(difflib.unified_diff(old, new, lineterm=""))[3:]
+        lines = ["..." if line.startswith("@@") else line for line in changes]
+    return "\n".join([f"--- {diff.path}", f"+++ {diff.path}", *lines])
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))

@@ -1,0 +1,1 @@
+"""Plans: their graph, their planner and their scheduler."""

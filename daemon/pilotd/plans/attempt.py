@@ -1,0 +1,106 @@
+"""One attempt at a step: the command or the agent's work, then the report and the check."""
+
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from pilotd.errors import RunFailed
+from pilotd.runs.conversation import CommandResult, Conversation
+from pilotd.runs.structured import Contract, ask
+from pilotd.runs.text import ending
+from pilotd_protocol import FailureKind, Plan, Run, Step
+from pilotd_protocol.decoding import convert
+
+SUMMARY_CHARS = 4000
+_CHECK_OUTPUT_CHARS = 8000
+_ERROR_OUTPUT_CHARS = 1000
+
+
+class Report(msgspec.Struct):
+    status: Literal["completed", "failed"]
+    summary: str
+
+
+_REPORT = Contract(
+    "When you stop, end your answer with one JSON object of this form:\n"
+    '{"status": <"completed" or "failed">, "summary": <what you did, for the steps that follow>}\n'
+    'Say "completed" only if the work is really done.',
+    partial(convert, type_=Report),
+)
+
+
+async def attempt(plan: Plan, step: Step, conversation: Conversation) -> None:
+    if step.command is not None:
+        await _run_command(step, step.command, conversation)
+    else:
+        await _run_agent(plan, step, conversation)
+
+
+def summary_of(run: Run) -> str | None:
+    summary = run.result["summary"] if run.result else None
+    return summary[:SUMMARY_CHARS] if summary else None
+
+
+async def _run_command(step: Step, line: str, conversation: Conversation) -> None:
+    result = await conversation.command(line, "command")
+    output = result.output.text
+    report = Report("failed" if result.code else "completed", ending(output, SUMMARY_CHARS))
+    conversation.record.update(
+        output_text=output,
+        output_truncated=result.output.truncated,
+        result=msgspec.to_builtins(report),
+    )
+    if result.code:
+        raise _failure(FailureKind.COMMAND_FAILED, "command", result)
+    if step.check is not None and (check := await conversation.command(step.check, "check")).code:
+        raise _failure(FailureKind.CHECK_FAILED, "check", check)
+
+
+async def _run_agent(plan: Plan, step: Step, conversation: Conversation) -> None:
+    prompt = _prompt(plan, step, conversation.iterations.cap)
+    while True:
+        report = await ask(conversation, prompt, _REPORT)
+        if report.status == "failed":
+            raise RunFailed(
+                FailureKind.REPORTED_FAILURE,
+                f"The agent could not do the step: {report.summary[:SUMMARY_CHARS]}",
+                "Remove the obstacle and retry, or change the step.",
+            )
+        if step.check is None:
+            return
+        check = await conversation.command(step.check, "check")
+        if check.code == 0:
+            return
+        # The check has disproved the report, so it must not stand as the result.
+        conversation.record.update(result=None)
+        if conversation.iterations.spent:
+            raise _failure(FailureKind.CHECK_FAILED, "check", check)
+        prompt = (
+            f"The step is not done: its check {check.outcome}. Mend the cause, not the check.\n\n"
+            f"Check:\n{step.check}\n\nOutput:\n{ending(check.output.text, _CHECK_OUTPUT_CHARS)}"
+        )
+
+
+def _prompt(plan: Plan, step: Step, rounds: int | None) -> str:
+    parts = [
+        "You are carrying out one step of a larger piece of work. Do this step only. "
+        f"You have at most {rounds} rounds of tool calls; calls made in parallel are one round."
+    ]
+    if plan.goal:
+        parts.append(f"The overall goal:\n{plan.goal}")
+    if done := [other for other in plan.steps if other.id in step.depends_on]:
+        lines = (f"- {other.id}: {other.summary or 'completed'}" for other in done)
+        parts.append("What the earlier steps reported:\n" + "\n".join(lines))
+    parts.append(f"Your step ({step.id}): {step.title}\n{step.instruction or ''}".rstrip())
+    if step.tool_hint:
+        parts.append(f"Tools likely needed: {step.tool_hint}")
+    if step.check:
+        parts.append(f"Afterwards this will be run for you, and must exit 0:\n{step.check}")
+    return "\n\n".join(parts)
+
+
+def _failure(kind: FailureKind, noun: str, result: CommandResult) -> RunFailed:
+    output = ending(result.output.text, _ERROR_OUTPUT_CHARS)
+    message = f"The {noun} {result.outcome}" + (f": {output}" if output else ".")
+    return RunFailed(kind, message, "Mend the cause and retry, or change the step.")

@@ -1,0 +1,115 @@
+"""The rules of a plan's graph. Pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from pilotd_protocol import ErrorKind, RpcError, Step, StepSpec, StepStatus
+from pilotd_protocol.decoding import suggestion
+
+MAX_STEPS = 10_000
+MAX_ID_CHARS = 100
+# Linux takes at most 128 KiB in one argument.
+MAX_COMMAND_BYTES = 100_000
+_PROBLEMS_SHOWN = 10
+
+BROKEN = (StepStatus.FAILED, StepStatus.CANCELLED)
+
+
+def invalid_plan(message: str, steps: Sequence[str] = ()) -> RpcError:
+    return RpcError(ErrorKind.INVALID_PLAN, message, steps=list(dict.fromkeys(steps)))
+
+
+def definition(step: StepSpec) -> dict[str, Any]:
+    """The part of a step that is approved."""
+    return {name: getattr(step, name) for name in StepSpec.__struct_fields__}
+
+
+def validate(steps: Sequence[StepSpec]) -> None:
+    if not 0 < len(steps) <= MAX_STEPS:
+        raise invalid_plan(f"A plan needs between 1 and {MAX_STEPS} steps, not {len(steps)}.")
+    counts = Counter(step.id for step in steps)
+    problems = [(id_, "the id is used more than once.") for id_, n in counts.items() if n > 1]
+    for step in steps:
+        if len(problems) < _PROBLEMS_SHOWN:
+            problems += [(step.id, problem) for problem in _problems(step, counts)]
+    if problems := problems[:_PROBLEMS_SHOWN]:
+        message = " ".join(f'Step "{id_[:MAX_ID_CHARS]}": {what}' for id_, what in problems)
+        raise invalid_plan(message, [id_[:MAX_ID_CHARS] for id_, _ in problems])
+    try:
+        TopologicalSorter({step.id: step.depends_on for step in steps}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"These steps depend on each other in a cycle: {' -> '.join(cycle)}."
+        raise invalid_plan(message, cycle) from None
+
+
+def revise(plan_id: str, current: Sequence[Step], specs: Sequence[StepSpec]) -> list[Step]:
+    """The steps of a new revision. Completed ones stay as they are; the rest start afresh."""
+    before = {step.id: step for step in current}
+    named = {spec.id for spec in specs}
+    steps = [s for s in current if s.status is StepStatus.COMPLETED and s.id not in named]
+    for spec in specs:
+        old = before.get(spec.id)
+        if old is None or old.status is not StepStatus.COMPLETED:
+            attempts = old.attempts if old else 0
+            steps.append(Step(**definition(spec), plan_id=plan_id, attempts=attempts))
+        elif definition(spec) == definition(old):
+            steps.append(old)
+        else:
+            raise invalid_plan(
+                f'Step "{spec.id}" has completed and cannot change. Leave it as it is, or leave '
+                "it out, and give new work a new id.",
+                [spec.id],
+            )
+    validate(steps)
+    return steps
+
+
+def ready_steps(steps: Sequence[Step]) -> list[Step]:
+    """Pending steps whose dependencies have all completed, in plan order."""
+    completed = {step.id for step in steps if step.status is StepStatus.COMPLETED}
+    return [
+        step
+        for step in steps
+        if step.status is StepStatus.PENDING and completed.issuperset(step.depends_on)
+    ]
+
+
+def blocked_ids(steps: Sequence[Step]) -> set[str]:
+    """Steps that depend, at any distance, on one that failed or was cancelled."""
+    dependants = defaultdict(list)
+    for step in steps:
+        for dependency in step.depends_on:
+            dependants[dependency].append(step.id)
+    blocked: set[str] = set()
+    frontier = [step.id for step in steps if step.status in BROKEN]
+    while frontier:
+        fresh = set(dependants[frontier.pop()]) - blocked
+        blocked |= fresh
+        frontier += fresh
+    return blocked
+
+
+def _problems(step: StepSpec, ids: Counter[str]) -> list[str]:
+    problems = []
+    if not (0 < len(step.id) <= MAX_ID_CHARS and step.id.isprintable()):
+        problems.append(f"an id is 1 to {MAX_ID_CHARS} printable characters.")
+    elif step.id != step.id.strip():
+        problems.append("an id cannot start or end with a space.")
+    if not step.title.strip():
+        problems.append("the title is empty.")
+    missing = next((name for name in step.depends_on if name not in ids), None)
+    if missing is not None:
+        others = (id_ for id_ in ids if id_ != step.id)
+        problems.append(
+            f'it depends on "{missing[:MAX_ID_CHARS]}", which is not a step. '
+            + suggestion(missing, others)
+        )
+    for key, line in (("command", step.command), ("check", step.check)):
+        if line is not None and not line.strip():
+            problems.append(f"the {key} is empty. Leave it out instead.")
+        elif line is not None and ("\0" in line or len(line.encode()) > MAX_COMMAND_BYTES):
+            problems.append(f"the {key} holds a NUL, or is over {MAX_COMMAND_BYTES} bytes.")
+    return problems

@@ -1,0 +1,97 @@
+"""A live plan's record: its status, its steps' statuses, and what it waits for."""
+
+from typing import Any
+
+import anyio
+
+from pilotd.logs import log
+from pilotd.plans import graph
+from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS
+from pilotd.store.journal import Journal, new_id
+from pilotd_protocol import Pending, PendingKind, Plan, PlanStatus, Run, Step, StepStatus
+from pilotd_protocol.base import now
+
+
+class PlanRecord:
+    def __init__(self, journal: Journal, plan: Plan) -> None:
+        self.plan = plan
+        self.ended = anyio.Event()
+        self.log = log.bind(plan_id=plan.id)
+        self._journal = journal
+
+    @property
+    def approved(self) -> bool:
+        return any(approval.revision == self.plan.revision for approval in self.plan.approvals)
+
+    def broken_steps(self) -> list[Step]:
+        return [step for step in self.plan.steps if step.status in graph.BROKEN]
+
+    def save(self) -> None:
+        self._journal.plan(self.plan)
+
+    def move(self, status: PlanStatus, **changes: Any) -> None:
+        plan = self.plan
+        # A plan that was never saved is taking its first status.
+        if plan.seq and status not in PLAN_TRANSITIONS[plan.status]:
+            raise AssertionError(f"a plan cannot go from {plan.status} to {status}")
+        for name, value in changes.items():
+            setattr(plan, name, value)
+        plan.status, plan.final = status, not PLAN_TRANSITIONS[status]
+        plan.pending = self._own_pending()
+        if plan.final:
+            for step in plan.steps:
+                if step.status is StepStatus.PENDING:
+                    self.move_step(step, StepStatus.CANCELLED)
+            plan.finished_at, plan.cancelling = now(), False
+            self.ended.set()
+        self.log.info("plan.status", status=status, revision=plan.revision)
+        self.save()
+
+    def move_step(self, step: Step, status: StepStatus, **changes: Any) -> None:
+        if status not in STEP_TRANSITIONS[step.status]:
+            raise AssertionError(f"a step cannot go from {step.status} to {status}")
+        step.status = status
+        for name, value in changes.items():
+            setattr(step, name, value)
+        self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=status)
+        self._journal.step(self.plan, step)
+
+    def count_iterations(self, step: Step, iterations: int) -> None:
+        if step.iterations != iterations:
+            step.iterations = iterations
+            self._journal.step(self.plan, step, synced=False)
+
+    def update_blocked(self) -> None:
+        blocked = graph.blocked_ids(self.plan.steps)
+        for step in self.plan.steps:
+            if step.status is StepStatus.PENDING and step.id in blocked:
+                self.move_step(step, StepStatus.BLOCKED)
+            elif step.status is StepStatus.BLOCKED and step.id not in blocked:
+                self.move_step(step, StepStatus.PENDING)
+
+    def mirror_pending(self, run: Run) -> None:
+        """A plan waits for whatever its runs wait for, oldest first."""
+        kept = [p for p in self.plan.pending if p.run_id != run.id or p in run.pending]
+        pending = [*kept, *(p for p in run.pending if p not in kept)]
+        if pending != self.plan.pending:
+            self.plan.pending = pending
+            self.save()
+
+    def _own_pending(self) -> list[Pending]:
+        plan = self.plan
+
+        def ask(kind: PendingKind, message: str, **fields: Any) -> Pending:
+            return Pending(id=new_id("ask"), kind=kind, message=message, plan_id=plan.id, **fields)
+
+        if plan.status is PlanStatus.PROPOSED:
+            message = f"Approve revision {plan.revision} of: {plan.title}"
+            return [ask(PendingKind.APPROVAL, message, revision=plan.revision)]
+        if plan.status is not PlanStatus.WAITING_USER:
+            return []
+        failures = [
+            ask(PendingKind.FAILURE, step.error.message, step_id=step.id, run_id=step.run_id)
+            for step in self.broken_steps()
+            if step.error
+        ]
+        why = plan.error.message if plan.error else ""
+        return failures or [ask(PendingKind.FAILURE, why, run_id=plan.planner_run_id)]

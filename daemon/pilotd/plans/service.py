@@ -1,0 +1,195 @@
+"""What people ask of plans: each request is checked, then handed to the plan's scheduler."""
+
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+import anyio
+
+from pilotd.backends.catalog import Catalog
+from pilotd.plans import graph
+from pilotd.plans.record import PlanRecord
+from pilotd.plans.scheduler import Scheduler
+from pilotd.runs.service import Runs, resolve_workspace
+from pilotd.runs.text import headline
+from pilotd.store.journal import Journal, new_id
+from pilotd.store.queries import Queries, every
+from pilotd_protocol import (
+    Approval,
+    ErrorKind,
+    Plan,
+    PlanCreate,
+    PlanResolve,
+    PlanStatus,
+    RpcError,
+    StepSpec,
+    StepStatus,
+)
+from pilotd_protocol.base import now
+from pilotd_protocol.decoding import suggestion
+
+_AT_REST = (PlanStatus.PROPOSED, PlanStatus.WAITING_USER)
+
+
+class Plans:
+    def __init__(self, journal: Journal, queries: Queries, runs: Runs, catalog: Catalog) -> None:
+        self._journal = journal
+        self._queries = queries
+        self._runs = runs
+        self._catalog = catalog
+        # A plan stays in memory only while a run or a call holds it.
+        self._loaded: WeakValueDictionary[str, Scheduler] = WeakValueDictionary()
+        self._loading = anyio.Lock()
+
+    async def recover(self) -> None:
+        """Take in the ends of the runs that the last daemon left open, and go on from there."""
+        await self._journal.committed()
+        for plan in await every(self._queries.plans, status=PlanStatus.DRAFTING):
+            assert plan.planner_run_id is not None
+            self._hold(plan).planner_changed(await self._queries.run(plan.planner_run_id))
+        for plan in await every(self._queries.plans, status=PlanStatus.RUNNING):
+            ended = [
+                (step, await self._queries.run(step.run_id))
+                for step in plan.steps
+                if step.status is StepStatus.RUNNING and step.run_id
+            ]
+            scheduler = self._hold(plan)
+            for step, run in ended:
+                scheduler.record.mirror_pending(run)
+                scheduler.end_step(step, run)
+            scheduler.advance()
+
+    def create(self, params: PlanCreate) -> Plan:
+        goal = (params.goal or "").strip() or None
+        if goal is None and params.steps is None:
+            raise RpcError(ErrorKind.INVALID_PARAMS, 'A plan needs a "goal", or "steps".')
+        cap = self._catalog.limits.max_iterations
+        if (params.max_iterations or cap) > cap:
+            raise RpcError(
+                ErrorKind.INVALID_PARAMS,
+                f"max_iterations: a plan may lower the cap of {cap}. "
+                "Only limits.max_iterations in the daemon's config can raise it.",
+            )
+        first = params.steps[0].title if params.steps else ""
+        plan = Plan(
+            id=new_id("plan"),
+            title=headline(params.title or goal or first, 200),
+            goal=goal,
+            status=PlanStatus.DRAFTING,
+            profile=None if params.profile is None else self._catalog.setup(params.profile).name,
+            workspace=resolve_workspace(params.workspace),
+            max_parallel=params.max_parallel,
+            max_iterations=params.max_iterations or cap,
+            isolation=params.isolation,
+            on_failure=params.on_failure,
+            created_at=now(),
+            updated_at=now(),
+        )
+        if params.steps is None:
+            self._hold(plan).draft(plan.profile)
+        else:
+            self._propose(self._hold(plan), params.steps)
+        return plan
+
+    async def approve(self, plan_id: str, revision: int, by: str) -> Plan:
+        scheduler = await self._open(plan_id, "approved", (PlanStatus.PROPOSED,), revision)
+        scheduler.plan.approvals.append(Approval(revision, by, now()))
+        scheduler.record.log.info("plan.approved", revision=revision, by=by)
+        scheduler.record.move(PlanStatus.RUNNING, error=None)
+        scheduler.advance()
+        return scheduler.plan
+
+    async def edit(self, plan_id: str, revision: int, steps: Sequence[StepSpec]) -> Plan:
+        scheduler = await self._open(plan_id, "edited", _AT_REST, revision)
+        self._propose(scheduler, steps)
+        return scheduler.plan
+
+    async def revise(self, plan_id: str, revision: int, feedback: str) -> Plan:
+        scheduler = await self._open(plan_id, "revised", _AT_REST, revision)
+        scheduler.draft(scheduler.plan.profile, feedback)
+        return scheduler.plan
+
+    async def reject(self, plan_id: str) -> Plan:
+        scheduler = await self._open(plan_id, "rejected", (PlanStatus.PROPOSED,))
+        scheduler.record.move(PlanStatus.REJECTED)
+        return scheduler.plan
+
+    async def cancel(self, plan_id: str, by: str) -> Plan:
+        statuses = (PlanStatus.DRAFTING, PlanStatus.RUNNING, *_AT_REST, PlanStatus.CANCELLED)
+        scheduler = await self._open(plan_id, "cancelled", statuses)
+        if not scheduler.plan.final:
+            scheduler.cancel(by)
+            await scheduler.record.ended.wait()
+        return scheduler.plan
+
+    async def resolve(self, params: PlanResolve) -> Plan:
+        scheduler = await self._open(params.plan_id, "resolved", (PlanStatus.WAITING_USER,))
+        plan, record = scheduler.plan, scheduler.record
+        steps = [step for step in record.broken_steps() if params.step_id in (None, step.id)]
+        if params.step_id is not None and not steps:
+            known = any(step.id == params.step_id for step in plan.steps)
+            failed = suggestion(params.step_id, (step.id for step in record.broken_steps()))
+            raise RpcError(
+                ErrorKind.INVALID_STATE if known else ErrorKind.NOT_FOUND,
+                f'No failed step has the id "{params.step_id[:100]}". {failed}',
+            )
+        if params.action == "abort":
+            scheduler.abort()
+        elif not steps:
+            scheduler.draft(plan.profile, plan.feedback)
+        elif params.action == "adapt":
+            names = ", ".join(step.id for step in steps)
+            scheduler.draft(plan.profile, f"Find another way past what failed: {names}.")
+        else:
+            for step in steps:
+                record.move_step(step, StepStatus.PENDING, iterations=0, summary=None, error=None)
+            record.update_blocked()
+            record.move(PlanStatus.RUNNING, error=None)
+            scheduler.advance()
+        return plan
+
+    def _propose(self, scheduler: Scheduler, steps: Sequence[StepSpec]) -> None:
+        """Everything is checked before anything changes."""
+        plan = scheduler.plan
+        revised = graph.revise(plan.id, plan.steps, steps)
+        to_do = [step for step in revised if step.status is not StepStatus.COMPLETED]
+        for profile, step_id in {step.profile: step.id for step in to_do}.items():
+            try:
+                if profile is not None:
+                    self._catalog.setup(profile)
+            except RpcError as error:
+                raise graph.invalid_plan(f'Step "{step_id}": {error}', [step_id]) from None
+        if any(step.command is None and step.profile is None for step in to_do):
+            plan.profile = self._catalog.setup(plan.profile).name
+        scheduler.propose(revised)
+
+    def _hold(self, plan: Plan) -> Scheduler:
+        scheduler = Scheduler(PlanRecord(self._journal, plan), self._runs, self._catalog)
+        self._loaded[plan.id] = scheduler
+        return scheduler
+
+    async def _load(self, plan_id: str) -> Scheduler:
+        async with self._loading:
+            if scheduler := self._loaded.get(plan_id):
+                return scheduler
+            # Nothing else can change a plan that is not in memory, so this read is current.
+            await self._journal.committed()
+            return self._hold(await self._queries.plan(plan_id))
+
+    async def _open(
+        self, plan_id: str, verb: str, statuses: Sequence[PlanStatus], revision: int | None = None
+    ) -> Scheduler:
+        scheduler = self._loaded.get(plan_id) or await self._load(plan_id)
+        plan = scheduler.plan
+        if revision is not None and revision != plan.revision and not plan.final:
+            raise RpcError(
+                ErrorKind.STALE_REVISION,
+                f"The plan is at revision {plan.revision}, not {revision}. Read it again.",
+                revision=plan.revision,
+            )
+        if plan.status not in statuses:
+            raise RpcError(
+                ErrorKind.INVALID_STATE,
+                f"The plan {plan.id} is {plan.status}, so it cannot be {verb}.",
+                status=plan.status,
+            )
+        return scheduler

@@ -1,0 +1,24 @@
+"""Every legal change of a plan's or a step's status."""
+
+from pilotd_protocol import PlanStatus as P
+from pilotd_protocol import StepStatus as S
+
+PLAN_TRANSITIONS: dict[P, set[P]] = {
+    P.DRAFTING: {P.PROPOSED, P.WAITING_USER, P.FAILED, P.CANCELLED},
+    P.PROPOSED: {P.PROPOSED, P.DRAFTING, P.RUNNING, P.REJECTED, P.CANCELLED},
+    P.RUNNING: {P.WAITING_USER, P.COMPLETED, P.FAILED, P.CANCELLED},
+    P.WAITING_USER: {P.RUNNING, P.PROPOSED, P.DRAFTING, P.FAILED, P.CANCELLED},
+    P.COMPLETED: set(),
+    P.FAILED: set(),
+    P.REJECTED: set(),
+    P.CANCELLED: set(),
+}
+
+STEP_TRANSITIONS: dict[S, set[S]] = {
+    S.PENDING: {S.RUNNING, S.BLOCKED, S.FAILED, S.CANCELLED},
+    S.RUNNING: {S.COMPLETED, S.FAILED, S.CANCELLED},
+    S.FAILED: {S.PENDING},
+    S.CANCELLED: {S.PENDING},
+    S.BLOCKED: {S.PENDING},
+    S.COMPLETED: set(),
+}

@@ -1,0 +1,79 @@
+"""Structured output: find the JSON object in an answer, validate it, and ask for repairs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import anyio.to_thread
+import msgspec
+
+from pilotd.errors import RunFailed
+from pilotd.runs.conversation import Conversation
+from pilotd.runs.json_finder import find_objects
+from pilotd.runs.text import ending
+from pilotd_protocol import FailureKind, ItemKind
+from pilotd_protocol.decoding import BadInput
+
+T = TypeVar("T")
+
+MAX_REPAIRS = 3
+# Validation is slow next to finding, and an answer can hold a great many objects.
+_CANDIDATES_TRIED = 200
+_REVISION_CHARS = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Contract(Generic[T]):
+    # Tells the agent what to answer. It must not itself hold a valid answer to echo.
+    form: str
+    # Raises BadInput.
+    parse: Callable[[Any], T]
+
+
+@dataclass(frozen=True)
+class Reading(Generic[T]):
+    text: str
+    value: T | None = None
+    error: str | None = None
+
+
+def read_answer(answer: str, contract: Contract[T]) -> Reading[T]:
+    """The last object that fits. Failing that, the longest, which is the likely attempt."""
+    misfits: list[Reading[T]] = []
+    for candidate in reversed(find_objects(answer)[-_CANDIDATES_TRIED:]):
+        try:
+            if candidate.error:
+                raise BadInput(f"not valid JSON: {candidate.error}")
+            return Reading(candidate.text, contract.parse(candidate.value))
+        except BadInput as error:
+            misfits.append(Reading(candidate.text, error=str(error)))
+    nothing = Reading[T](answer, error="the answer holds no JSON object.")
+    return max(misfits, key=lambda reading: len(reading.text), default=nothing)
+
+
+async def ask(conversation: Conversation, prompt: str, contract: Contract[T]) -> T:
+    """Take turns until the agent answers in form. The iteration cap bounds them all."""
+    record = conversation.record
+    repairs = 0
+    while True:
+        turn = await conversation.turn(f"{prompt}\n\n{contract.form}")
+        reading = await anyio.to_thread.run_sync(read_answer, turn.said.text, contract)
+        text = ending(reading.text, _REVISION_CHARS)
+        if reading.value is not None:
+            record.transcript.add(ItemKind.REVISION, text, status="valid")
+            record.update(result=msgspec.to_builtins(reading.value))
+            return reading.value
+        if turn.denied:
+            # Some agents end their turn at a denial. That is no attempt at an answer.
+            refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
+            prompt = f"Permission was denied for:{refused}\nDo not ask again. Go on without it."
+            continue
+        record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=[reading.error])
+        if repairs == MAX_REPAIRS:
+            raise RunFailed(
+                FailureKind.INVALID_OUTPUT,
+                f"The agent's answer was unusable after {MAX_REPAIRS} repairs: {reading.error}",
+                "Read the run's transcript. A more capable model may be needed.",
+            )
+        repairs += 1
+        prompt = f"Your answer could not be used: {reading.error}"

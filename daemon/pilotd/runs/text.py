@@ -1,0 +1,41 @@
+"""Keeping text within bounds."""
+
+from collections import deque
+
+# ASCII of this length, with its envelope, fits the 1 MiB frame that many clients default to.
+TAIL_CHARS = 512 * 1024
+
+
+class Tail:
+    """The end of a stream of text."""
+
+    def __init__(self) -> None:
+        self._pieces: deque[str] = deque()
+        self._held = 0
+        self._total = 0
+
+    def add(self, text: str) -> None:
+        self._pieces.append(text)
+        self._held += len(text)
+        self._total += len(text)
+        while self._held - len(self._pieces[0]) >= TAIL_CHARS:
+            self._held -= len(self._pieces.popleft())
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)[-TAIL_CHARS:]
+
+    @property
+    def truncated(self) -> bool:
+        return self._total > TAIL_CHARS
+
+
+def headline(text: str, length: int = 80) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: length * 10].split())
+    return line if len(line) <= length else f"{line[: length - 3]}..."
+
+
+def ending(text: str, length: int) -> str:
+    text = text.strip()
+    return text if len(text) <= length else f"...{text[3 - length :]}"

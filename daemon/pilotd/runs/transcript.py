@@ -1,0 +1,125 @@
+"""Folds chunks and partial updates into items, so that no client has to."""
+
+from typing import Any
+
+import msgspec
+
+from pilotd.backends.interface import ToolUpdate
+from pilotd.permissions.inspection import describe
+from pilotd.runs.text import headline
+from pilotd.store.journal import Journal
+from pilotd_protocol import Item, ItemKind, Role, Run, ToolKind
+from pilotd_protocol.base import now
+
+# Even escaped six times over, a delta fits a frame of 1 MiB.
+DELTA_CHARS = 128 * 1024
+ITEM_CHARS = 8 << 20
+# Tool calls kept for merging later updates into.
+REMEMBERED_CALLS = 256
+FINISHED = ("completed", "failed", "unfinished")
+
+
+class Transcript:
+    def __init__(self, journal: Journal, run: Run) -> None:
+        self.bytes_written = 0
+        self._journal = journal
+        self._run = run
+        self._stream: Item | None = None
+        self._stream_key: object = None
+        self._stream_chars = 0
+        self._calls: dict[str, Item] = {}
+
+    def add(self, kind: ItemKind, text: str, **fields: Any) -> Item:
+        self._stream = None
+        item = Item(
+            id="", seq=0, run_id=self._run.id, kind=kind, created_at=now(), text=text, **fields
+        )
+        self.save(item)
+        return item
+
+    def save(self, item: Item) -> None:
+        self.bytes_written += self._journal.item(self._run, item)
+
+    def stream(
+        self, kind: ItemKind, text: str, key: str | None = None, parent_id: str | None = None
+    ) -> bool:
+        """Append to the open item of this kind and key. Returns whether a new one began."""
+        item = self._stream if self._stream_key == (kind, key, parent_id) else None
+        began = item is None
+        for start in range(0, len(text), DELTA_CHARS):
+            piece = text[start : start + DELTA_CHARS]
+            if item is None or self._stream_chars + len(piece) > ITEM_CHARS:
+                role = Role.ASSISTANT if kind is ItemKind.MESSAGE else None
+                earlier = item.id if item else None
+                item = self.add(kind, piece, role=role, parent_id=parent_id, continues=earlier)
+                self._stream, self._stream_key = item, (kind, key, parent_id)
+                self._stream_chars = 0
+            else:
+                self.bytes_written += self._journal.delta(self._run, item, piece)
+            self._stream_chars += len(piece)
+        return began
+
+    def call(self, call_id: str) -> Item | None:
+        return self._calls.get(call_id)
+
+    def tool(self, update: ToolUpdate) -> tuple[Item, bool]:
+        """Merge an update. Returns the call, and whether it is a new one."""
+        known = self._calls.get(update.id)
+        # Some models use one id for every call.
+        if known is None or (update.announced and known.status in FINISHED):
+            return self._add_call(update), True
+        merged = merge(known, update)
+        if merged != known:
+            self._calls[update.id] = merged
+            self.save(merged)
+        return merged, False
+
+    def end_turn(self) -> None:
+        self._stream = None
+        for call_id in list(self._calls):
+            self._forget(call_id)
+
+    def _add_call(self, update: ToolUpdate) -> Item:
+        self._stream = None
+        self._calls.pop(update.id, None)
+        if len(self._calls) >= REMEMBERED_CALLS:
+            finished = (key for key, call in self._calls.items() if call.status in FINISHED)
+            self._forget(next(finished, next(iter(self._calls))))
+        blank = Item(
+            id="",
+            seq=0,
+            run_id=self._run.id,
+            kind=ItemKind.TOOL_CALL,
+            created_at=now(),
+            text="",
+            name=headline(update.title or "tool"),
+            tool_kind=ToolKind.OTHER,
+            status="pending",
+        )
+        item = self._calls[update.id] = merge(blank, update)
+        self.save(item)
+        return item
+
+    def _forget(self, call_id: str) -> None:
+        call = self._calls.pop(call_id)
+        if call.status not in FINISHED:
+            call.status = "unfinished"
+            self.save(call)
+
+
+def merge(call: Item, update: ToolUpdate) -> Item:
+    changes = {
+        "name": update.name,
+        "text": headline(update.title, 1000) if update.title else call.text or call.name,
+        "tool_kind": update.kind,
+        "status": update.status if update.status in ("pending", "in_progress", *FINISHED) else None,
+        "input": update.input,
+        "paths": update.paths,
+        "diffs": update.diffs,
+        "result": update.result,
+    }
+    merged = msgspec.structs.replace(call, **{k: v for k, v in changes.items() if v is not None})
+    detail = describe(merged)
+    arguments = msgspec.json.encode(merged.input).decode() if merged.input else ""
+    merged.input_summary = headline(detail.command or ", ".join(detail.paths) or arguments, 200)
+    return merged

@@ -1,0 +1,76 @@
+"""The state folder: its lock, its token and the file that says where the daemon listens."""
+
+import fcntl
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from pilotd.errors import CannotStart
+from pilotd_protocol.discovery import ENDPOINT_FILE, LOCK_FILE, TOKEN_FILE, Endpoint
+
+_LOCK_TRIES = 10
+
+
+class StateFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.database = path / "pilotd.db"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other daemons out. The kernel frees the lock however this process ends."""
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = os.open(self.path / LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise CannotStart(
+                f"cannot use {self.path} as the state folder: {error.strerror}. "
+                "Choose another with --state-dir."
+            ) from None
+        try:
+            self._lock(lock)
+            (self.path / ENDPOINT_FILE).unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                (self.path / ENDPOINT_FILE).unlink(missing_ok=True)
+        finally:
+            os.close(lock)
+
+    def token(self) -> str:
+        path = self.path / TOKEN_FILE
+        if path.exists() and (token := path.read_text(errors="replace").strip()):
+            path.chmod(0o600)
+            return token
+        token = secrets.token_urlsafe(32)
+        write_private(path, token.encode())
+        return token
+
+    def announce(self, url: str) -> None:
+        write_private(self.path / ENDPOINT_FILE, msgspec.json.encode(Endpoint(url, os.getpid())))
+
+    def _lock(self, descriptor: int) -> None:
+        # Clients take the lock for an instant to see whether a daemon runs.
+        for _ in range(_LOCK_TRIES):
+            try:
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.05)
+        raise CannotStart(
+            f"another pilotd is already running on {self.path}. "
+            "Stop it with `pilotctl daemon stop`, or choose another --state-dir."
+        )
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace a file whole, readable by its owner alone."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(content)
+    draft.replace(path)

@@ -1,0 +1,1 @@
+"""SQLite: migrations, the journal that writes, and the queries that read."""

@@ -1,0 +1,104 @@
+"""Records each change as an event and a row, encoded once and committed together."""
+
+import secrets
+
+import msgspec
+
+from pilotd.store.log import Entry
+from pilotd.store.writer import Table, Writer
+from pilotd_protocol import EventType, Item, Permission, Plan, Run, Step
+from pilotd_protocol.base import now
+
+_RUNS = Table("runs", ("id",), ("plan_id", "status", "body"))
+_ITEMS = Table("items", ("n",), ("run_id", "status", "body"))
+_PLANS = Table("plans", ("id",), ("status", "seq", "body"))
+_STEPS = Table("steps", ("plan_id", "id"), ("seq", "body"))
+_PERMISSIONS = Table("permissions", ("id",), ("run_id", "plan_id", "status", "body"))
+_IDEMPOTENCY = Table("idempotency", ("key",), ("fingerprint", "object_id"))
+_PROCESSES = Table("processes", ("run_id", "role"), ("pid", "started"))
+
+_encode = msgspec.json.Encoder().encode
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(6)}"
+
+
+def item_number(item: Item) -> int:
+    return int(item.id.removeprefix("item_"))
+
+
+class Journal:
+    """Await `committed()` before telling a client of a change or acting on it."""
+
+    def __init__(self, writer: Writer, head: int) -> None:
+        self.committed = writer.committed
+        self.room = writer.room
+        self._writer = writer
+        self._next = head + 1
+
+    def run(self, run: Run, *, synced: bool = False) -> None:
+        run.seq, run.updated_at = self._next, now()
+        body = self._object(EventType.RUN_UPDATED, run, run.id, run.plan_id, synced)
+        self._writer.put(_RUNS, (run.id, run.plan_id, run.status.value, body))
+
+    def plan(self, plan: Plan) -> None:
+        plan.seq, plan.updated_at = self._next, now()
+        for step in plan.steps:
+            step.seq = plan.seq
+        body = self._object(EventType.PLAN_UPDATED, plan, None, plan.id, synced=True)
+        self._writer.put(_PLANS, (plan.id, plan.status.value, plan.seq, body))
+
+    def step(self, plan: Plan, step: Step, *, synced: bool = True) -> None:
+        plan.seq = step.seq = self._next
+        body = self._object(EventType.STEP_UPDATED, step, step.run_id, plan.id, synced)
+        self._writer.put(_STEPS, (plan.id, step.id, step.seq, body))
+
+    def permission(self, request: Permission) -> None:
+        request.seq = self._next
+        ids = request.run_id, request.plan_id
+        settled = request.settled_at is not None
+        body = self._object(EventType.PERMISSION_UPDATED, request, *ids, synced=settled)
+        self._writer.put(_PERMISSIONS, (request.id, *ids, request.status.value, body))
+
+    def item(self, run: Run, item: Item) -> int:
+        """Add an item that has no id yet, or update one. Returns the bytes written."""
+        type_ = EventType.ITEM_UPDATED if item.id else EventType.ITEM_ADDED
+        item.seq = self._next
+        item.id = item.id or f"item_{item.seq}"
+        body = self._object(type_, item, run.id, run.plan_id, synced=False)
+        self._writer.put(_ITEMS, (item_number(item), run.id, item.status, body))
+        return len(body)
+
+    def delta(self, run: Run, item: Item, text: str) -> int:
+        data = {"item_id": item.id, "text": text}
+        return self._event(EventType.ITEM_DELTA, data, run.id, run.plan_id, item=item_number(item))
+
+    def idempotency_key(self, key: str, fingerprint: str, object_id: str) -> None:
+        self._writer.put(_IDEMPOTENCY, (key, fingerprint, object_id))
+
+    def process(self, run_id: str, role: str, pid: int, started: float) -> None:
+        self._writer.put(_PROCESSES, (run_id, role, pid, started))
+
+    def _object(
+        self, type_: EventType, value: object, run_id: str | None, plan_id: str | None, synced: bool
+    ) -> bytes:
+        body = _encode(value)
+        self._event(type_, {type_.partition(".")[0]: msgspec.Raw(body)}, run_id, plan_id, synced)
+        return body
+
+    def _event(
+        self,
+        type_: EventType,
+        data: object,
+        run_id: str | None,
+        plan_id: str | None,
+        synced: bool = False,
+        item: int | None = None,
+    ) -> int:
+        seq = self._next
+        head = {"seq": seq, "time": now(), "type": type_, "run_id": run_id, "plan_id": plan_id}
+        body = _encode({**head, "data": data})
+        self._next += 1
+        self._writer.append(Entry(seq, type_.value, run_id, plan_id, item, body), synced=synced)
+        return len(body)

@@ -1,0 +1,132 @@
+"""The committed event log: recent events from memory, older ones from the table."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
+
+import anyio
+import msgspec
+
+from pilotd.store.reader import PAGE_BYTES, Reader
+from pilotd_protocol import EventType
+
+RECENT_BYTES = 4 << 20
+_ENTRIES_PER_READ = 2000
+_CHANGES = {EventType.RUN_UPDATED.value: "run_id", EventType.PLAN_UPDATED.value: "plan_id"}
+
+
+class Entry(NamedTuple):
+    """A row of the events table."""
+
+    seq: int
+    type: str
+    run_id: str | None
+    plan_id: str | None
+    item: int | None
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Selection:
+    run_id: str | None = None
+    plan_id: str | None = None
+    types: frozenset[str] | None = None
+
+    def holds(self, entry: Entry) -> bool:
+        return (
+            (self.run_id is None or entry.run_id == self.run_id)
+            and (self.plan_id is None or entry.plan_id == self.plan_id)
+            and (self.types is None or entry.type in self.types)
+        )
+
+
+class EventLog:
+    def __init__(self, reader: Reader, log_id: str, head: int) -> None:
+        self.id = log_id
+        self.head = head
+        self._reader = reader
+        self._recent: list[Entry] = []
+        self._recent_bytes = 0
+        self._recent_after = head
+        self._grew = anyio.Event()
+        self._watches: WeakValueDictionary[str, Watch] = WeakValueDictionary()
+
+    @classmethod
+    async def open(cls, reader: Reader) -> Self:
+        [(log_id, head)] = await reader.rows(
+            "SELECT value, (SELECT coalesce(max(seq), 0) FROM events) FROM meta "
+            "WHERE key = 'log_id'"
+        )
+        return cls(reader, log_id, head)
+
+    def publish(self, entries: list[Entry]) -> None:
+        """Called once the entries are committed."""
+        if not entries:
+            return
+        self.head = entries[-1].seq
+        self._recent += entries
+        for entry in entries:
+            self._recent_bytes += len(entry.body)
+            field = _CHANGES.get(entry.type)
+            if field and (watch := self._watches.pop(getattr(entry, field), None)):
+                watch.changed.set()
+        if self._recent_bytes > RECENT_BYTES:
+            self._forget_oldest()
+        self._grew.set()
+        self._grew = anyio.Event()
+
+    async def wait_past(self, seq: int) -> None:
+        while self.head <= seq:
+            await self._grew.wait()
+
+    def watch(self, object_id: str) -> "Watch":
+        """Fires at the next committed change of a run or plan."""
+        return self._watches.setdefault(object_id, Watch())
+
+    async def read(
+        self, after: int, selection: Selection, limit: int = _ENTRIES_PER_READ
+    ) -> tuple[list[bytes], int]:
+        """A frame's worth of encoded events, and the position that they reach."""
+        if after >= self._recent_after:
+            return self._read_recent(after, selection, limit)
+        head = self.head
+        types = None if selection.types is None else msgspec.json.encode(selection.types).decode()
+        conditions = {
+            "seq > ?": after,
+            "seq <= ?": head,
+            "run_id = ?": selection.run_id,
+            "plan_id = ?": selection.plan_id,
+            "type IN (SELECT value FROM json_each(?))": types,
+        }
+        rows, more = await self._reader.page("events", "body", conditions, limit, key="seq")
+        return [body for (body,) in rows], more or head
+
+    def _read_recent(self, after: int, selection: Selection, limit: int) -> tuple[list[bytes], int]:
+        bodies: list[bytes] = []
+        size = 0
+        for index in range(bisect_right(self._recent, after, key=itemgetter(0)), len(self._recent)):
+            entry = self._recent[index]
+            if selection.holds(entry):
+                size += len(entry.body)
+                if bodies and (size > PAGE_BYTES or len(bodies) == limit):
+                    return bodies, after
+                bodies.append(entry.body)
+            after = entry.seq
+        return bodies, self.head
+
+    def _forget_oldest(self) -> None:
+        count = 0
+        while self._recent_bytes > RECENT_BYTES // 2:
+            self._recent_bytes -= len(self._recent[count].body)
+            count += 1
+        self._recent_after = self._recent[count - 1].seq
+        del self._recent[:count]
+
+
+class Watch:
+    """Held weakly by the log, so one that nobody waits on any more costs nothing."""
+
+    def __init__(self) -> None:
+        self.changed = anyio.Event()

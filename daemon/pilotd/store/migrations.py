@@ -1,0 +1,89 @@
+"""The schema, as numbered migrations. Append to the list; never change a released entry."""
+
+APPLICATION_ID = 0x70696C6F  # "pilo"
+
+# `body` is always the object as it travels on the wire, so reading needs no encoding.
+MIGRATIONS = [
+    f"""
+    PRAGMA application_id = {APPLICATION_ID};
+
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+    INSERT INTO meta VALUES ('log_id', lower(hex(randomblob(16))));
+
+    CREATE TABLE events (
+        seq INTEGER PRIMARY KEY,
+        type TEXT NOT NULL,
+        run_id TEXT,
+        plan_id TEXT,
+        item INTEGER,  -- set for item.delta: the item that it appends to
+        body BLOB NOT NULL
+    );
+    CREATE INDEX events_by_run ON events (run_id) WHERE run_id IS NOT NULL;
+    CREATE INDEX events_by_plan ON events (plan_id) WHERE plan_id IS NOT NULL;
+    CREATE INDEX events_by_item ON events (item) WHERE item IS NOT NULL;
+
+    CREATE TABLE runs (
+        n INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        plan_id TEXT,
+        status TEXT NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX runs_by_plan ON runs (plan_id) WHERE plan_id IS NOT NULL;
+    CREATE INDEX runs_by_status ON runs (status);
+
+    -- Text that streamed in later is in the item's deltas, so a long message is written once.
+    CREATE TABLE items (
+        n INTEGER PRIMARY KEY,  -- the seq of its item.added
+        run_id TEXT NOT NULL,
+        status TEXT,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX items_by_run ON items (run_id);
+
+    CREATE TABLE plans (
+        n INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        status TEXT NOT NULL,
+        seq INTEGER NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX plans_by_status ON plans (status);
+
+    -- A row here overrides the plan's copy of the step while its seq is the higher.
+    CREATE TABLE steps (
+        plan_id TEXT NOT NULL,
+        id TEXT NOT NULL,
+        seq INTEGER NOT NULL,
+        body BLOB NOT NULL,
+        PRIMARY KEY (plan_id, id)
+    );
+
+    CREATE TABLE permissions (
+        n INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        run_id TEXT NOT NULL,
+        plan_id TEXT,
+        status TEXT NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX permissions_by_run ON permissions (run_id);
+    CREATE INDEX permissions_by_plan ON permissions (plan_id) WHERE plan_id IS NOT NULL;
+    CREATE INDEX permissions_by_status ON permissions (status);
+
+    CREATE TABLE idempotency (
+        key TEXT PRIMARY KEY,
+        fingerprint TEXT NOT NULL,
+        object_id TEXT NOT NULL
+    ) WITHOUT ROWID;
+
+    -- The latest process of each run, to find what a crash left behind.
+    CREATE TABLE processes (
+        run_id TEXT NOT NULL,
+        role TEXT NOT NULL,
+        pid INTEGER NOT NULL,
+        started REAL NOT NULL,
+        PRIMARY KEY (run_id, role)
+    ) WITHOUT ROWID;
+    """,
+]

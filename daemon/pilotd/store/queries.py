@@ -1,0 +1,173 @@
+"""Reading committed objects. Each is stamped with the position that it is current to."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import msgspec
+
+from pilotd.store.journal import item_number
+from pilotd.store.log import EventLog
+from pilotd.store.reader import Reader, Row
+from pilotd_protocol import (
+    ErrorKind,
+    Event,
+    Item,
+    Page,
+    PageParams,
+    Permission,
+    Plan,
+    RpcError,
+    Run,
+    Step,
+)
+
+T = TypeVar("T")
+Stored = TypeVar("Stored", Run, Permission, Item, Plan)
+
+_PLAN_COLUMNS = """body, (
+    SELECT group_concat(steps.body) FROM steps
+    WHERE steps.plan_id = plans.id AND steps.seq > plans.seq
+)"""
+_ITEM_SIZE = "length(body) + (SELECT total(length(events.body)) FROM events WHERE item = items.n)"
+
+
+class Queries:
+    """The log's head is taken before each query, so no reply claims more than it holds."""
+
+    def __init__(self, reader: Reader, event_log: EventLog) -> None:
+        self._reader = reader
+        self._log = event_log
+
+    async def run(self, run_id: str) -> Run:
+        head = self._log.head
+        return _decode((await self._one("run", "body", run_id))[0], Run, head)
+
+    async def permission(self, permission_id: str) -> Permission:
+        head = self._log.head
+        return _decode((await self._one("permission", "body", permission_id))[0], Permission, head)
+
+    async def plan(self, plan_id: str) -> Plan:
+        head = self._log.head
+        return _decode_plan(await self._one("plan", _PLAN_COLUMNS, plan_id), head)
+
+    async def require(self, *, run_id: str | None = None, plan_id: str | None = None) -> None:
+        """A filter on an id that does not exist is a mistake, not an empty list."""
+        for noun, object_id in (("run", run_id), ("plan", plan_id)):
+            if object_id is not None:
+                await self._one(noun, "1", object_id)
+
+    async def runs(
+        self, page: PageParams, *, status: str | None = None, plan_id: str | None = None
+    ) -> Page[Run]:
+        head = self._log.head
+        where = {"n < ?": position(page), "status = ?": status, "plan_id = ?": plan_id}
+        rows, more = await self._reader.page("runs", "body", where, page.limit, descending=True)
+        return _page([_decode(body, Run, head) for (body,) in rows], more, head)
+
+    async def plans(self, page: PageParams, *, status: str | None = None) -> Page[Plan]:
+        head = self._log.head
+        where = {"n < ?": position(page), "status = ?": status}
+        rows, more = await self._reader.page(
+            "plans", _PLAN_COLUMNS, where, page.limit, descending=True
+        )
+        return _page([_decode_plan(row, head) for row in rows], more, head)
+
+    async def permissions(
+        self,
+        page: PageParams,
+        *,
+        status: str | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+    ) -> Page[Permission]:
+        head = self._log.head
+        where = {
+            "n > ?": position(page),
+            "status = ?": status,
+            "run_id = ?": run_id,
+            "plan_id = ?": plan_id,
+        }
+        rows, more = await self._reader.page("permissions", "body", where, page.limit)
+        return _page([_decode(body, Permission, head) for (body,) in rows], more, head)
+
+    async def transcript(
+        self, page: PageParams, *, run_id: str, status: str | None = None
+    ) -> Page[Item]:
+        head = self._log.head
+        where = {"n > ?": position(page), "run_id = ?": run_id, "status = ?": status}
+        rows, more = await self._reader.page("items", "body", where, page.limit, size=_ITEM_SIZE)
+        items = [_decode(body, Item, head) for (body,) in rows]
+        deltas = await self._reader.rows(
+            "SELECT item, body FROM events WHERE item IN (SELECT value FROM json_each(?)) "
+            "AND seq <= ? ORDER BY item, seq",
+            msgspec.json.encode([item_number(item) for item in items]).decode(),
+            head,
+        )
+        texts: defaultdict[int, list[str]] = defaultdict(list)
+        for number, body in deltas:
+            texts[number].append(msgspec.json.decode(body, type=Event).data.text or "")
+        for item in items:
+            item.text += "".join(texts[item_number(item)])
+        return _page(items, more, head)
+
+    async def idempotency_key(self, key: str) -> tuple[str, str] | None:
+        """The fingerprint of the call that used a key, and the id of its object."""
+        rows = await self._reader.rows(
+            "SELECT fingerprint, object_id FROM idempotency WHERE key = ?", key
+        )
+        return (rows[0][0], rows[0][1]) if rows else None
+
+    async def processes(self, run_id: str) -> list[tuple[int, float]]:
+        rows = await self._reader.rows(
+            "SELECT pid, started FROM processes WHERE run_id = ?", run_id
+        )
+        return [(pid, started) for pid, started in rows]
+
+    async def _one(self, noun: str, columns: str, object_id: str) -> Row:
+        rows = await self._reader.rows(f"SELECT {columns} FROM {noun}s WHERE id = ?", object_id)
+        if not rows:
+            raise RpcError(
+                ErrorKind.NOT_FOUND, f'No {noun} has the id "{object_id[:100]}". See {noun}.list.'
+            )
+        return rows[0]
+
+
+async def every(query: Callable[..., Awaitable[Page[T]]], **filters: str) -> list[T]:
+    """All the pages of a list."""
+    found: list[T] = []
+    cursor = None
+    while True:
+        page = await query(PageParams(cursor=cursor, limit=1000), **filters)
+        found += page.items
+        if (cursor := page.next_cursor) is None:
+            return found
+
+
+def position(page: PageParams) -> int | None:
+    if page.cursor is None:
+        return None
+    if not (page.cursor.isascii() and page.cursor.isdigit() and len(page.cursor) < 18):
+        raise RpcError(ErrorKind.INVALID_PARAMS, "cursor: pass a page's next_cursor as it came.")
+    return int(page.cursor)
+
+
+def _page(items: list[T], more: int | None, head: int) -> Page[T]:
+    return Page(items=items, next_cursor=None if more is None else str(more), seq=head)
+
+
+def _decode(body: bytes, type_: type[Stored], head: int) -> Stored:
+    value = msgspec.json.decode(body, type=type_)
+    value.seq = max(value.seq, head)
+    return value
+
+
+def _decode_plan(row: Row, head: int) -> Plan:
+    body, later = row
+    plan = _decode(body, Plan, head)
+    changed = {step.id: step for step in msgspec.json.decode(f"[{later or ''}]", type=list[Step])}
+    plan.steps = [changed.get(step.id, step) for step in plan.steps]
+    plan.seq = max([plan.seq, *(step.seq for step in changed.values())])
+    for step in plan.steps:
+        step.seq = plan.seq
+    return plan

@@ -1,0 +1,135 @@
+"""The one task that writes. All that was queued while it wrote goes into its next commit."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import aiosqlite
+import anyio
+
+from pilotd.logs import log
+from pilotd.store.log import Entry, EventLog
+from pilotd.store.reader import Row
+
+# Producers of streamed output pause while this much is waiting to be written.
+QUEUED_BYTES = 2 << 20
+_ROWS_PER_STATEMENT = 500
+_RETRY_SECONDS = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows are upserted on the `key` columns, which come first."""
+
+    name: str
+    key: tuple[str, ...]
+    values: tuple[str, ...]
+
+    def upsert(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+        columns = (*self.key, *self.values)
+        marks = f"({','.join('?' * len(columns))})"
+        changes = ",".join(f"{column}=excluded.{column}" for column in self.values)
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[start : start + _ROWS_PER_STATEMENT]
+            yield (
+                f"INSERT INTO {self.name} ({','.join(columns)}) "
+                f"VALUES {','.join([marks] * len(some))} "
+                f"ON CONFLICT ({','.join(self.key)}) DO UPDATE SET {changes}",
+                list(chain.from_iterable(some)),
+            )
+
+
+_EVENTS = Table("events", Entry._fields[:1], Entry._fields[1:])
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.rows: dict[Table, dict[Row, Row]] = {}
+        self.size = 0
+        self.synced = False
+        self.filled = anyio.Event()
+        self.committed = anyio.Event()
+
+
+class Writer:
+    """Queueing never awaits, so what a task queues between two awaits is one transaction."""
+
+    def __init__(self, connection: aiosqlite.Connection, event_log: EventLog) -> None:
+        self.error: str | None = None
+        self._connection = connection
+        self._log = event_log
+        self._open = _Batch()
+        self._last: _Batch | None = None
+        self._synced: bool | None = None
+
+    def append(self, entry: Entry, *, synced: bool) -> None:
+        batch = self._batch()
+        batch.entries.append(entry)
+        batch.size += len(entry.body)
+        batch.synced |= synced
+
+    def put(self, table: Table, row: Row) -> None:
+        self._batch().rows.setdefault(table, {})[row[: len(table.key)]] = row
+
+    async def committed(self) -> None:
+        """Wait until all that is queued now has been committed."""
+        if self._last is not None:
+            await self._last.committed.wait()
+
+    async def room(self) -> None:
+        if self._open.size > QUEUED_BYTES:
+            await self.committed()
+
+    async def run(self) -> None:
+        while True:
+            await self._open.filled.wait()
+            batch, self._open = self._open, _Batch()
+            await self._commit(batch)
+            # Commit first: a client must never hold an event that a crash could take back.
+            self._log.publish(batch.entries)
+            batch.committed.set()
+            if self._last is batch:
+                self._last = None
+
+    def _batch(self) -> _Batch:
+        if self._last is not self._open:
+            self._last = self._open
+            self._open.filled.set()
+        return self._open
+
+    async def _commit(self, batch: _Batch) -> None:
+        """Memory is ahead of the file, so a batch that fails is kept and tried again."""
+        while True:
+            try:
+                # Cancelling does not stop a statement, and would leave its transaction open.
+                with anyio.CancelScope(shield=True):
+                    await self._write(batch)
+                break
+            except sqlite3.OperationalError as error:
+                if self.error is None:
+                    log.error("store.write_failed", error=str(error))
+                self.error = str(error)
+                with suppress(sqlite3.OperationalError):
+                    await self._connection.rollback()
+                await anyio.sleep(_RETRY_SECONDS)
+        if self.error is not None:
+            self.error = None
+            log.info("store.write_recovered")
+
+    async def _write(self, batch: _Batch) -> None:
+        execute = self._connection.execute_fetchall
+        if batch.synced != self._synced:
+            await execute(f"PRAGMA synchronous = {'FULL' if batch.synced else 'NORMAL'}")
+            self._synced = batch.synced
+        statements = list(_EVENTS.upsert(batch.entries))
+        for table, rows in batch.rows.items():
+            statements += table.upsert(list(rows.values()))
+        # Streamed text is one statement, and so one hop to the database's thread.
+        if len(statements) > 1:
+            statements = [("BEGIN IMMEDIATE", []), *statements, ("COMMIT", [])]
+        for sql, values in statements:
+            await execute(sql, values)

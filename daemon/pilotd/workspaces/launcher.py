@@ -1,0 +1,127 @@
+"""The one place where processes start."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import anyio
+import anyio.abc
+import anyio.to_thread
+
+from pilotd.errors import RunFailed
+from pilotd.logs import log
+from pilotd.store.journal import Journal
+from pilotd.store.queries import Queries
+from pilotd.workspaces.descendants import Family, marker, start_time
+from pilotd_protocol import FailureKind
+
+_DRAIN_SECONDS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    run_id: str
+    role: str
+    label: str
+    hint: str
+    argv: Sequence[str]
+    folder: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    # An agent is talked to over its pipes. A command reads nothing and has one output.
+    conversational: bool = False
+
+
+class Child:
+    """A process and all that it starts."""
+
+    def __init__(self, process: anyio.abc.Process, family: Family) -> None:
+        self.process = process
+        self._family = family
+        self._ended = False
+
+    async def end_after_exit(self, reading: anyio.CancelScope) -> None:
+        """Descendants that outlive the process would keep its pipes from ever ending."""
+        await self.process.wait()
+        await self._end()
+        # One that we could not trace may still hold them.
+        reading.deadline = anyio.current_time() + _DRAIN_SECONDS
+
+    async def close(self, grace: float = 0) -> None:
+        """End the whole family. With `grace`, first close stdin and let it leave by itself."""
+        with anyio.CancelScope(shield=True):
+            if grace and self.process.stdin and self.process.returncode is None:
+                await anyio.to_thread.run_sync(self._family.find)
+                with anyio.move_on_after(grace):
+                    await self.process.stdin.aclose()
+                    await self.process.wait()
+            if await self._end():
+                await self.process.aclose()
+
+    async def _end(self) -> bool:
+        with anyio.CancelScope(shield=True):
+            self._ended = self._ended or await _end(self._family)
+        return self._ended
+
+
+class Launcher:
+    def __init__(self, journal: Journal, queries: Queries) -> None:
+        self._journal = journal
+        self._queries = queries
+
+    async def start(self, launch: Launch) -> Child:
+        """The caller must `close` the child."""
+        # A run must be on disk before it has any effect, or a crash would repeat it unasked.
+        await self._journal.committed()
+        mark = marker(launch.run_id, launch.role)
+        env = {**os.environ, **launch.env, "PWD": launch.folder, mark: "1"}
+        env = {key: value for key, value in env.items() if not key.startswith("PILOTD_")}
+        if not os.path.isdir(launch.folder):
+            raise _not_started(launch, f"the workspace {launch.folder} is gone", "Restore it.")
+        path = env.get("PATH", os.defpath)
+        name = os.path.expanduser(launch.argv[0])
+        # Relative to the daemon, never to the workspace, whose files an agent can write.
+        program = shutil.which(name, path=path)
+        if program is None:
+            where = "is not an executable file" if os.sep in name else f"is not on PATH ({path})"
+            raise _not_started(launch, f'"{name}" {where}', launch.hint)
+        try:
+            with anyio.CancelScope(shield=True):
+                process = await anyio.open_process(
+                    [os.path.abspath(program), *launch.argv[1:]],
+                    cwd=launch.folder,
+                    env=env,
+                    start_new_session=True,
+                    stdin=subprocess.PIPE if launch.conversational else subprocess.DEVNULL,
+                    stderr=subprocess.PIPE if launch.conversational else subprocess.STDOUT,
+                )
+        except FileNotFoundError:
+            cause = f'the interpreter on the first line of "{program}" does not exist'
+            raise _not_started(launch, cause, launch.hint) from None
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            raise _not_started(launch, f'"{program}": {cause}', launch.hint) from None
+        self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
+        return Child(process, Family(f"{mark}=", {process.pid}))
+
+    async def end_leftovers(self, run_id: str) -> None:
+        """End what a run had started when the daemon died."""
+        await _end(Family.left_by(run_id, await self._queries.processes(run_id)))
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+
+
+async def _end(family: Family) -> bool:
+    if survivors := await anyio.to_thread.run_sync(family.end):
+        log.error("process.survived", pids=survivors)
+    return not survivors
+
+
+def _not_started(launch: Launch, cause: str, hint: str) -> RunFailed:
+    return RunFailed(FailureKind.START_FAILED, f"{launch.label} did not start: {cause}.", hint)
