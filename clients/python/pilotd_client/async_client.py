@@ -1,0 +1,93 @@
+"""The async client."""
+
+import os
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import anyio
+import msgspec
+
+from pilotd_client.address import Address
+from pilotd_client.connection import Connection
+from pilotd_client.errors import ConnectionFailed
+from pilotd_client.generated import AsyncNamespaces
+from pilotd_client.link import LinkLost
+from pilotd_client.subscription import AsyncSubscription
+from pilotd_client.tasks import task_group
+from pilotd_protocol import METHODS, Method
+
+R = TypeVar("R")
+
+_PATH_PARAMS = ("workspace",)
+_ATTEMPTS = 20
+
+
+class AsyncClient(AsyncNamespaces):
+    """Each method of the API is an attribute: `await client.plan.approve(plan_id, revision=1)`."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(self._invoke)
+        self._connection = connection
+
+    async def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
+        """Call any method, with plain JSON values in and out."""
+        return msgspec.json.decode(await self._request(method, dict(params or {})))
+
+    def subscribe(
+        self,
+        *,
+        after: int | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+        types: Sequence[str] | None = None,
+    ) -> AsyncSubscription:
+        """Use as `async with client.subscribe(...) as events: async for event in events`."""
+        params = {"after": after, "run_id": run_id, "plan_id": plan_id, "types": types}
+        return AsyncSubscription(self._connection, params)
+
+    async def _invoke(self, method: Method[Any, R], params: dict[str, Any]) -> R:
+        given = {name: value for name, value in params.items() if value is not None}
+        return msgspec.json.decode(await self._request(method.name, given), type=method.result)
+
+    async def _request(self, name: str, params: dict[str, Any]) -> msgspec.Raw:
+        method = METHODS.get(name)
+        for key in _PATH_PARAMS:
+            if isinstance(params.get(key), str | os.PathLike) and params[key]:
+                params[key] = os.path.join(os.getcwd(), os.path.expanduser(params[key]))
+        if method and method.keyed and params.get("idempotency_key") is None:
+            params["idempotency_key"] = secrets.token_hex(16)
+        repeatable = method is not None and (method.keyed or not method.writes)
+        failures = 0
+        while failures < (_ATTEMPTS if repeatable else 1):
+            link = await self._connection.link()
+            began = anyio.current_time()
+            try:
+                return await link.request(name, params)
+            except LinkLost:
+                waited = anyio.current_time() - began
+            # A long wait that is cut now and then is not a failing call.
+            failures = failures + 1 if waited < 1 or not repeatable else 0
+            if isinstance(params.get("timeout"), int | float):
+                params["timeout"] = max(0, params["timeout"] - waited)
+        raise ConnectionFailed(f"The connection was lost during {name}, which may have been done.")
+
+
+@asynccontextmanager
+async def connect_async(
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+    reconnect_timeout: float = 60,
+) -> AsyncIterator[AsyncClient]:
+    """Connect to a daemon: by default the local one, or `PILOTD_URL`.
+
+    A lost connection is dialled again for `reconnect_timeout` seconds. Reads, and calls that
+    take an idempotency key, are then repeated; others raise ConnectionFailed.
+    """
+    async with task_group() as tasks:
+        connection = Connection(Address.of(url, token, state_dir), reconnect_timeout, tasks)
+        await connection.link()
+        yield AsyncClient(connection)

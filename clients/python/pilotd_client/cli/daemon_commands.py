@@ -1,0 +1,77 @@
+"""`pilotctl daemon`, `profiles` and `call`."""
+
+import sys
+
+import msgspec
+
+from pilotd_client.address import Address
+from pilotd_client.cli import local_daemon
+from pilotd_client.cli.exits import Exit
+from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group
+from pilotd_client.cli.paging import gather
+from pilotd_client.cli.terminal import table
+from pilotd_protocol.decoding import BadInput, decode_json, decode_text
+
+
+def register(commands: Subparsers) -> None:
+    add_command(commands, "profiles", profiles)
+    group = add_group(commands, "daemon", "Start, stop and inspect the daemon", status)
+    for command in (status, start, stop):
+        add_command(group, command.__name__, command)
+    parser = add_command(commands, "call", call)
+    parser.add_argument("method", metavar="METHOD")
+    parser.add_argument("params", metavar="JSON", nargs="?", default="{}", help="- reads stdin")
+
+
+async def status(cli: Invocation) -> Exit:
+    """Show the daemon's status. This never starts one."""
+    async with cli.client(start=False) as client:
+        state = await client.daemon.status()
+    fields = msgspec.to_builtins(state).items()
+    cli.terminal.result(state, table([[key, str(v)] for key, v in fields if v is not None]))
+    return Exit.OK
+
+
+async def start(cli: Invocation) -> Exit:
+    """Start the local daemon in the background, unless it is running."""
+    endpoint = await local_daemon.ensure_running(_local(cli), cli.terminal)
+    cli.terminal.result(endpoint, f"pilotd is listening on {endpoint.url}.")
+    return Exit.OK
+
+
+async def stop(cli: Invocation) -> Exit:
+    """Stop the local daemon. Steps that are running are interrupted."""
+    address = _local(cli)
+    pid = (await local_daemon.stop(address)).pid if address.held() else None
+    cli.terminal.result({"pid": pid}, f"Stopped pilotd (pid {pid})." if pid else "None is running.")
+    return Exit.OK
+
+
+async def profiles(cli: Invocation) -> Exit:
+    """List the profiles that plans can use."""
+    async with cli.client() as client:
+        page = await gather(client.profile.list)
+    rows = [[p.id, p.backend, p.autonomy, "default" if p.default else ""] for p in page.items]
+    text = table([["PROFILE", "BACKEND", "AUTONOMY", ""], *rows])
+    cli.terminal.result(page, text if rows else "None: no agent is on PATH or in the config.")
+    return Exit.OK
+
+
+async def call(cli: Invocation) -> Exit:
+    """Call any method of the API, and print its result as JSON."""
+    text = decode_text(sys.stdin.buffer.read()) if cli.args.params == "-" else cli.args.params
+    try:
+        params = decode_json(text)
+    except BadInput as error:
+        raise BadInput(f"The parameters are not JSON: {error}.") from None
+    if not isinstance(params, dict):
+        raise BadInput("The parameters must be a JSON object, such as '{\"limit\": 5}'.")
+    async with cli.client() as client:
+        cli.terminal.data(await client.call(cli.args.method, params))
+    return Exit.OK
+
+
+def _local(cli: Invocation) -> Address:
+    if cli.address.url is not None:
+        raise BadInput("Only a local daemon can be started or stopped. Unset PILOTD_URL.")
+    return cli.address

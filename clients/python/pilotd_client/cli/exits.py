@@ -1,0 +1,27 @@
+"""Exit codes: one for each outcome."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    NEEDS_PERSON = 3
+    REJECTED = 4
+    CANCELLED = 5
+    UNREACHABLE = 6
+    REFUSED = 7
+    DETACHED = 130
+
+
+_BY_STATUS = {
+    "completed": Exit.OK,
+    "failed": Exit.FAILED,
+    "rejected": Exit.REJECTED,
+    "cancelled": Exit.CANCELLED,
+}
+
+
+def exit_for(status: str, *, final: bool) -> Exit:
+    return _BY_STATUS.get(status, Exit.FAILED) if final else Exit.NEEDS_PERSON

@@ -1,0 +1,71 @@
+"""What a command is given."""
+
+import argparse
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pilotd_client import AsyncClient, connect_async
+from pilotd_client.address import Address
+from pilotd_client.cli.exits import Exit
+from pilotd_client.cli.local_daemon import ensure_running
+from pilotd_client.cli.terminal import Terminal
+
+if TYPE_CHECKING:
+    Subparsers = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Subparsers = argparse._SubParsersAction
+
+
+@dataclass
+class Invocation:
+    args: argparse.Namespace
+    terminal: Terminal
+    # Said at Ctrl-C, once there is something to come back to.
+    farewell: str | None = None
+
+    @property
+    def address(self) -> Address:
+        return Address.of(self.args.url, None, self.args.state_dir)
+
+    @asynccontextmanager
+    async def client(self, *, start: bool = True) -> AsyncIterator[AsyncClient]:
+        if start and self.address.url is None:
+            await ensure_running(self.address, self.terminal)
+        async with connect_async(self.args.url, state_dir=self.args.state_dir) as client:
+            yield client
+
+
+Command = Callable[[Invocation], Awaitable[Exit]]
+
+GLOBAL_DEFAULTS = {"json": False, "yes": False, "state_dir": None, "url": None}
+
+
+def add_global_options(parser: argparse.ArgumentParser) -> None:
+    """They go on every level, so they may stand anywhere on the line."""
+    group = parser.add_argument_group("common options", argument_default=argparse.SUPPRESS)
+    group.add_argument("--json", action="store_true", help="print the result as JSON; ask nothing")
+    group.add_argument("-y", "--yes", action="store_true", help="approve the proposed plan")
+    group.add_argument("--state-dir", metavar="DIR", help="the local daemon's state folder")
+    group.add_argument("--url", help="a remote daemon; its token comes from PILOTD_TOKEN")
+
+
+def add_command(commands: Subparsers, name: str, command: Command) -> argparse.ArgumentParser:
+    """The command's docstring is its help."""
+    parser = commands.add_parser(
+        name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+    )
+    parser.set_defaults(command=command)
+    add_global_options(parser)
+    return parser
+
+
+def add_group(
+    commands: Subparsers, name: str, summary: str, default: Command | None = None
+) -> Subparsers:
+    parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    add_global_options(parser)
+    if default is not None:
+        parser.set_defaults(command=default)
+    return parser.add_subparsers(metavar="COMMAND", required=default is None)

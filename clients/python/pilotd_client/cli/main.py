@@ -1,0 +1,90 @@
+"""The `pilotctl` command."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Collection
+
+import anyio
+
+from pilotd_client import ConnectionFailed, RpcError
+from pilotd_client.cli import daemon_commands, permission_commands, plan_commands
+from pilotd_client.cli.exits import Exit
+from pilotd_client.cli.invocation import GLOBAL_DEFAULTS, Invocation, add_global_options
+from pilotd_client.cli.terminal import Terminal
+from pilotd_protocol import ErrorKind, __version__
+from pilotd_protocol.decoding import BadInput
+
+_BAD_INPUT = {
+    ErrorKind.INVALID_PARAMS,
+    ErrorKind.INVALID_PLAN,
+    ErrorKind.NOT_FOUND,
+    ErrorKind.METHOD_NOT_FOUND,
+}
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = parse(sys.argv[1:])
+    cli = Invocation(args, Terminal(as_json=args.json))
+    try:
+        sys.exit(_run(cli))
+    except BrokenPipeError:
+        # Otherwise the interpreter reports it again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="pilotctl", description="Plan, approve and follow work on pilotd.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"pilotctl {__version__}")
+    add_global_options(parser)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    plan = plan_commands.register(commands)
+    permission_commands.register(commands)
+    daemon_commands.register(commands)
+    given = vars(parser.parse_args(_with_new(words, plan.choices)))
+    return argparse.Namespace(**GLOBAL_DEFAULTS | given)
+
+
+def _with_new(words: list[str], plan_commands: Collection[str]) -> list[str]:
+    """`plan GOAL` is short for `plan new GOAL`."""
+    common = argparse.ArgumentParser(prog="pilotctl", add_help=False, allow_abbrev=False)
+    add_global_options(common)
+    rest = common.parse_known_args(words)[1]
+    if rest[:1] != ["plan"] or len(rest) < 2 or rest[1] in (*plan_commands, "-h", "--help"):
+        return words
+    at = next(
+        n + 1
+        for n, word in enumerate(words)
+        if word == "plan" and words[n - 1 : n] not in (["--state-dir"], ["--url"])
+    )
+    return [*words[:at], "new", *words[at:]]
+
+
+def _run(cli: Invocation) -> Exit:
+    try:
+        outcome: Exit = anyio.run(cli.args.command, cli)
+        return outcome
+    except (KeyboardInterrupt, EOFError):
+        cli.terminal.note(f"\n{cli.farewell or ''}")
+        return Exit.DETACHED
+    except RpcError as error:
+        code = Exit.BAD_INPUT if error.kind in _BAD_INPUT else Exit.REFUSED
+        return _fail(cli, code, error.kind, error.message, error.data)
+    except BadInput as error:
+        return _fail(cli, Exit.BAD_INPUT, "bad_input", str(error), {})
+    except ConnectionFailed as error:
+        return _fail(cli, Exit.UNREACHABLE, "unreachable", str(error), {})
+
+
+def _fail(cli: Invocation, code: Exit, kind: str, message: str, data: dict[str, object]) -> Exit:
+    cli.terminal.note(f"pilotctl: {message}")
+    if cli.args.json:
+        cli.terminal.data({"error": {**data, "kind": kind, "message": message}})
+    return code

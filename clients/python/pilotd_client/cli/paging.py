@@ -1,0 +1,26 @@
+"""Reading lists that the daemon hands out in pages."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from pilotd_protocol import Page
+
+T = TypeVar("T")
+
+_PAGE = 1000
+
+
+async def gather(
+    read: Callable[..., Awaitable[Page[T]]], limit: int | None = None, **filters: Any
+) -> Page[T]:
+    """Up to `limit` items, or all of them, as one page with the first page's `seq`."""
+
+    def wanted(held: int) -> int:
+        return _PAGE if limit is None else min(_PAGE, limit - held)
+
+    whole = await read(limit=wanted(0), **filters)
+    while whole.next_cursor is not None and (count := wanted(len(whole.items))):
+        page = await read(cursor=whole.next_cursor, limit=count, **filters)
+        whole.items += page.items
+        whole.next_cursor = page.next_cursor
+    return whole

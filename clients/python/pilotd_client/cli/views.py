@@ -1,0 +1,85 @@
+"""Plans, steps and permission requests as lines of text."""
+
+from datetime import datetime
+
+from pilotd_client.cli.terminal import indented, one_line
+from pilotd_protocol import Failure, Pending, PendingKind, Permission, Plan, Step, StepStatus
+
+STEP_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "running": "cyan"}
+_SUMMARY_LINES = 20
+
+
+def plan_text(plan: Plan) -> str:
+    """Nothing is shortened: this is what a person approves."""
+    lines = [f"Plan {plan.id}, revision {plan.revision}, {plan.status}: {one_line(plan.title)}"]
+    if plan.goal and plan.goal != plan.title:
+        lines.append(indented("goal:   ", plan.goal, 2))
+    lines.append(f"  folder: {one_line(plan.workspace)}")
+    if plan.profile:
+        lines.append(f"  profile: {plan.profile}, at most {plan.max_iterations} iterations a step")
+    for number, step in enumerate(plan.steps, 1):
+        state = "" if step.status is StepStatus.PENDING else f" [{step.status}]"
+        lines += ["", f"{number:>2}. {one_line(step.id)}: {one_line(step.title)}{state}"]
+        fields = {
+            "after": ", ".join(step.depends_on),
+            "do": step.instruction,
+            "tools": step.tool_hint,
+            "profile": step.profile,
+            "command": step.command,
+            "check": step.check,
+            "summary": step.summary if step.error is None else None,
+            "error": step.error and step.error.message,
+            "run": step.run_id,
+        }
+        lines += [indented(f"{key + ':':<9}", str(v).strip("\n")) for key, v in fields.items() if v]
+    if plan.error:
+        lines += ["", failure_text(plan.error)]
+    return "\n".join(lines)
+
+
+def step_headline(step: Step, plan: Plan) -> str:
+    count = f" (iteration {step.iterations}/{plan.max_iterations})" if step.iterations else ""
+    return f"{step.status:<9} {one_line(step.id)}: {one_line(step.title)}{count}"
+
+
+def step_outcome(step: Step) -> str | None:
+    if step.error:
+        return failure_text(step.error, margin=10)
+    lines = (step.summary or "").split("\n")
+    if len(lines) > _SUMMARY_LINES:
+        lines = ["...", *lines[-_SUMMARY_LINES:]]
+    return indented("| ", "\n".join(lines), 10) if step.summary else None
+
+
+def failure_text(failure: Failure, margin: int = 2) -> str:
+    return "\n".join(
+        [
+            indented("error: ", f"{failure.message} ({failure.kind})", margin),
+            indented("hint:  ", failure.hint, margin),
+        ]
+    )
+
+
+def permission_text(request: Permission) -> str:
+    who = f"step {one_line(request.step_id)}" if request.step_id else f"run {request.run_id}"
+    lines = [
+        f"Permission for {who} ({request.backend}) to {request.kind}: {one_line(request.title)}"
+    ]
+    if request.detail.paths and not request.detail.diffs:
+        lines.append(indented("paths: ", "\n".join(request.detail.paths), 2))
+    return "\n".join([*lines, indented("| ", request.preview, 2)])
+
+
+def next_command(pending: Pending) -> str:
+    """How to answer from a shell."""
+    if pending.kind is PendingKind.APPROVAL:
+        return f"pilotctl plan approve {pending.plan_id} --revision {pending.revision}"
+    if pending.kind is PendingKind.FAILURE:
+        return f"pilotctl plan resolve {pending.plan_id} retry|adapt|abort"
+    if pending.kind is PendingKind.PERMISSION:
+        return f"pilotctl permissions allow|deny {pending.permission_id}"
+    return "a newer pilotctl"
+
+
+def local_time(time: datetime) -> str:
+    return time.astimezone().strftime("%Y-%m-%d %H:%M")

@@ -1,0 +1,664 @@
+"""Generated from the method table by `make generate`. Do not edit."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, Protocol, TypeVar
+
+import pilotd_protocol as p
+from pilotd_protocol import methods
+
+R = TypeVar("R")
+
+
+class AsyncInvoke(Protocol):
+    async def __call__(self, method: p.Method[Any, R], params: dict[str, Any]) -> R: ...
+
+
+class Invoke(Protocol):
+    def __call__(self, method: p.Method[Any, R], params: dict[str, Any]) -> R: ...
+
+
+class AsyncPlanMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def create(
+        self,
+        *,
+        workspace: str | PathLike[str],
+        goal: str | None = None,
+        steps: Sequence[p.StepSpec | Mapping[str, Any]] | None = None,
+        title: str | None = None,
+        profile: str | None = None,
+        max_parallel: int | None = None,
+        max_iterations: int | None = None,
+        isolation: Literal["none"] | None = None,
+        on_failure: Literal["escalate", "fail"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> p.Plan:
+        """Create a plan from a goal, or from given steps."""
+        return await self._invoke(
+            methods.PLAN_CREATE,
+            {
+                "workspace": workspace,
+                "goal": goal,
+                "steps": steps,
+                "title": title,
+                "profile": profile,
+                "max_parallel": max_parallel,
+                "max_iterations": max_iterations,
+                "isolation": isolation,
+                "on_failure": on_failure,
+                "idempotency_key": idempotency_key,
+            },
+        )
+
+    async def get(self, plan_id: str) -> p.Plan:
+        """Read a plan."""
+        return await self._invoke(methods.PLAN_GET, {"plan_id": plan_id})
+
+    async def list(
+        self, *, cursor: str | None = None, limit: int | None = None, status: str | None = None
+    ) -> p.Page[p.Plan]:
+        """List plans, newest first."""
+        return await self._invoke(
+            methods.PLAN_LIST, {"cursor": cursor, "limit": limit, "status": status}
+        )
+
+    async def wait(
+        self,
+        plan_id: str,
+        *,
+        timeout: float | None = None,
+        until: Literal["attention", "final"] | None = None,
+    ) -> p.Plan:
+        """Wait until a plan ends or needs a person."""
+        return await self._invoke(
+            methods.PLAN_WAIT, {"plan_id": plan_id, "timeout": timeout, "until": until}
+        )
+
+    async def approve(
+        self, plan_id: str, *, revision: int, idempotency_key: str | None = None
+    ) -> p.Plan:
+        """Approve a revision, and run it."""
+        return await self._invoke(
+            methods.PLAN_APPROVE,
+            {"plan_id": plan_id, "revision": revision, "idempotency_key": idempotency_key},
+        )
+
+    async def edit(
+        self,
+        plan_id: str,
+        *,
+        revision: int,
+        steps: Sequence[p.StepSpec | Mapping[str, Any]],
+        idempotency_key: str | None = None,
+    ) -> p.Plan:
+        """Replace the steps with a revision that needs approval."""
+        return await self._invoke(
+            methods.PLAN_EDIT,
+            {
+                "plan_id": plan_id,
+                "revision": revision,
+                "steps": steps,
+                "idempotency_key": idempotency_key,
+            },
+        )
+
+    async def revise(
+        self, plan_id: str, *, revision: int, feedback: str, idempotency_key: str | None = None
+    ) -> p.Plan:
+        """Ask the planner for a new revision."""
+        return await self._invoke(
+            methods.PLAN_REVISE,
+            {
+                "plan_id": plan_id,
+                "revision": revision,
+                "feedback": feedback,
+                "idempotency_key": idempotency_key,
+            },
+        )
+
+    async def reject(self, plan_id: str) -> p.Plan:
+        """Reject a proposed plan."""
+        return await self._invoke(methods.PLAN_REJECT, {"plan_id": plan_id})
+
+    async def cancel(self, plan_id: str) -> p.Plan:
+        """Cancel a plan. Replies once its runs have stopped."""
+        return await self._invoke(methods.PLAN_CANCEL, {"plan_id": plan_id})
+
+    async def resolve(
+        self,
+        plan_id: str,
+        *,
+        action: Literal["retry", "adapt", "abort"],
+        idempotency_key: str | None = None,
+        step_id: str | None = None,
+    ) -> p.Plan:
+        """Decide what follows a failure."""
+        return await self._invoke(
+            methods.PLAN_RESOLVE,
+            {
+                "plan_id": plan_id,
+                "action": action,
+                "idempotency_key": idempotency_key,
+                "step_id": step_id,
+            },
+        )
+
+
+class AsyncRunMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def start(
+        self,
+        *,
+        prompt: str,
+        workspace: str | PathLike[str],
+        idempotency_key: str | None = None,
+        profile: str | None = None,
+        title: str | None = None,
+    ) -> p.Run:
+        """Send one prompt to an agent."""
+        return await self._invoke(
+            methods.RUN_START,
+            {
+                "prompt": prompt,
+                "workspace": workspace,
+                "idempotency_key": idempotency_key,
+                "profile": profile,
+                "title": title,
+            },
+        )
+
+    async def get(self, run_id: str) -> p.Run:
+        """Read a run."""
+        return await self._invoke(methods.RUN_GET, {"run_id": run_id})
+
+    async def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        status: str | None = None,
+        plan_id: str | None = None,
+    ) -> p.Page[p.Run]:
+        """List runs, newest first."""
+        return await self._invoke(
+            methods.RUN_LIST,
+            {"cursor": cursor, "limit": limit, "status": status, "plan_id": plan_id},
+        )
+
+    async def transcript(
+        self, run_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Item]:
+        """Read a transcript, oldest item first."""
+        return await self._invoke(
+            methods.RUN_TRANSCRIPT, {"run_id": run_id, "cursor": cursor, "limit": limit}
+        )
+
+    async def wait(
+        self,
+        run_id: str,
+        *,
+        timeout: float | None = None,
+        until: Literal["attention", "final"] | None = None,
+    ) -> p.Run:
+        """Wait until a run ends or needs a person."""
+        return await self._invoke(
+            methods.RUN_WAIT, {"run_id": run_id, "timeout": timeout, "until": until}
+        )
+
+    async def cancel(self, run_id: str) -> p.Run:
+        """Cancel a run. Replies once it has stopped."""
+        return await self._invoke(methods.RUN_CANCEL, {"run_id": run_id})
+
+
+class AsyncPermissionMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def get(self, permission_id: str) -> p.Permission:
+        """Read a permission request."""
+        return await self._invoke(methods.PERMISSION_GET, {"permission_id": permission_id})
+
+    async def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+        status: str | None = None,
+    ) -> p.Page[p.Permission]:
+        """List permission requests, oldest first."""
+        return await self._invoke(
+            methods.PERMISSION_LIST,
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "run_id": run_id,
+                "plan_id": plan_id,
+                "status": status,
+            },
+        )
+
+    async def decide(
+        self,
+        permission_id: str,
+        *,
+        decision: Literal["allow", "deny"],
+        idempotency_key: str | None = None,
+        option_id: str | None = None,
+        remember: Literal["once"] | None = None,
+    ) -> p.Permission:
+        """Allow or deny a request. The first answer wins."""
+        return await self._invoke(
+            methods.PERMISSION_DECIDE,
+            {
+                "permission_id": permission_id,
+                "decision": decision,
+                "idempotency_key": idempotency_key,
+                "option_id": option_id,
+                "remember": remember,
+            },
+        )
+
+
+class AsyncEventMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        after: int | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+        types: Sequence[str] | None = None,
+    ) -> p.Page[p.Event]:
+        """Read the log in pages."""
+        return await self._invoke(
+            methods.EVENT_LIST,
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "after": after,
+                "run_id": run_id,
+                "plan_id": plan_id,
+                "types": types,
+            },
+        )
+
+
+class AsyncProfileMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def list(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Profile]:
+        """List profiles by name."""
+        return await self._invoke(methods.PROFILE_LIST, {"cursor": cursor, "limit": limit})
+
+
+class AsyncClientMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def hello(self, *, name: str | None = None) -> p.Hello:
+        """Learn what this daemon can do. Optional."""
+        return await self._invoke(methods.CLIENT_HELLO, {"name": name})
+
+
+class AsyncDaemonMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def status(self) -> p.DaemonStatus:
+        """See how the daemon is doing."""
+        return await self._invoke(methods.DAEMON_STATUS, {})
+
+
+class AsyncRpcMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def discover(self) -> dict[str, Any]:
+        """Get this API as an OpenRPC document."""
+        return await self._invoke(methods.RPC_DISCOVER, {})
+
+
+class AsyncNamespaces:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self.plan = AsyncPlanMethods(invoke)
+        self.run = AsyncRunMethods(invoke)
+        self.permission = AsyncPermissionMethods(invoke)
+        self.event = AsyncEventMethods(invoke)
+        self.profile = AsyncProfileMethods(invoke)
+        self.client = AsyncClientMethods(invoke)
+        self.daemon = AsyncDaemonMethods(invoke)
+        self.rpc = AsyncRpcMethods(invoke)
+
+
+class PlanMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def create(
+        self,
+        *,
+        workspace: str | PathLike[str],
+        goal: str | None = None,
+        steps: Sequence[p.StepSpec | Mapping[str, Any]] | None = None,
+        title: str | None = None,
+        profile: str | None = None,
+        max_parallel: int | None = None,
+        max_iterations: int | None = None,
+        isolation: Literal["none"] | None = None,
+        on_failure: Literal["escalate", "fail"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> p.Plan:
+        """Create a plan from a goal, or from given steps."""
+        return self._invoke(
+            methods.PLAN_CREATE,
+            {
+                "workspace": workspace,
+                "goal": goal,
+                "steps": steps,
+                "title": title,
+                "profile": profile,
+                "max_parallel": max_parallel,
+                "max_iterations": max_iterations,
+                "isolation": isolation,
+                "on_failure": on_failure,
+                "idempotency_key": idempotency_key,
+            },
+        )
+
+    def get(self, plan_id: str) -> p.Plan:
+        """Read a plan."""
+        return self._invoke(methods.PLAN_GET, {"plan_id": plan_id})
+
+    def list(
+        self, *, cursor: str | None = None, limit: int | None = None, status: str | None = None
+    ) -> p.Page[p.Plan]:
+        """List plans, newest first."""
+        return self._invoke(methods.PLAN_LIST, {"cursor": cursor, "limit": limit, "status": status})
+
+    def wait(
+        self,
+        plan_id: str,
+        *,
+        timeout: float | None = None,
+        until: Literal["attention", "final"] | None = None,
+    ) -> p.Plan:
+        """Wait until a plan ends or needs a person."""
+        return self._invoke(
+            methods.PLAN_WAIT, {"plan_id": plan_id, "timeout": timeout, "until": until}
+        )
+
+    def approve(self, plan_id: str, *, revision: int, idempotency_key: str | None = None) -> p.Plan:
+        """Approve a revision, and run it."""
+        return self._invoke(
+            methods.PLAN_APPROVE,
+            {"plan_id": plan_id, "revision": revision, "idempotency_key": idempotency_key},
+        )
+
+    def edit(
+        self,
+        plan_id: str,
+        *,
+        revision: int,
+        steps: Sequence[p.StepSpec | Mapping[str, Any]],
+        idempotency_key: str | None = None,
+    ) -> p.Plan:
+        """Replace the steps with a revision that needs approval."""
+        return self._invoke(
+            methods.PLAN_EDIT,
+            {
+                "plan_id": plan_id,
+                "revision": revision,
+                "steps": steps,
+                "idempotency_key": idempotency_key,
+            },
+        )
+
+    def revise(
+        self, plan_id: str, *, revision: int, feedback: str, idempotency_key: str | None = None
+    ) -> p.Plan:
+        """Ask the planner for a new revision."""
+        return self._invoke(
+            methods.PLAN_REVISE,
+            {
+                "plan_id": plan_id,
+                "revision": revision,
+                "feedback": feedback,
+                "idempotency_key": idempotency_key,
+            },
+        )
+
+    def reject(self, plan_id: str) -> p.Plan:
+        """Reject a proposed plan."""
+        return self._invoke(methods.PLAN_REJECT, {"plan_id": plan_id})
+
+    def cancel(self, plan_id: str) -> p.Plan:
+        """Cancel a plan. Replies once its runs have stopped."""
+        return self._invoke(methods.PLAN_CANCEL, {"plan_id": plan_id})
+
+    def resolve(
+        self,
+        plan_id: str,
+        *,
+        action: Literal["retry", "adapt", "abort"],
+        idempotency_key: str | None = None,
+        step_id: str | None = None,
+    ) -> p.Plan:
+        """Decide what follows a failure."""
+        return self._invoke(
+            methods.PLAN_RESOLVE,
+            {
+                "plan_id": plan_id,
+                "action": action,
+                "idempotency_key": idempotency_key,
+                "step_id": step_id,
+            },
+        )
+
+
+class RunMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def start(
+        self,
+        *,
+        prompt: str,
+        workspace: str | PathLike[str],
+        idempotency_key: str | None = None,
+        profile: str | None = None,
+        title: str | None = None,
+    ) -> p.Run:
+        """Send one prompt to an agent."""
+        return self._invoke(
+            methods.RUN_START,
+            {
+                "prompt": prompt,
+                "workspace": workspace,
+                "idempotency_key": idempotency_key,
+                "profile": profile,
+                "title": title,
+            },
+        )
+
+    def get(self, run_id: str) -> p.Run:
+        """Read a run."""
+        return self._invoke(methods.RUN_GET, {"run_id": run_id})
+
+    def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        status: str | None = None,
+        plan_id: str | None = None,
+    ) -> p.Page[p.Run]:
+        """List runs, newest first."""
+        return self._invoke(
+            methods.RUN_LIST,
+            {"cursor": cursor, "limit": limit, "status": status, "plan_id": plan_id},
+        )
+
+    def transcript(
+        self, run_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Item]:
+        """Read a transcript, oldest item first."""
+        return self._invoke(
+            methods.RUN_TRANSCRIPT, {"run_id": run_id, "cursor": cursor, "limit": limit}
+        )
+
+    def wait(
+        self,
+        run_id: str,
+        *,
+        timeout: float | None = None,
+        until: Literal["attention", "final"] | None = None,
+    ) -> p.Run:
+        """Wait until a run ends or needs a person."""
+        return self._invoke(
+            methods.RUN_WAIT, {"run_id": run_id, "timeout": timeout, "until": until}
+        )
+
+    def cancel(self, run_id: str) -> p.Run:
+        """Cancel a run. Replies once it has stopped."""
+        return self._invoke(methods.RUN_CANCEL, {"run_id": run_id})
+
+
+class PermissionMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def get(self, permission_id: str) -> p.Permission:
+        """Read a permission request."""
+        return self._invoke(methods.PERMISSION_GET, {"permission_id": permission_id})
+
+    def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+        status: str | None = None,
+    ) -> p.Page[p.Permission]:
+        """List permission requests, oldest first."""
+        return self._invoke(
+            methods.PERMISSION_LIST,
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "run_id": run_id,
+                "plan_id": plan_id,
+                "status": status,
+            },
+        )
+
+    def decide(
+        self,
+        permission_id: str,
+        *,
+        decision: Literal["allow", "deny"],
+        idempotency_key: str | None = None,
+        option_id: str | None = None,
+        remember: Literal["once"] | None = None,
+    ) -> p.Permission:
+        """Allow or deny a request. The first answer wins."""
+        return self._invoke(
+            methods.PERMISSION_DECIDE,
+            {
+                "permission_id": permission_id,
+                "decision": decision,
+                "idempotency_key": idempotency_key,
+                "option_id": option_id,
+                "remember": remember,
+            },
+        )
+
+
+class EventMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        after: int | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+        types: Sequence[str] | None = None,
+    ) -> p.Page[p.Event]:
+        """Read the log in pages."""
+        return self._invoke(
+            methods.EVENT_LIST,
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "after": after,
+                "run_id": run_id,
+                "plan_id": plan_id,
+                "types": types,
+            },
+        )
+
+
+class ProfileMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.Profile]:
+        """List profiles by name."""
+        return self._invoke(methods.PROFILE_LIST, {"cursor": cursor, "limit": limit})
+
+
+class ClientMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def hello(self, *, name: str | None = None) -> p.Hello:
+        """Learn what this daemon can do. Optional."""
+        return self._invoke(methods.CLIENT_HELLO, {"name": name})
+
+
+class DaemonMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def status(self) -> p.DaemonStatus:
+        """See how the daemon is doing."""
+        return self._invoke(methods.DAEMON_STATUS, {})
+
+
+class RpcMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def discover(self) -> dict[str, Any]:
+        """Get this API as an OpenRPC document."""
+        return self._invoke(methods.RPC_DISCOVER, {})
+
+
+class Namespaces:
+    def __init__(self, invoke: Invoke) -> None:
+        self.plan = PlanMethods(invoke)
+        self.run = RunMethods(invoke)
+        self.permission = PermissionMethods(invoke)
+        self.event = EventMethods(invoke)
+        self.profile = ProfileMethods(invoke)
+        self.client = ClientMethods(invoke)
+        self.daemon = DaemonMethods(invoke)
+        self.rpc = RpcMethods(invoke)

@@ -1,0 +1,99 @@
+"""The blocking client: the async one, on a thread of its own."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from pilotd_client.async_client import AsyncClient, connect_async
+from pilotd_client.generated import Namespaces
+from pilotd_client.subscription import AsyncSubscription
+from pilotd_protocol import Event, Method
+
+R = TypeVar("R")
+
+
+class Subscription:
+    """Yields each event once and in order, across lost connections and restarts."""
+
+    def __init__(self, portal: BlockingPortal, inner: AsyncSubscription) -> None:
+        self._portal = portal
+        self._inner = inner
+        self._batch: Iterator[Event] = iter(())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        event = next(self._batch, None)
+        if event is None:
+            self._batch = iter(self._portal.call(self._inner.next_batch))
+            return next(self._batch)
+        return event
+
+    def close(self) -> None:
+        self._batch = iter(())
+        self._portal.call(self._inner.close)
+
+
+class Client(Namespaces):
+    """Each method of the API is an attribute: `client.plan.approve(plan_id, revision=1)`."""
+
+    def __init__(self, portal: BlockingPortal, inner: AsyncClient) -> None:
+        super().__init__(self._invoke)
+        self._portal = portal
+        self._inner = inner
+
+    def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
+        """Call any method, with plain JSON values in and out."""
+        return self._portal.call(self._inner.call, method, params)
+
+    def subscribe(
+        self,
+        *,
+        after: int | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+        types: Sequence[str] | None = None,
+    ) -> Subscription:
+        """Use as `with client.subscribe(...) as events: for event in events`."""
+
+        async def begin() -> AsyncSubscription:
+            inner = self._inner.subscribe(after=after, run_id=run_id, plan_id=plan_id, types=types)
+            return await inner.__aenter__()
+
+        return Subscription(self._portal, self._portal.call(begin))
+
+    def _invoke(self, method: Method[Any, R], params: dict[str, Any]) -> R:
+        result: R = self._portal.call(self._inner._invoke, method, params)
+        return result
+
+
+@contextmanager
+def connect(
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+    reconnect_timeout: float = 60,
+) -> Iterator[Client]:
+    """Like `connect_async`, for code without an event loop."""
+    opening = connect_async(
+        url, token=token, state_dir=state_dir, reconnect_timeout=reconnect_timeout
+    )
+    with start_blocking_portal() as portal:
+        context = portal.wrap_async_context_manager(opening)
+        inner = context.__enter__()
+        try:
+            yield Client(portal, inner)
+        finally:
+            # The caller's exception stays on this thread: KeyboardInterrupt would stop the loop.
+            context.__exit__(None, None, None)

@@ -1,0 +1,32 @@
+"""Write the files that come from the method table. With --check, fail if they are stale."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from scripts.generate_reference import reference
+from scripts.generate_sdk import sdk
+
+ROOT = Path(__file__).parent.parent
+SDK = "clients/python/pilotd_client/generated.py"
+
+
+def formatted(source: str) -> str:
+    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", SDK]
+    done = subprocess.run(command, input=source, cwd=ROOT, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def main() -> None:
+    wanted = {ROOT / SDK: formatted(sdk()), ROOT / "docs/api-reference.md": reference()}
+    stale = [path for path, text in wanted.items() if not path.exists() or path.read_text() != text]
+    if stale and "--check" in sys.argv:
+        sys.exit(f"Stale: {', '.join(path.name for path in stale)}. Run `make generate`.")
+    for path in stale:
+        path.write_text(wanted[path])
+
+
+if __name__ == "__main__":
+    main()
