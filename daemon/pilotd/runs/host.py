@@ -49,6 +49,8 @@ class RunHost:
         self.iterations = Iterations(record.run.max_iterations)
         self.turn: Turn | None = None
         self.questions: list[_Question] = []
+        # The last call that was asked about and never reported on. Its id may be used again.
+        self._only_asked: str | None = None
 
     def begin_turn(self) -> Turn:
         self.iterations.turn_began()
@@ -93,6 +95,8 @@ class RunHost:
     def tool(self, update: ToolUpdate) -> None:
         self.alive()
         call, is_new = self.record.transcript.tool(update)
+        if update.id == self._only_asked:
+            self._only_asked = None
         if is_new:
             self._call_began(update.id)
         if call.status in FINISHED:
@@ -105,10 +109,10 @@ class RunHost:
         self.alive()
         # A request may be the only announcement of its call.
         known = self.record.transcript.call(call.id)
-        unannounced = known is None or known.status in FINISHED
+        unannounced = known is None or known.status in FINISHED or call.id == self._only_asked
         if known is None or unannounced:
-            first = msgspec.structs.replace(call, announced=True, status=None)
-            known, _ = self.record.transcript.tool(first)
+            known = self.record.transcript.add_call(msgspec.structs.replace(call, status=None))
+            self._only_asked = call.id
         self._call_began(call.id)
         question = _Question(self, call, known, options, unannounced)
         self.questions.append(question)

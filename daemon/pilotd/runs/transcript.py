@@ -67,7 +67,7 @@ class Transcript:
         known = self._calls.get(update.id)
         # Some models use one id for every call.
         if known is None or (update.announced and known.status in FINISHED):
-            return self._add_call(update), True
+            return self.add_call(update), True
         merged = merge(known, update)
         if merged != known:
             self._calls[update.id] = merged
@@ -79,10 +79,11 @@ class Transcript:
         for call_id in list(self._calls):
             self._forget(call_id)
 
-    def _add_call(self, update: ToolUpdate) -> Item:
+    def add_call(self, update: ToolUpdate) -> Item:
         self._stream = None
-        self._calls.pop(update.id, None)
-        if len(self._calls) >= REMEMBERED_CALLS:
+        if update.id in self._calls:
+            self._forget(update.id)
+        elif len(self._calls) >= REMEMBERED_CALLS:
             finished = (key for key, call in self._calls.items() if call.status in FINISHED)
             self._forget(next(finished, next(iter(self._calls))))
         blank = Item(

@@ -1,7 +1,6 @@
 """An agent's process, from its start to its end."""
 
 import os
-import secrets
 
 import anyio
 from anyio.abc import ByteReceiveStream, TaskStatus
@@ -40,11 +39,8 @@ class AcpBackend:
 
     def _launch(self, job: Job) -> Launch:
         preset = self._preset
-        env = dict(self._config.env)
         hint = f"Set backends.{self._name}.command in the config"
         if preset:
-            secret = {key: secrets.token_urlsafe() for key in preset.secret_env}
-            env = {**preset.env, **secret, **env}
             hint += f", or install it with `{preset.install}`"
         return Launch(
             run_id=job.run_id,
@@ -53,7 +49,7 @@ class AcpBackend:
             hint=f"{hint}.",
             argv=self._config.command or (preset.command if preset else ()),
             folder=job.workspace,
-            env=env,
+            env=preset.environment(self._config.env) if preset else self._config.env,
             conversational=True,
         )
 

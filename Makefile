@@ -1,0 +1,43 @@
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
+	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+BIN := .venv/bin
+
+# The goal reaches pilotctl through the environment, so neither make nor the shell reads it.
+unexport GOAL
+export PLAN_GOAL := $(value GOAL)
+
+.PHONY: run install test lint generate
+
+run: install
+ifeq ($(value GOAL),)
+	$(BIN)/pilotctl plan run --example --yes
+else
+	@$(BIN)/pilotctl plan new -- "$$PLAN_GOAL"
+endif
+
+install: .venv/.installed
+
+test: .venv/.installed-dev
+	$(BIN)/python -m tests.support.tools opencode schemas
+	$(BIN)/pytest -n 4
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+generate: .venv/.installed-dev
+	$(BIN)/python -m scripts.generate
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "pilotd needs Python 3.11 or newer. Set PYTHON to it."; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.installed

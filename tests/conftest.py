@@ -1,0 +1,55 @@
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.daemon import Daemon  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def idle_daemon(tmp_path):
+    """A daemon of the test's own, not yet started."""
+    daemon = Daemon(tmp_path)
+    yield daemon
+    daemon.close()
+
+
+@pytest.fixture
+def start_daemon(idle_daemon):
+    """Starts a daemon of the test's own, with keywords for its config."""
+
+    def start(**config):
+        idle_daemon.configure(config)
+        return idle_daemon.start()
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def _shared_daemon(tmp_path_factory):
+    with ExitStack() as stack:
+        daemon = Daemon(tmp_path_factory.mktemp("shared"))
+        stack.callback(daemon.close)
+        yield daemon.start()
+
+
+@pytest.fixture
+def daemon(_shared_daemon, tmp_path):
+    """The daemon that tests share, with a fresh workspace."""
+    daemon = _shared_daemon
+    daemon.workspace = tmp_path / "workspace"
+    daemon.workspace.mkdir()
+    since = len(daemon.logs)
+    yield daemon
+    assert daemon.process.poll() is None
+    assert not [line for line in daemon.logs[since:] if "exception" in line]

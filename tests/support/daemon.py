@@ -1,0 +1,231 @@
+"""A real daemon process with a state folder, a workspace and a clean environment."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+
+import tomli_w
+from websockets.sync.client import connect as websocket
+
+import pilotd_client
+
+SUPPORT = Path(__file__).parent
+BIN = Path(sys.executable).parent
+SCRIPTED = {"command": [sys.executable, "-S", str(SUPPORT / "scripted_agent.py")], "max_runs": 8}
+LOAD = {"command": [sys.executable, "-S", str(SUPPORT / "load_agent.py")]}
+_PROGRAMS = (
+    "bash sh cat cut env find git grep head kill ls make mkdir mv rm sed seq setsid sleep "
+    "sort tail tee test touch tr uniq wc xargs yes"
+)
+
+
+def clean_environment(root):
+    """Its PATH holds only common programs, so no agent or key of the machine is picked up."""
+    programs, home = root / "bin", root / "home"
+    for folder in (programs, home, root / "tmp"):
+        folder.mkdir(exist_ok=True)
+    for name in _PROGRAMS.split():
+        if (found := shutil.which(name)) and not (programs / name).exists():
+            (programs / name).symlink_to(found)
+    return {
+        "PATH": str(programs),
+        "HOME": str(home),
+        "TMPDIR": str(root / "tmp"),
+        "LANG": "C.UTF-8",
+        "PILOTD_STATE_DIR": str(root / "state"),
+    }
+
+
+class Daemon:
+    def __init__(self, root, config=None):
+        self.root = root
+        self.state = root / "state"
+        self.workspace = root / "workspace"
+        self.workspace.mkdir(exist_ok=True)
+        self.env = clean_environment(root)
+        self.logs = []
+        self.process = None
+        self._numbers = count()
+        self._logged = threading.Condition()
+        self._clients = ExitStack()
+        self._client = None
+        self.configure(config or {})
+
+    def configure(self, config):
+        autonomies = ("read_only", "ask", "edit", "auto")
+        profiles = {name: {"backend": "scripted", "autonomy": name} for name in autonomies}
+        whole = {
+            **config,
+            "backends": {"scripted": SCRIPTED, "load": LOAD, **config.get("backends", {})},
+            "profiles": {**profiles, **config.get("profiles", {})},
+        }
+        (self.root / "config.toml").write_text(tomli_w.dumps(whole))
+
+    def command(self):
+        return [BIN / "pilotd", "--config", self.root / "config.toml", "--listen", "127.0.0.1:0"]
+
+    def start(self):
+        since = len(self.logs)
+        self.process = subprocess.Popen(self.command(), env=self.env, stderr=subprocess.PIPE)
+        self._reader = threading.Thread(target=self._read_logs, args=[self.process], daemon=True)
+        self._reader.start()
+        self.url = self.wait_for_log("daemon.ready", since)["url"]
+        self.token = (self.state / "token").read_text()
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        code = self.process.wait(30)
+        self._reader.join(30)
+        return code
+
+    def restart(self, how=signal.SIGKILL):
+        self.stop(how)
+        self.start()
+
+    def close(self):
+        """Every test also checks that the daemon survived it and logged no fault."""
+        self._clients.close()
+        if self.process is not None and self.process.returncode is None:
+            assert self.stop() == 0, self.logs[-3:]
+        assert not [line for line in self.logs if "exception" in line or "not_json" in line]
+
+    def wait_for_log(self, event, since=0):
+        def found():
+            wanted = (event, "end of log")
+            return next((line for line in self.logs[since:] if line["event"] in wanted), None)
+
+        with self._logged:
+            line = self._logged.wait_for(found, 60)
+        assert line and line["event"] == event, self.logs[-3:]
+        return line
+
+    @property
+    def client(self):
+        self._client = self._client or self.connect()
+        return self._client
+
+    def connect(self):
+        return self._clients.enter_context(pilotd_client.connect(state_dir=self.state))
+
+    def socket(self, **options):
+        """A bare WebSocket, for tests that must not lean on the SDK."""
+        options.setdefault("additional_headers", {"Authorization": f"Bearer {self.token}"})
+        return self._clients.enter_context(
+            websocket(self.url, proxy=None, close_timeout=0.1, **options)
+        )
+
+    def script(self, source):
+        """Text that makes the scripted agent run `source`, wherever in its prompt it stands."""
+        path = self.root / f"script{next(self._numbers)}.py"
+        path.write_text(textwrap.dedent(source))
+        return f"@script {path}"
+
+    def gate(self):
+        return Gate(self.root / f"gate{next(self._numbers)}")
+
+    def chat(self, source, profile="ask", **params):
+        prompt = self.script(source)
+        return self.client.run.start(
+            prompt=prompt, profile=profile, workspace=self.workspace, **params
+        )
+
+    def finished_chat(self, source, profile="ask"):
+        return self.client.run.wait(self.chat(source, profile).id, until="final")
+
+    def propose(self, *steps, **params):
+        steps = [{"title": step["id"], **step} for step in steps]
+        return self.client.plan.create(workspace=self.workspace, steps=steps, **params)
+
+    def approved(self, *steps, **params):
+        plan = self.propose(*steps, **params)
+        return self.client.plan.approve(plan.id, revision=plan.revision)
+
+    def run_plan(self, *steps, **params):
+        """Run a plan until it ends or needs a person."""
+        return self.client.plan.wait(self.approved(*steps, **params).id)
+
+    def agent_step(self, source, id="a", **fields):
+        return {"id": id, "instruction": self.script(source), **fields}
+
+    def transcript(self, run_id, kind=None):
+        items = every(self.client.run.transcript, run_id=run_id)
+        return [item for item in items if kind in (None, item.kind)]
+
+    def events(self, **filters):
+        return every(self.client.event.list, **filters)
+
+    def until(self, condition, **filters):
+        """The first event, past or future, that meets a condition."""
+        with self.client.subscribe(after=0, **filters) as events:
+            return next(event for event in events if condition(event))
+
+    def until_text(self, text, **filters):
+        """Wait until an agent or a command has written some text."""
+
+        def holds(event):
+            item = event.data.item
+            written = item and (item.kind == "output" or item.role == "assistant")
+            return text in (item.text if written else event.data.text or "")
+
+        return self.until(holds, **filters)
+
+    def pilotctl(self, *words, **options):
+        options.setdefault("input", "")
+        return subprocess.run(
+            [BIN / "pilotctl", *words],
+            env=self.env,
+            cwd=self.workspace,
+            capture_output=True,
+            text=True,
+            timeout=90,
+            **options,
+        )
+
+    def _read_logs(self, process):
+        def keep(line):
+            with self._logged:
+                self.logs.append(line)
+                self._logged.notify_all()
+
+        with process.stderr:
+            for line in process.stderr:
+                try:
+                    keep(json.loads(line))
+                except ValueError:
+                    keep({"event": None, "not_json": line})
+        keep({"event": "end of log"})
+
+
+class Gate:
+    """Holds a command or a script until the test opens it."""
+
+    def __init__(self, path):
+        os.mkfifo(path)
+        self.path = path
+        self.command = f"cat {path}"
+        self.python = f"open({str(path)!r}).read()"
+
+    def open(self):
+        self.path.write_text("")
+
+
+def every(read, **filters):
+    items, cursor = [], None
+    while True:
+        page = read(cursor=cursor, limit=1000, **filters)
+        items += page.items
+        if (cursor := page.next_cursor) is None:
+            return items
+
+
+def statuses(plan):
+    return {step.id: step.status for step in plan.steps}

@@ -1,0 +1,149 @@
+"""An ACP agent that runs the Python file named by the last `@script PATH` of its first prompt.
+
+The script's globals are this module's. When the script ends, so does its turn, and any later
+turn is empty. All that the agent receives is appended to $HOME/received.jsonl.
+"""
+
+import itertools
+import json
+import os
+import queue
+import re
+import sys
+import threading
+import traceback
+
+SESSION = "session-1"
+OPTIONS = [
+    {"optionId": "always", "name": "Always", "kind": "allow_always"},
+    {"optionId": "yes", "name": "Yes", "kind": "allow_once"},
+    {"optionId": "no", "name": "No", "kind": "reject_once"},
+]
+
+prompt = ""
+prompt_id = None
+cancelled = threading.Event()
+_ids = itertools.count()
+_prompts = queue.SimpleQueue()
+_replies = {}
+_writing = threading.Lock()
+
+
+def raw(data):
+    with _writing:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+
+def line(**message):
+    return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
+
+
+def update_line(kind_of_update, **fields):
+    params = {"sessionId": SESSION, "update": {"sessionUpdate": kind_of_update, **fields}}
+    return line(method="session/update", params=params)
+
+
+def chunk_line(text, **fields):
+    return update_line("agent_message_chunk", content={"type": "text", "text": text}, **fields)
+
+
+def update(kind_of_update, **fields):
+    raw(update_line(kind_of_update, **fields))
+
+
+def say(text, **fields):
+    raw(chunk_line(text if isinstance(text, str) else json.dumps(text), **fields))
+
+
+def report(summary="done", status="completed"):
+    say({"status": status, "summary": summary})
+
+
+def request(method, **params):
+    number = next(_ids)
+    reply = _replies[number] = queue.SimpleQueue()
+    raw(line(id=number, method=method, params={"sessionId": SESSION, **params}))
+    return reply.get()
+
+
+def begin_call(kind="read", **fields):
+    call = f"call-{next(_ids)}"
+    update("tool_call", toolCallId=call, title=kind, kind=kind, status="pending", **fields)
+    return call
+
+
+def end_call(call, status="completed"):
+    update("tool_call_update", toolCallId=call, status=status)
+
+
+def ask(kind="execute", options=OPTIONS, **arguments):
+    """One whole tool call that asks first. Returns the chosen option, or None."""
+    call = begin_call(kind, rawInput=arguments or None)
+    reply = request("session/request_permission", toolCall={"toolCallId": call}, options=options)
+    option = reply["result"]["outcome"].get("optionId")
+    end_call(call, "completed" if option == "yes" else "failed")
+    return option
+
+
+def write(path, text="x"):
+    if allowed := ask("edit", path=os.path.abspath(path)) == "yes":
+        with open(path, "w") as file:
+            file.write(text)
+    return allowed
+
+
+def end_turn(reason="end_turn"):
+    """End the turn, and return the next prompt."""
+    raw(line(id=prompt_id, result={"stopReason": reason}))
+    return _next_prompt()
+
+
+def _next_prompt():
+    global prompt, prompt_id
+    message = _prompts.get()
+    prompt_id, prompt = message["id"], message["params"]["prompt"][0]["text"]
+    return prompt
+
+
+def _play():
+    try:
+        for path in re.findall(r"@script (\S+\.py)", _next_prompt())[-1:]:
+            with open(path) as source:
+                exec(source.read(), globals())
+    except BaseException:
+        traceback.print_exc()
+        os._exit(70)
+    while True:
+        end_turn("cancelled" if cancelled.is_set() else "end_turn")
+
+
+def _receive(message):
+    match message.get("method"):
+        case None:
+            _replies.pop(message["id"], queue.SimpleQueue()).put(message)
+        case "initialize":
+            info = {"name": "scripted", "version": "1.0"}
+            raw(line(id=message["id"], result={"protocolVersion": 1, "agentInfo": info}))
+        case "session/new":
+            raw(line(id=message["id"], result={"sessionId": SESSION}))
+        case "session/prompt":
+            cancelled.clear()
+            _prompts.put(message)
+        case "session/cancel":
+            cancelled.set()
+
+
+def _main():
+    # Start-up faults cannot wait for a prompt, so they come from the environment.
+    exec(os.environ.get("BEFORE_HANDSHAKE", ""), globals())
+    threading.Thread(target=_play, daemon=True).start()
+    with open(os.path.join(os.environ["HOME"], "received.jsonl"), "ab", buffering=0) as received:
+        for text in sys.stdin.buffer:
+            received.write(text)
+            _receive(json.loads(text))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()
