@@ -4,6 +4,7 @@ import codecs
 import difflib
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -35,11 +36,14 @@ def decode_json(data: bytes | str) -> Any:
     except RecursionError:
         raise BadInput("the JSON is nested too deeply") from None
     except json.JSONDecodeError as error:
-        raise BadInput(f"{error.msg} (at line {error.lineno}, column {error.colno})") from None
+        hint = _syntax_hint(error.doc[: error.pos], error.doc[error.pos :])
+        raise BadInput(
+            f"{error.msg} (at line {error.lineno}, column {error.colno}){hint}"
+        ) from None
     except UnicodeError:
         raise BadInput("the text is not UTF-8") from None
     except ValueError:
-        raise BadInput("a number is out of range") from None
+        raise BadInput("a number is NaN, infinite or too long") from None
 
 
 def encodable(value: Any) -> Any:
@@ -72,12 +76,26 @@ def decode_toml(text: str) -> dict[str, Any]:
     except RecursionError:
         raise BadInput("the TOML is nested too deeply") from None
     except ValueError as error:
-        where = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(where[1]) - 1].strip() if where else ""
-        # Only the key is quoted back: a value may be a secret.
-        key = re.match(r"([\w.-]+)\s*=", line)
-        hint = f'. Check the value of "{key[1]}"; text needs straight quotes' if key else ""
+        hint = ""
+        if where := re.search(r"at line (\d+), column (\d+)", str(error)):
+            line, column = text.split("\n")[int(where[1]) - 1], int(where[2]) - 1
+            hint = _syntax_hint(line[:column], line[column:])
+            # Only the key is quoted back: a value may be a secret.
+            if not hint and (key := re.match(r"\s*([\w.-]+)\s*=", line)):
+                hint = f'. Check the value of "{key[1]}"; text needs straight quotes'
         raise BadInput(f"not valid TOML: {error}{hint}") from None
+
+
+def _syntax_hint(before: str, rest: str) -> str:
+    if rest.startswith("```"):
+        return ". Remove the Markdown fence"
+    if rest.startswith(("//", "/*")):
+        return ". Remove the comment"
+    if rest.startswith(("}", "]")) and before.rstrip().endswith(","):
+        return ". Remove the comma before it"
+    if not rest[:1].isascii():
+        return f". There is a {unicodedata.name(rest[0], 'stray character').lower()} there"
+    return ""
 
 
 def convert(value: Any, type_: type[T], at: str = "") -> T:
