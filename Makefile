@@ -6,7 +6,7 @@ BIN := .venv/bin
 unexport GOAL
 export PLAN_GOAL := $(value GOAL)
 
-.PHONY: run install test lint generate
+.PHONY: run install test test-agents lint generate
 
 run: install
 ifeq ($(value GOAL),)
@@ -20,6 +20,10 @@ install: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools opencode schemas
 	$(BIN)/pytest -n 4
+
+test-agents: .venv/.installed-dev
+	$(BIN)/python -m tests.support.tools schemas opencode claude codex gemini qwen vibe
+	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

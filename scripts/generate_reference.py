@@ -36,7 +36,7 @@ def reference() -> str:
     lines += ["## Types\n"]
     for name, schema in sorted(document["components"]["schemas"].items()):
         if not name.startswith("Page_"):
-            lines += [f"### {name}\n", f"{schema['description']}\n"]
+            lines += [f"### {name}\n", " ".join(schema["description"].split()) + "\n"]
             lines += [f"One of {_type(schema)}.\n"] if "enum" in schema else []
             fields = schema.get("properties", {}).items()
             rows = [[f"`{key}`", _type(f), f.get("description", "")] for key, f in fields]

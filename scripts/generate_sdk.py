@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from pilotd_protocol import METHODS, Method, StepInput
+from pilotd_protocol import METHODS, Budget, Method, StepInput
 from pilotd_protocol.base import OpenEnum
 
 # The client's `subscribe` wraps these, since they belong to one socket.
@@ -69,8 +69,8 @@ def _function(method: Method[Any, Any], *, asynchronous: bool) -> str:
 
 def _parameter(field: msgspec.structs.FieldInfo) -> str:
     annotation = _source(field.type).removesuffix(" | None")
-    if field.name == "workspace":
-        annotation += " | PathLike[str]"
+    if field.name in ("workspace", "files"):
+        annotation = annotation.replace("str", "str | PathLike[str]")
     return f"{field.name}: {annotation}" + ("" if field.required else " | None = None")
 
 
@@ -87,6 +87,8 @@ def _source(type_: Any) -> str:
         return f"{name}[{', '.join(map(_source, arguments))}]"
     if type_ is StepInput:
         return "p.StepSpec | Mapping[str, Any]"
+    if type_ is Budget:
+        return "p.Budget | Mapping[str, float]"
     if type_ is types.NoneType:
         return "None"
     if issubclass(type_, OpenEnum):

@@ -11,6 +11,10 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--agents", default="opencode", help="real agents to run: names, or all")
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"

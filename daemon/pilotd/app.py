@@ -11,17 +11,23 @@ from pilotd.api.handshake import Gate
 from pilotd.api.server import bind, serve_api, url_of
 from pilotd.backends.catalog import Catalog
 from pilotd.config import Config
+from pilotd.errors import CannotStart
 from pilotd.logs import log
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
+from pilotd.runs.controls import RunControls
 from pilotd.runs.service import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store, open_store
 from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import __version__
 from pilotd_protocol.base import now
+from pilotd_protocol.decoding import BadInput
 
 _LAST_COMMIT_SECONDS = 10
+# nohup has asked for SIGHUP to be ignored, if it is.
+_HANGUP = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, *_HANGUP)
 
 
 class Daemon:
@@ -33,26 +39,39 @@ class Daemon:
     async def run(self, address: tuple[str, int] | None) -> None:
         with self._folder.held(), bind(address) as listener:
             async with open_store(self._folder.database) as store:
+                launcher = Launcher(store.journal, store.queries)
+                try:
+                    catalog = Catalog(self._config, launcher)
+                except BadInput as error:
+                    raise CannotStart(f"{self._config_path}: {error}") from None
                 gate = Gate(self._folder.token(), self._config.allowed_origins)
                 async with anyio.create_task_group() as writing:
                     writing.start_soon(store.writer.run, name="writer")
-                    await self._serve(store, listener, gate)
+                    await self._serve(store, launcher, catalog, listener, gate)
                     with anyio.move_on_after(_LAST_COMMIT_SECONDS):
                         await store.journal.committed()
                     writing.cancel_scope.cancel()
         log.info("daemon.stopped")
 
-    async def _serve(self, store: Store, listener: socket.socket, gate: Gate) -> None:
+    async def _serve(
+        self,
+        store: Store,
+        launcher: Launcher,
+        catalog: Catalog,
+        listener: socket.socket,
+        gate: Gate,
+    ) -> None:
         """Stopping ends the runs' processes. The next start records that, as after a crash."""
         journal, queries = store.journal, store.queries
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:
             async with anyio.create_task_group() as tasks:
-                launcher = Launcher(journal, queries)
-                catalog = Catalog(self._config, launcher)
-                private = (self._folder.path, *filter(None, [self._config_path]))
-                broker = Broker(journal, queries, tuple(path.resolve() for path in private))
-                runs = Runs(journal, queries, catalog, broker, launcher, tasks)
-                plans = Plans(journal, queries, runs, catalog)
+                own_files = (self._folder.path, *filter(None, [self._config_path]))
+                private = tuple(path.resolve() for path in own_files)
+                broker = Broker(journal, queries, private)
+                runs = Runs(journal, queries, catalog, broker, launcher, self._folder.logs, tasks)
+                plans = Plans(journal, queries, runs, catalog, tasks)
+                await launcher.end_leftovers()
+                await store.views.forget_connections()
                 await broker.recover()
                 await runs.recover()
                 await plans.recover()
@@ -62,7 +81,9 @@ class Daemon:
                     catalog=catalog,
                     broker=broker,
                     runs=runs,
+                    controls=RunControls(runs),
                     plans=plans,
+                    private=private,
                     state_dir=self._folder.path,
                     config_path=self._config_path,
                     started_at=now(),

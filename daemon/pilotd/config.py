@@ -28,6 +28,8 @@ class Limits(Section, kw_only=True, frozen=True):
     idle_timeout: Seconds = 600
     run_timeout: Seconds = 3600
     permission_timeout: Seconds = 3600
+    park_after: Seconds = 60
+    abandon_after: Seconds = 7 * 86_400
     cancel_grace: Seconds = 5
     max_request_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
     max_agent_line_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
@@ -40,11 +42,23 @@ class BackendConfig(Section, kw_only=True, frozen=True):
     command: Annotated[list[str], Meta(min_length=1)] | None = None
     env: dict[str, str] = {}
     max_runs: Count = 4
+    asking_modes: list[str] = []
+
+
+class McpServerConfig(Section, kw_only=True, frozen=True):
+    command: Annotated[list[str], Meta(min_length=1)] | None = None
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
 
 
 class ProfileConfig(Section, kw_only=True, frozen=True):
     backend: str | None = None
     autonomy: Autonomy = "ask"
+    mode: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    mcp_servers: list[str] = []
     startup_timeout: Seconds | None = None
     idle_timeout: Seconds | None = None
     run_timeout: Seconds | None = None
@@ -59,6 +73,7 @@ class Config(Section, kw_only=True, frozen=True):
     limits: Limits = field(default_factory=Limits)
     backends: dict[str, BackendConfig] = {}
     profiles: dict[str, ProfileConfig] = {}
+    mcp_servers: dict[str, McpServerConfig] = {}
 
 
 def find_config(given: str | None) -> Path | None:
@@ -79,6 +94,7 @@ def load_config(path: Path | None, presets: Collection[str]) -> Config:
         # Validated one by one first, because msgspec's errors leave out a table's name.
         _validate_each(data, "backends", BackendConfig)
         _validate_each(data, "profiles", ProfileConfig)
+        _validate_each(data, "mcp_servers", McpServerConfig)
         config = convert(data, Config)
         _check(config, presets)
     except OSError as error:
@@ -124,6 +140,11 @@ def _check(config: Config, presets: Collection[str]) -> None:
         if profile.backend is None and name not in backends:
             raise BadInput(f'profiles.{name}: "backend" is required. {suggestion(name, backends)}')
         _check_choice(f"profiles.{name}.backend", profile.backend or name, backends)
+        for server in profile.mcp_servers:
+            _check_choice(f"profiles.{name}.mcp_servers", server, config.mcp_servers)
+    for name, entry in config.mcp_servers.items():
+        if (entry.command is None) == (entry.url is None):
+            raise BadInput(f"mcp_servers.{name}: set either command or url.")
     if config.default_profile is not None:
         _check_choice("default_profile", config.default_profile, [*config.profiles, *backends])
 

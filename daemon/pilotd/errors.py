@@ -12,7 +12,10 @@ class RunFailed(Exception):
 
     def __init__(self, kind: FailureKind, message: str, hint: str) -> None:
         super().__init__(message)
-        self.failure = Failure(kind, message, hint)
+        # Paths and variables from the system need not be UTF-8, and what is stored must be.
+        self.failure = Failure(
+            kind, *(t.encode(errors="replace").decode() for t in (message, hint))
+        )
 
 
 def internal_failure() -> RunFailed:

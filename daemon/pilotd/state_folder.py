@@ -20,6 +20,7 @@ class StateFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database = path / "pilotd.db"
+        self.logs = path / "runs"
 
     @contextmanager
     def held(self) -> Iterator[None]:

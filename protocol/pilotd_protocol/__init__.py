@@ -1,5 +1,6 @@
 """The wire contract of pilotd: objects, parameters, events, errors and the method table."""
 
+from pilotd_protocol.backends import Backend, BackendRef, BackendState, Choices
 from pilotd_protocol.base import Empty, Page, PageParams, Params
 from pilotd_protocol.daemon import ClientHello, DaemonStatus, Hello, NoParams, Profile
 from pilotd_protocol.errors import ErrorKind, Failure, FailureKind, RpcError
@@ -14,9 +15,10 @@ from pilotd_protocol.events import (
     EventUnsubscribe,
     Subscribed,
 )
+from pilotd_protocol.files import FileEntry, FilePiece, RunFiles, RunLog, RunReadFile
 from pilotd_protocol.methods import METHODS, NOTIFICATIONS, Method
 from pilotd_protocol.openrpc import openrpc_document
-from pilotd_protocol.pending import Pending, PendingKind
+from pilotd_protocol.pending import Choice, FormField, Pending, PendingKind
 from pilotd_protocol.permissions import (
     Decider,
     Permission,
@@ -29,6 +31,8 @@ from pilotd_protocol.permissions import (
 )
 from pilotd_protocol.plans import (
     Approval,
+    Budget,
+    Decision,
     Plan,
     PlanApprove,
     PlanCreate,
@@ -40,20 +44,32 @@ from pilotd_protocol.plans import (
     PlanRevise,
     PlanStatus,
     PlanWait,
+    Spent,
     Step,
     StepInput,
     StepSpec,
     StepStatus,
 )
 from pilotd_protocol.runs import (
+    Reply,
     Run,
+    RunArchive,
+    RunConfigure,
+    RunConnect,
     RunKind,
     RunList,
+    RunMarkSeen,
     RunRef,
+    RunReply,
+    RunSaveDraft,
     RunStart,
     RunStatus,
     RunTranscript,
     RunWait,
+    Todo,
+    TurnSummary,
+    Usage,
+    Validation,
 )
 from pilotd_protocol.transcript import Diff, Item, ItemKind, Role, ToolKind
 from pilotd_protocol.version import API_VERSION, __version__
@@ -63,9 +79,16 @@ __all__ = [
     "METHODS",
     "NOTIFICATIONS",
     "Approval",
+    "Backend",
+    "BackendRef",
+    "BackendState",
+    "Budget",
+    "Choice",
+    "Choices",
     "ClientHello",
     "DaemonStatus",
     "Decider",
+    "Decision",
     "Diff",
     "Empty",
     "ErrorKind",
@@ -79,6 +102,9 @@ __all__ = [
     "EventUnsubscribe",
     "Failure",
     "FailureKind",
+    "FileEntry",
+    "FilePiece",
+    "FormField",
     "Hello",
     "Item",
     "ItemKind",
@@ -108,22 +134,37 @@ __all__ = [
     "PlanStatus",
     "PlanWait",
     "Profile",
+    "Reply",
     "Role",
     "RpcError",
     "Run",
+    "RunArchive",
+    "RunConfigure",
+    "RunConnect",
+    "RunFiles",
     "RunKind",
     "RunList",
+    "RunLog",
+    "RunMarkSeen",
+    "RunReadFile",
     "RunRef",
+    "RunReply",
+    "RunSaveDraft",
     "RunStart",
     "RunStatus",
     "RunTranscript",
     "RunWait",
+    "Spent",
     "Step",
     "StepInput",
     "StepSpec",
     "StepStatus",
     "Subscribed",
+    "Todo",
     "ToolKind",
+    "TurnSummary",
+    "Usage",
+    "Validation",
     "__version__",
     "openrpc_document",
 ]

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pilotd_protocol.base import Params, Seq, doc
 
@@ -14,6 +14,10 @@ class NoParams(Params):
 
 class ClientHello(Params, kw_only=True):
     name: Annotated[str | None, doc("The client's name, for the daemon's log.")] = None
+    viewer: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=200)] | None,
+        doc("Keeps archive, seen marks and drafts under this name, beyond the connection."),
+    ] = None
 
 
 class Hello(Struct, kw_only=True):
@@ -46,4 +50,8 @@ class Profile(Struct, kw_only=True):
     id: Annotated[str, doc("Its name.")]
     backend: str
     autonomy: Annotated[str, doc("`read_only`, `ask`, `edit` or `auto`.")]
+    mode: str | None
+    model: str | None
+    effort: str | None
+    mcp_servers: list[str]
     default: Annotated[bool, doc("Whether it serves calls that name no profile.")]

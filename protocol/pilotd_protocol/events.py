@@ -8,16 +8,18 @@ from msgspec import Struct
 from pilotd_protocol.base import Cursor, OpenEnum, PageParams, Params, doc
 from pilotd_protocol.errors import ErrorKind
 from pilotd_protocol.permissions import Permission
-from pilotd_protocol.plans import Plan, Step
+from pilotd_protocol.plans import Plan, Spent, Step
 from pilotd_protocol.runs import Run
 from pilotd_protocol.transcript import Item
 
 
 class EventType(OpenEnum):
-    """Each carries a whole object to upsert, except `item.delta`, which appends text."""
+    """Each carries a whole object to upsert, except `item.delta`, which appends text, and
+    `plan.spent`, which replaces that field of its plan."""
 
     RUN_UPDATED = "run.updated"
     PLAN_UPDATED = "plan.updated"
+    PLAN_SPENT = "plan.spent"
     STEP_UPDATED = "step.updated"
     PERMISSION_UPDATED = "permission.updated"
     ITEM_ADDED = "item.added"
@@ -30,6 +32,7 @@ class EventData(Struct, kw_only=True, omit_defaults=True):
 
     run: Run | None = None
     plan: Plan | None = None
+    spent: Spent | None = None
     step: Step | None = None
     permission: Permission | None = None
     item: Item | None = None

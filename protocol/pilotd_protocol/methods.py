@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pilotd_protocol import daemon, events, permissions, plans, runs
+from pilotd_protocol import backends, daemon, events, files, permissions, plans, runs
 from pilotd_protocol.base import Empty, Page, PageParams, Params
+from pilotd_protocol.pending import Pending
 from pilotd_protocol.permissions import Permission
 from pilotd_protocol.plans import Plan
 from pilotd_protocol.runs import Run
@@ -59,7 +60,7 @@ PLAN_CANCEL = _write(
 )
 PLAN_RESOLVE = _write("plan.resolve", plans.PlanResolve, Plan, "Decide what follows a failure.")
 
-RUN_START = _write("run.start", runs.RunStart, Run, "Send one prompt to an agent.")
+RUN_START = _write("run.start", runs.RunStart, Run, "Start a conversation with an agent.")
 RUN_GET = _read("run.get", runs.RunRef, Run, "Read a run.")
 RUN_LIST = _read("run.list", runs.RunList, Page[Run], "List runs, newest first.")
 RUN_TRANSCRIPT = _read(
@@ -67,6 +68,51 @@ RUN_TRANSCRIPT = _read(
 )
 RUN_WAIT = _read("run.wait", runs.RunWait, Run, "Wait until a run ends or needs a person.")
 RUN_CANCEL = _write("run.cancel", runs.RunRef, Run, "Cancel a run. Replies once it has stopped.")
+RUN_REPLY = _write(
+    "run.reply", runs.RunReply, Run, "Answer a question, or send a message after the current turn."
+)
+RUN_CONFIGURE = _write("run.configure", runs.RunConfigure, Run, "Change the mode, model or effort.")
+RUN_INTERRUPT = _write("run.interrupt", runs.RunRef, Run, "Stop the turn, and wait for a reply.")
+RUN_FINISH = _write(
+    "run.finish", runs.RunRef, Run, "Complete a chat: now if it waits, or else after its turns."
+)
+RUN_CONNECT = _write(
+    "run.connect", runs.RunConnect, Run, "Continue a disconnected run, and a turn that was cut off."
+)
+RUN_DISCONNECT = _write(
+    "run.disconnect", runs.RunRef, Run, "End the agent's process, and keep the conversation."
+)
+RUN_FILES = _read(
+    "run.files", files.RunFiles, Page[files.FileEntry], "List a folder of a run's workspace."
+)
+RUN_READ_FILE = _read(
+    "run.read_file", files.RunReadFile, files.FilePiece, "Read a file of a run's workspace."
+)
+RUN_LOG = _read("run.log", runs.RunRef, files.RunLog, "Read an agent's own log.")
+RUN_ARCHIVE = _write("run.archive", runs.RunArchive, Run, "Hide a run from this viewer's list.")
+RUN_MARK_SEEN = _write(
+    "run.mark_seen", runs.RunMarkSeen, Run, "Clear this viewer's attention mark."
+)
+RUN_SAVE_DRAFT = _write("run.save_draft", runs.RunSaveDraft, Run, "Keep this viewer's unsent text.")
+
+INBOX_LIST = _read(
+    "inbox.list", PageParams, Page[Pending], "List all that waits for a person, oldest first."
+)
+
+BACKEND_LIST = _read("backend.list", PageParams, Page[backends.Backend], "List backends by name.")
+BACKEND_GET = _read("backend.get", backends.BackendRef, backends.Backend, "Read a backend.")
+BACKEND_CONNECT = _write(
+    "backend.connect",
+    backends.BackendRef,
+    backends.Backend,
+    "Start the agent once, to learn its state, version and choices.",
+)
+BACKEND_DISCONNECT = _write(
+    "backend.disconnect",
+    backends.BackendRef,
+    backends.Backend,
+    "Disconnect the backend's chats. Steps go on, and a new run connects it again.",
+)
 
 PERMISSION_GET = _read(
     "permission.get", permissions.PermissionRef, Permission, "Read a permission request."

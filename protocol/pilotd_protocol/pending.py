@@ -1,28 +1,57 @@
 """What a run or plan needs from a person."""
 
+from datetime import datetime
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from pilotd_protocol.base import OpenEnum, doc
+from pilotd_protocol.base import OpenEnum, doc, now
 
 
 class PendingKind(OpenEnum):
-    """`approval`: call `plan.approve`. `failure`: `plan.resolve`. `permission`: decide it."""
+    """What answers it: `approval`, `plan.approve`; `failure`, `plan.resolve`; `permission`,
+    `permission.decide`; `question`, `run.reply`; `reconnect`, `run.connect`."""
 
     APPROVAL = "approval"
     FAILURE = "failure"
     PERMISSION = "permission"
+    QUESTION = "question"
+    RECONNECT = "reconnect"
+
+
+class Choice(Struct, frozen=True):
+    """One of several values."""
+
+    id: str
+    label: str
+
+
+class FormField(Struct, kw_only=True, frozen=True):
+    """One thing that a question asks for."""
+
+    name: str
+    label: str
+    description: str | None = None
+    type: Annotated[str, doc("`string`, `integer`, `number`, `boolean` or `array` (of options).")]
+    required: bool = False
+    options: Annotated[list[Choice], doc("If there are any, the value must be their id.")] = []
+    minimum: float | None = None
+    maximum: float | None = None
 
 
 class Pending(Struct, kw_only=True, frozen=True):
     """One thing that waits for a person."""
 
-    id: Annotated[str, doc("Never reused. For a permission, the permission's id.")]
+    id: Annotated[str, doc("Never reused. It is the `permission_id` or `interaction_id`, if any.")]
     kind: PendingKind
     message: str
     run_id: str | None = None
     plan_id: str | None = None
     step_id: str | None = None
     permission_id: str | None = None
+    interaction_id: str | None = None
     revision: Annotated[int | None, doc("The revision to approve.")] = None
+    options: Annotated[list[Choice], doc("Quick replies: pass an id as `option_id`.")] = []
+    fields: Annotated[list[FormField], doc("The form of a question asked in mid-turn.")] = []
+    created_at: datetime = field(default_factory=now)
+    deadline: Annotated[datetime | None, doc("When the daemon stops waiting.")] = None

@@ -41,6 +41,7 @@ class PermissionDetail(Struct, kw_only=True):
 
     tool: str
     command: str | None = None
+    folder: Annotated[str | None, doc("Where the command runs, if the agent said.")] = None
     paths: list[str] = []
     diffs: list[Diff] = []
     input: Any = None

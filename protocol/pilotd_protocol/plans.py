@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from pilotd_protocol.base import (
     IdempotencyKey,
@@ -68,6 +68,7 @@ class Step(StepSpec, kw_only=True):
     iterations: Annotated[int, doc("Model rounds used of the plan's `max_iterations`.")] = 0
     summary: Annotated[str | None, doc("The agent's report, or a command's last lines.")] = None
     error: Failure | None = None
+    guidance: Annotated[str | None, doc("What a retry is told of the attempt before.")] = None
 
 
 class StepInput(Step, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -82,6 +83,33 @@ class Approval(Struct, frozen=True):
     time: datetime
 
 
+class Decision(Struct, kw_only=True, frozen=True):
+    """What followed a failure, and why."""
+
+    step_id: Annotated[str | None, doc("Null if it was the planner that failed.")]
+    attempt: int
+    action: Annotated[str, doc("`retry`, `adapt`, `escalate` or `abort`.")]
+    reason: str
+    by: Annotated[str, doc("`daemon`, `planner`, or whose token decided.")]
+    time: datetime
+
+
+class Budget(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """The most that a plan may spend. Tokens and cost count only as agents report them."""
+
+    seconds: Annotated[float, Meta(gt=0)] | None = None
+    tokens: Annotated[int, Meta(gt=0)] | None = None
+    cost: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Spent(Struct, kw_only=True, frozen=True):
+    """What a plan's runs have used. Null means unknown, not zero."""
+
+    seconds: Annotated[float, doc("Time during which any of them was working.")] = 0
+    tokens: int | None = None
+    cost: float | None = None
+
+
 class Plan(Struct, kw_only=True):
     """A goal and its steps."""
 
@@ -92,8 +120,10 @@ class Plan(Struct, kw_only=True):
     status: PlanStatus
     final: bool = False
     pending: Annotated[list[Pending], doc("What the plan and its runs need from a person.")] = []
+    actions: Annotated[list[str], doc("The `plan.*` methods that can change it now.")] = []
     revision: Annotated[int, doc("Rises with each change of steps. 0 until there are any.")] = 0
     approvals: list[Approval] = []
+    decisions: list[Decision] = []
     steps: list[Step] = []
     profile: str | None
     workspace: str
@@ -101,6 +131,9 @@ class Plan(Struct, kw_only=True):
     max_iterations: int
     isolation: str
     on_failure: str
+    budget: Budget = field(default_factory=Budget)
+    spent: Spent = field(default_factory=Spent)
+    deciding_on: Annotated[str | None, doc("The failed step that the planner is judging.")] = None
     planner_run_id: Annotated[str | None, doc("The latest planner run.")] = None
     feedback: Annotated[str | None, doc("What the planner was last asked to change.")] = None
     cancelling: Annotated[bool, doc("Cancelled, and waiting for its runs to stop.")] = False
@@ -127,8 +160,10 @@ class PlanDefinition(Params, kw_only=True):
     ] = None
     isolation: Annotated[Literal["none"], doc("`none`: steps work in the workspace.")] = "none"
     on_failure: Annotated[
-        Literal["escalate", "fail"], doc("What follows a failed step: a person decides, or not.")
-    ] = "escalate"
+        Literal["auto", "escalate", "fail"],
+        doc("Who decides what follows a failed step: the daemon and planner, a person, or nobody."),
+    ] = "auto"
+    budget: Budget | None = None
 
 
 class PlanCreate(PlanDefinition, kw_only=True):
@@ -168,3 +203,8 @@ class PlanResolve(KeyedParams, kw_only=True):
         doc("`retry` renews the iterations, `adapt` asks the planner, `abort` fails the plan."),
     ]
     step_id: Annotated[str | None, doc("Default: every step that failed.")] = None
+    guidance: Annotated[str | None, doc("Told to the retried step, or to the planner.")] = None
+    budget: Annotated[Budget | None, doc("Replaces the plan's budget.")] = None
+    interaction_id: Annotated[
+        str | None, doc("The pending failure that this answers. If it is settled, this is refused.")
+    ] = None

@@ -3,9 +3,11 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from pilotd_protocol.backends import Choices
 from pilotd_protocol.base import (
+    Cursor,
     KeyedParams,
     OpenEnum,
     PageParams,
@@ -18,6 +20,8 @@ from pilotd_protocol.base import (
 from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Pending
 
+Files = Annotated[list[str], doc("Absolute paths of files to point the agent to.", max_length=100)]
+
 
 class RunKind(OpenEnum):
     """What a run is for."""
@@ -28,14 +32,57 @@ class RunKind(OpenEnum):
 
 
 class RunStatus(OpenEnum):
-    """`completed`, `failed` and `cancelled` are final."""
+    """`queued` lasts until the agent has started. `completed`, `failed`, `cancelled` are final."""
 
     QUEUED = "queued"
     RUNNING = "running"
+    WAITING_USER = "waiting_user"
     WAITING_PERMISSION = "waiting_permission"
+    DISCONNECTED = "disconnected"
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+class Usage(Struct, kw_only=True, frozen=True):
+    """What the agent has reported. Null means unknown, not zero."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    context_used: Annotated[int | None, doc("Tokens in the model's context now.")] = None
+    context_limit: int | None = None
+    cost: float | None = None
+    currency: str | None = None
+
+
+class Todo(Struct, frozen=True):
+    """An entry of the agent's own to-do list, which is not a pilotd plan."""
+
+    text: str
+    status: Annotated[str, doc("`pending`, `in_progress` or `completed`.")]
+
+
+class Reply(Struct, frozen=True):
+    """A message that has not been sent to the agent yet."""
+
+    text: str
+    files: list[str] = []
+
+
+class TurnSummary(Struct, frozen=True):
+    """The start of a prompt and of its answer."""
+
+    prompt: str
+    answer: str
+
+
+class Validation(Struct, frozen=True):
+    """How the latest structured answer fared."""
+
+    status: Annotated[str, doc("`valid` or `invalid`.")]
+    repairs: Annotated[int, doc("Repairs asked for before it.")]
+    errors: list[str]
 
 
 class Run(Struct, kw_only=True):
@@ -45,9 +92,13 @@ class Run(Struct, kw_only=True):
     seq: Seq = 0
     kind: RunKind
     title: str
+    summary: Annotated[str, doc("One line: the latest answer, or the error.")] = ""
     status: RunStatus = RunStatus.QUEUED
+    status_seq: Annotated[int, doc("The `seq` at which the status last changed.")] = 0
     final: bool = False
     pending: Annotated[list[Pending], doc("What the run needs from a person now.")] = []
+    actions: Annotated[list[str], doc("The `run.*` methods that can change it now.")] = []
+    interactive: Annotated[bool, doc("Whether it waits for a reply after each turn.")] = False
     profile: Annotated[str | None, doc("Null for a command that runs without one.")]
     backend: str
     workspace: str
@@ -55,7 +106,19 @@ class Run(Struct, kw_only=True):
     step_id: str | None = None
     agent: Annotated[str | None, doc("The name and version that the agent gave.")] = None
     session_id: Annotated[str | None, doc("The agent's own id for the conversation.")] = None
+    connected: Annotated[bool, doc("Whether its agent has a process now.")] = False
+    resumable: Annotated[bool, doc("Whether a new process can continue the conversation.")] = False
     sandboxed: bool = False
+    mode: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    choices: Choices = field(default_factory=Choices)
+    usage: Usage = field(default_factory=Usage)
+    todos: list[Todo] = []
+    queued_replies: list[Reply] = []
+    turns: Annotated[int, doc("Prompts sent.")] = 0
+    turn_unfinished: Annotated[bool, doc("The last turn is under way, or was cut off.")] = False
+    recent_turns: list[TurnSummary] = []
     iterations: int = 0
     max_iterations: Annotated[int | None, doc("Null if the run has no cap.")] = None
     output_text: Annotated[str, doc("The last answer, or what a command printed.")] = ""
@@ -63,10 +126,16 @@ class Run(Struct, kw_only=True):
         bool, doc("Whether `output_text` is only the end. The transcript has all of it.")
     ] = False
     result: Annotated[Any, doc("The structured answer of a planner or a step.")] = None
-    error: Failure | None = None
+    validation: Validation | None = None
+    error: Annotated[Failure | None, doc("Why it failed, or could not reconnect.")] = None
     created_at: datetime
     updated_at: datetime
     finished_at: datetime | None = None
+    archived: Annotated[bool | None, doc("For this viewer. Null in events.")] = None
+    attention: Annotated[
+        bool | None, doc("The status changed since this viewer marked it seen. Null in events.")
+    ] = None
+    draft: Annotated[str | None, doc("This viewer's unsent text. Null in events.")] = None
 
 
 class RunStart(KeyedParams, kw_only=True):
@@ -74,6 +143,51 @@ class RunStart(KeyedParams, kw_only=True):
     workspace: Workspace
     profile: Annotated[str | None, doc("Default: the daemon's default profile.")] = None
     title: Annotated[str | None, doc("Default: the start of the prompt.")] = None
+    interactive: Annotated[bool, doc("Wait for a reply after each turn, until `run.finish`.")] = (
+        False
+    )
+    files: Files = []
+    mode: Annotated[str | None, doc("Default: the profile's, as for model and effort.")] = None
+    model: str | None = None
+    effort: str | None = None
+
+
+class RunReply(KeyedParams, kw_only=True):
+    run_id: str
+    text: str | None = None
+    option_id: Annotated[str | None, doc("One of the pending question's `options`.")] = None
+    fields: Annotated[dict[str, Any] | None, doc("Values for the question's `fields`.")] = None
+    decline: Annotated[bool, doc("Refuse to answer a question asked in mid-turn.")] = False
+    files: Files = []
+    interaction_id: Annotated[
+        str | None, doc("The question that this answers. If it is settled, the reply is refused.")
+    ] = None
+
+
+class RunConfigure(Params, kw_only=True):
+    run_id: str
+    mode: str | None = None
+    model: str | None = None
+    effort: str | None = None
+
+
+class RunConnect(KeyedParams, kw_only=True):
+    run_id: str
+
+
+class RunArchive(Params, kw_only=True):
+    run_id: str
+    archived: bool = True
+
+
+class RunMarkSeen(Params, kw_only=True):
+    run_id: str
+    seq: Annotated[Cursor | None, doc("The `seq` of the run that was shown. Default: now.")] = None
+
+
+class RunSaveDraft(Params, kw_only=True):
+    run_id: str
+    text: Annotated[str, doc("Empty text clears the draft.", max_length=100_000)]
 
 
 class RunRef(Params, kw_only=True):
@@ -83,6 +197,9 @@ class RunRef(Params, kw_only=True):
 class RunList(PageParams, kw_only=True):
     status: RunStatus | None = None
     plan_id: str | None = None
+    backend: str | None = None
+    final: Annotated[bool | None, doc("Only finished runs, or only unfinished ones.")] = None
+    archived: Annotated[bool, doc("This viewer's archived runs, in place of the others.")] = False
 
 
 class RunTranscript(PageParams, kw_only=True):

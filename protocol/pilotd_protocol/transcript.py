@@ -75,5 +75,6 @@ class Item(Struct, kw_only=True, omit_defaults=True):
     paths: list[str] | None = None
     diffs: list[Diff] | None = None
     result: Annotated[str | None, doc("What the tool returned.")] = None
+    files: Annotated[list[str] | None, doc("Files that a message points to.")] = None
     permission_id: str | None = None
     errors: Annotated[list[str] | None, doc("Why a revision is invalid.")] = None

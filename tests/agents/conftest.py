@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from tests.agents.recipes import RECIPES
 from tests.support.scripted_model import Server
 
 
@@ -28,3 +29,20 @@ def model(tmp_path):
         threading.Thread(target=model.server.serve_forever, args=[0.05], daemon=True).start()
         yield model
         model.server.shutdown()
+
+
+def pytest_generate_tests(metafunc):
+    if "agent_name" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("--agents")
+        metafunc.parametrize("agent_name", list(RECIPES) if chosen == "all" else chosen.split(","))
+
+
+@pytest.fixture
+def agent(agent_name, idle_daemon, model):
+    """A real agent behind a running daemon, with a profile for each autonomy."""
+    recipe = RECIPES[agent_name](idle_daemon, model.url)
+    profiles = {name: {"backend": agent_name, "autonomy": name} for name in ("ask", "edit", "auto")}
+    profiles["impatient"] = {"backend": agent_name, "idle_timeout": 15, "run_timeout": 25}
+    idle_daemon.configure({"profiles": profiles})
+    idle_daemon.start()
+    return recipe

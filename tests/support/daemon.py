@@ -16,6 +16,7 @@ import tomli_w
 from websockets.sync.client import connect as websocket
 
 import pilotd_client
+from tests.support import acp_schema
 
 SUPPORT = Path(__file__).parent
 BIN = Path(sys.executable).parent
@@ -97,6 +98,14 @@ class Daemon:
         if self.process is not None and self.process.returncode is None:
             assert self.stop() == 0, self.logs[-3:]
         assert not [line for line in self.logs if "exception" in line or "not_json" in line]
+        for message in self.sent_to_agents():
+            acp_schema.validate(message)
+
+    def sent_to_agents(self):
+        path = self.root / "home/received.jsonl"
+        return (
+            [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+        )
 
     def wait_for_log(self, event, since=0):
         def found():

@@ -20,7 +20,6 @@ from pilotd_protocol import METHODS, Method
 
 R = TypeVar("R")
 
-_PATH_PARAMS = ("workspace",)
 _ATTEMPTS = 20
 
 
@@ -53,9 +52,10 @@ class AsyncClient(AsyncNamespaces):
 
     async def _request(self, name: str, params: dict[str, Any]) -> msgspec.Raw:
         method = METHODS.get(name)
-        for key in _PATH_PARAMS:
-            if isinstance(params.get(key), str | os.PathLike) and params[key]:
-                params[key] = os.path.join(os.getcwd(), os.path.expanduser(params[key]))
+        if params.get("workspace"):
+            params["workspace"] = _absolute(params["workspace"])
+        if isinstance(params.get("files"), list | tuple):
+            params["files"] = [_absolute(path) for path in params["files"]]
         if method and method.keyed and params.get("idempotency_key") is None:
             params["idempotency_key"] = secrets.token_hex(16)
         repeatable = method is not None and (method.keyed or not method.writes)
@@ -74,20 +74,27 @@ class AsyncClient(AsyncNamespaces):
         raise ConnectionFailed(f"The connection was lost during {name}, which may have been done.")
 
 
+def _absolute(path: Any) -> Any:
+    is_path = isinstance(path, str | os.PathLike)
+    return os.path.join(os.getcwd(), os.path.expanduser(path)) if is_path else path
+
+
 @asynccontextmanager
 async def connect_async(
     url: str | None = None,
     *,
     token: str | None = None,
     state_dir: str | os.PathLike[str] | None = None,
+    viewer: str | None = None,
     reconnect_timeout: float = 60,
 ) -> AsyncIterator[AsyncClient]:
     """Connect to a daemon: by default the local one, or `PILOTD_URL`.
 
+    `viewer` is the name under which the daemon keeps your archive, seen marks and drafts.
     A lost connection is dialled again for `reconnect_timeout` seconds. Reads, and calls that
     take an idempotency key, are then repeated; others raise ConnectionFailed.
     """
     async with task_group() as tasks:
-        connection = Connection(Address.of(url, token, state_dir), reconnect_timeout, tasks)
+        connection = Connection(Address.of(url, token, state_dir), reconnect_timeout, viewer, tasks)
         await connection.link()
         yield AsyncClient(connection)

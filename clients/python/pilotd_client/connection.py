@@ -14,10 +14,13 @@ _LONGEST_PAUSE = 1.0
 
 
 class Connection:
-    def __init__(self, address: Address, patience: float, tasks: anyio.abc.TaskGroup) -> None:
+    def __init__(
+        self, address: Address, patience: float, viewer: str | None, tasks: anyio.abc.TaskGroup
+    ) -> None:
         self.tasks = tasks
         self._address = address
         self._patience = patience
+        self._hello = {"viewer": viewer} if viewer else {}
         self._link: Link | None = None
         self._dialling = anyio.Lock()
 
@@ -45,7 +48,7 @@ class Connection:
         link = await Link.dial(url, token)
         self.tasks.start_soon(link.read)
         try:
-            hello = msgspec.json.decode(await link.request("client.hello", {}), type=Hello)
+            hello = msgspec.json.decode(await link.request("client.hello", self._hello), type=Hello)
         except (LinkLost, msgspec.DecodeError):
             raise ConnectionFailed(f"The daemon at {url} hung up.") from None
         link.max_request_bytes = hello.max_request_bytes

@@ -33,7 +33,8 @@ class AsyncPlanMethods:
         max_parallel: int | None = None,
         max_iterations: int | None = None,
         isolation: Literal["none"] | None = None,
-        on_failure: Literal["escalate", "fail"] | None = None,
+        on_failure: Literal["auto", "escalate", "fail"] | None = None,
+        budget: p.Budget | Mapping[str, float] | None = None,
         idempotency_key: str | None = None,
     ) -> p.Plan:
         """Create a plan from a goal, or from given steps."""
@@ -49,6 +50,7 @@ class AsyncPlanMethods:
                 "max_iterations": max_iterations,
                 "isolation": isolation,
                 "on_failure": on_failure,
+                "budget": budget,
                 "idempotency_key": idempotency_key,
             },
         )
@@ -134,6 +136,9 @@ class AsyncPlanMethods:
         action: Literal["retry", "adapt", "abort"],
         idempotency_key: str | None = None,
         step_id: str | None = None,
+        guidance: str | None = None,
+        budget: p.Budget | Mapping[str, float] | None = None,
+        interaction_id: str | None = None,
     ) -> p.Plan:
         """Decide what follows a failure."""
         return await self._invoke(
@@ -143,6 +148,9 @@ class AsyncPlanMethods:
                 "action": action,
                 "idempotency_key": idempotency_key,
                 "step_id": step_id,
+                "guidance": guidance,
+                "budget": budget,
+                "interaction_id": interaction_id,
             },
         )
 
@@ -159,8 +167,13 @@ class AsyncRunMethods:
         idempotency_key: str | None = None,
         profile: str | None = None,
         title: str | None = None,
+        interactive: bool | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+        mode: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
     ) -> p.Run:
-        """Send one prompt to an agent."""
+        """Start a conversation with an agent."""
         return await self._invoke(
             methods.RUN_START,
             {
@@ -169,6 +182,11 @@ class AsyncRunMethods:
                 "idempotency_key": idempotency_key,
                 "profile": profile,
                 "title": title,
+                "interactive": interactive,
+                "files": files,
+                "mode": mode,
+                "model": model,
+                "effort": effort,
             },
         )
 
@@ -183,11 +201,22 @@ class AsyncRunMethods:
         limit: int | None = None,
         status: str | None = None,
         plan_id: str | None = None,
+        backend: str | None = None,
+        final: bool | None = None,
+        archived: bool | None = None,
     ) -> p.Page[p.Run]:
         """List runs, newest first."""
         return await self._invoke(
             methods.RUN_LIST,
-            {"cursor": cursor, "limit": limit, "status": status, "plan_id": plan_id},
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "status": status,
+                "plan_id": plan_id,
+                "backend": backend,
+                "final": final,
+                "archived": archived,
+            },
         )
 
     async def transcript(
@@ -213,6 +242,137 @@ class AsyncRunMethods:
     async def cancel(self, run_id: str) -> p.Run:
         """Cancel a run. Replies once it has stopped."""
         return await self._invoke(methods.RUN_CANCEL, {"run_id": run_id})
+
+    async def reply(
+        self,
+        run_id: str,
+        *,
+        idempotency_key: str | None = None,
+        text: str | None = None,
+        option_id: str | None = None,
+        fields: dict[str, Any] | None = None,
+        decline: bool | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+        interaction_id: str | None = None,
+    ) -> p.Run:
+        """Answer a question, or send a message after the current turn."""
+        return await self._invoke(
+            methods.RUN_REPLY,
+            {
+                "run_id": run_id,
+                "idempotency_key": idempotency_key,
+                "text": text,
+                "option_id": option_id,
+                "fields": fields,
+                "decline": decline,
+                "files": files,
+                "interaction_id": interaction_id,
+            },
+        )
+
+    async def configure(
+        self,
+        run_id: str,
+        *,
+        mode: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+    ) -> p.Run:
+        """Change the mode, model or effort."""
+        return await self._invoke(
+            methods.RUN_CONFIGURE,
+            {"run_id": run_id, "mode": mode, "model": model, "effort": effort},
+        )
+
+    async def interrupt(self, run_id: str) -> p.Run:
+        """Stop the turn, and wait for a reply."""
+        return await self._invoke(methods.RUN_INTERRUPT, {"run_id": run_id})
+
+    async def finish(self, run_id: str) -> p.Run:
+        """Complete a chat: now if it waits, or else after its turns."""
+        return await self._invoke(methods.RUN_FINISH, {"run_id": run_id})
+
+    async def connect(self, run_id: str, *, idempotency_key: str | None = None) -> p.Run:
+        """Continue a disconnected run, and a turn that was cut off."""
+        return await self._invoke(
+            methods.RUN_CONNECT, {"run_id": run_id, "idempotency_key": idempotency_key}
+        )
+
+    async def disconnect(self, run_id: str) -> p.Run:
+        """End the agent's process, and keep the conversation."""
+        return await self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id})
+
+    async def files(
+        self,
+        run_id: str,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        path: str | None = None,
+    ) -> p.Page[p.FileEntry]:
+        """List a folder of a run's workspace."""
+        return await self._invoke(
+            methods.RUN_FILES, {"run_id": run_id, "cursor": cursor, "limit": limit, "path": path}
+        )
+
+    async def read_file(
+        self, run_id: str, *, path: str, offset: int | None = None, length: int | None = None
+    ) -> p.FilePiece:
+        """Read a file of a run's workspace."""
+        return await self._invoke(
+            methods.RUN_READ_FILE,
+            {"run_id": run_id, "path": path, "offset": offset, "length": length},
+        )
+
+    async def log(self, run_id: str) -> p.RunLog:
+        """Read an agent's own log."""
+        return await self._invoke(methods.RUN_LOG, {"run_id": run_id})
+
+    async def archive(self, run_id: str, *, archived: bool | None = None) -> p.Run:
+        """Hide a run from this viewer's list."""
+        return await self._invoke(methods.RUN_ARCHIVE, {"run_id": run_id, "archived": archived})
+
+    async def mark_seen(self, run_id: str, *, seq: int | None = None) -> p.Run:
+        """Clear this viewer's attention mark."""
+        return await self._invoke(methods.RUN_MARK_SEEN, {"run_id": run_id, "seq": seq})
+
+    async def save_draft(self, run_id: str, *, text: str) -> p.Run:
+        """Keep this viewer's unsent text."""
+        return await self._invoke(methods.RUN_SAVE_DRAFT, {"run_id": run_id, "text": text})
+
+
+class AsyncInboxMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def list(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Pending]:
+        """List all that waits for a person, oldest first."""
+        return await self._invoke(methods.INBOX_LIST, {"cursor": cursor, "limit": limit})
+
+
+class AsyncBackendMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def list(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Backend]:
+        """List backends by name."""
+        return await self._invoke(methods.BACKEND_LIST, {"cursor": cursor, "limit": limit})
+
+    async def get(self, backend_id: str) -> p.Backend:
+        """Read a backend."""
+        return await self._invoke(methods.BACKEND_GET, {"backend_id": backend_id})
+
+    async def connect(self, backend_id: str) -> p.Backend:
+        """Start the agent once, to learn its state, version and choices."""
+        return await self._invoke(methods.BACKEND_CONNECT, {"backend_id": backend_id})
+
+    async def disconnect(self, backend_id: str) -> p.Backend:
+        """Disconnect the backend's chats. Steps go on, and a new run connects it again."""
+        return await self._invoke(methods.BACKEND_DISCONNECT, {"backend_id": backend_id})
 
 
 class AsyncPermissionMethods:
@@ -309,9 +469,9 @@ class AsyncClientMethods:
     def __init__(self, invoke: AsyncInvoke) -> None:
         self._invoke = invoke
 
-    async def hello(self, *, name: str | None = None) -> p.Hello:
+    async def hello(self, *, name: str | None = None, viewer: str | None = None) -> p.Hello:
         """Learn what this daemon can do. Optional."""
-        return await self._invoke(methods.CLIENT_HELLO, {"name": name})
+        return await self._invoke(methods.CLIENT_HELLO, {"name": name, "viewer": viewer})
 
 
 class AsyncDaemonMethods:
@@ -336,6 +496,8 @@ class AsyncNamespaces:
     def __init__(self, invoke: AsyncInvoke) -> None:
         self.plan = AsyncPlanMethods(invoke)
         self.run = AsyncRunMethods(invoke)
+        self.inbox = AsyncInboxMethods(invoke)
+        self.backend = AsyncBackendMethods(invoke)
         self.permission = AsyncPermissionMethods(invoke)
         self.event = AsyncEventMethods(invoke)
         self.profile = AsyncProfileMethods(invoke)
@@ -359,7 +521,8 @@ class PlanMethods:
         max_parallel: int | None = None,
         max_iterations: int | None = None,
         isolation: Literal["none"] | None = None,
-        on_failure: Literal["escalate", "fail"] | None = None,
+        on_failure: Literal["auto", "escalate", "fail"] | None = None,
+        budget: p.Budget | Mapping[str, float] | None = None,
         idempotency_key: str | None = None,
     ) -> p.Plan:
         """Create a plan from a goal, or from given steps."""
@@ -375,6 +538,7 @@ class PlanMethods:
                 "max_iterations": max_iterations,
                 "isolation": isolation,
                 "on_failure": on_failure,
+                "budget": budget,
                 "idempotency_key": idempotency_key,
             },
         )
@@ -456,6 +620,9 @@ class PlanMethods:
         action: Literal["retry", "adapt", "abort"],
         idempotency_key: str | None = None,
         step_id: str | None = None,
+        guidance: str | None = None,
+        budget: p.Budget | Mapping[str, float] | None = None,
+        interaction_id: str | None = None,
     ) -> p.Plan:
         """Decide what follows a failure."""
         return self._invoke(
@@ -465,6 +632,9 @@ class PlanMethods:
                 "action": action,
                 "idempotency_key": idempotency_key,
                 "step_id": step_id,
+                "guidance": guidance,
+                "budget": budget,
+                "interaction_id": interaction_id,
             },
         )
 
@@ -481,8 +651,13 @@ class RunMethods:
         idempotency_key: str | None = None,
         profile: str | None = None,
         title: str | None = None,
+        interactive: bool | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+        mode: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
     ) -> p.Run:
-        """Send one prompt to an agent."""
+        """Start a conversation with an agent."""
         return self._invoke(
             methods.RUN_START,
             {
@@ -491,6 +666,11 @@ class RunMethods:
                 "idempotency_key": idempotency_key,
                 "profile": profile,
                 "title": title,
+                "interactive": interactive,
+                "files": files,
+                "mode": mode,
+                "model": model,
+                "effort": effort,
             },
         )
 
@@ -505,11 +685,22 @@ class RunMethods:
         limit: int | None = None,
         status: str | None = None,
         plan_id: str | None = None,
+        backend: str | None = None,
+        final: bool | None = None,
+        archived: bool | None = None,
     ) -> p.Page[p.Run]:
         """List runs, newest first."""
         return self._invoke(
             methods.RUN_LIST,
-            {"cursor": cursor, "limit": limit, "status": status, "plan_id": plan_id},
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "status": status,
+                "plan_id": plan_id,
+                "backend": backend,
+                "final": final,
+                "archived": archived,
+            },
         )
 
     def transcript(
@@ -535,6 +726,133 @@ class RunMethods:
     def cancel(self, run_id: str) -> p.Run:
         """Cancel a run. Replies once it has stopped."""
         return self._invoke(methods.RUN_CANCEL, {"run_id": run_id})
+
+    def reply(
+        self,
+        run_id: str,
+        *,
+        idempotency_key: str | None = None,
+        text: str | None = None,
+        option_id: str | None = None,
+        fields: dict[str, Any] | None = None,
+        decline: bool | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+        interaction_id: str | None = None,
+    ) -> p.Run:
+        """Answer a question, or send a message after the current turn."""
+        return self._invoke(
+            methods.RUN_REPLY,
+            {
+                "run_id": run_id,
+                "idempotency_key": idempotency_key,
+                "text": text,
+                "option_id": option_id,
+                "fields": fields,
+                "decline": decline,
+                "files": files,
+                "interaction_id": interaction_id,
+            },
+        )
+
+    def configure(
+        self,
+        run_id: str,
+        *,
+        mode: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+    ) -> p.Run:
+        """Change the mode, model or effort."""
+        return self._invoke(
+            methods.RUN_CONFIGURE,
+            {"run_id": run_id, "mode": mode, "model": model, "effort": effort},
+        )
+
+    def interrupt(self, run_id: str) -> p.Run:
+        """Stop the turn, and wait for a reply."""
+        return self._invoke(methods.RUN_INTERRUPT, {"run_id": run_id})
+
+    def finish(self, run_id: str) -> p.Run:
+        """Complete a chat: now if it waits, or else after its turns."""
+        return self._invoke(methods.RUN_FINISH, {"run_id": run_id})
+
+    def connect(self, run_id: str, *, idempotency_key: str | None = None) -> p.Run:
+        """Continue a disconnected run, and a turn that was cut off."""
+        return self._invoke(
+            methods.RUN_CONNECT, {"run_id": run_id, "idempotency_key": idempotency_key}
+        )
+
+    def disconnect(self, run_id: str) -> p.Run:
+        """End the agent's process, and keep the conversation."""
+        return self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id})
+
+    def files(
+        self,
+        run_id: str,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        path: str | None = None,
+    ) -> p.Page[p.FileEntry]:
+        """List a folder of a run's workspace."""
+        return self._invoke(
+            methods.RUN_FILES, {"run_id": run_id, "cursor": cursor, "limit": limit, "path": path}
+        )
+
+    def read_file(
+        self, run_id: str, *, path: str, offset: int | None = None, length: int | None = None
+    ) -> p.FilePiece:
+        """Read a file of a run's workspace."""
+        return self._invoke(
+            methods.RUN_READ_FILE,
+            {"run_id": run_id, "path": path, "offset": offset, "length": length},
+        )
+
+    def log(self, run_id: str) -> p.RunLog:
+        """Read an agent's own log."""
+        return self._invoke(methods.RUN_LOG, {"run_id": run_id})
+
+    def archive(self, run_id: str, *, archived: bool | None = None) -> p.Run:
+        """Hide a run from this viewer's list."""
+        return self._invoke(methods.RUN_ARCHIVE, {"run_id": run_id, "archived": archived})
+
+    def mark_seen(self, run_id: str, *, seq: int | None = None) -> p.Run:
+        """Clear this viewer's attention mark."""
+        return self._invoke(methods.RUN_MARK_SEEN, {"run_id": run_id, "seq": seq})
+
+    def save_draft(self, run_id: str, *, text: str) -> p.Run:
+        """Keep this viewer's unsent text."""
+        return self._invoke(methods.RUN_SAVE_DRAFT, {"run_id": run_id, "text": text})
+
+
+class InboxMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.Pending]:
+        """List all that waits for a person, oldest first."""
+        return self._invoke(methods.INBOX_LIST, {"cursor": cursor, "limit": limit})
+
+
+class BackendMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.Backend]:
+        """List backends by name."""
+        return self._invoke(methods.BACKEND_LIST, {"cursor": cursor, "limit": limit})
+
+    def get(self, backend_id: str) -> p.Backend:
+        """Read a backend."""
+        return self._invoke(methods.BACKEND_GET, {"backend_id": backend_id})
+
+    def connect(self, backend_id: str) -> p.Backend:
+        """Start the agent once, to learn its state, version and choices."""
+        return self._invoke(methods.BACKEND_CONNECT, {"backend_id": backend_id})
+
+    def disconnect(self, backend_id: str) -> p.Backend:
+        """Disconnect the backend's chats. Steps go on, and a new run connects it again."""
+        return self._invoke(methods.BACKEND_DISCONNECT, {"backend_id": backend_id})
 
 
 class PermissionMethods:
@@ -629,9 +947,9 @@ class ClientMethods:
     def __init__(self, invoke: Invoke) -> None:
         self._invoke = invoke
 
-    def hello(self, *, name: str | None = None) -> p.Hello:
+    def hello(self, *, name: str | None = None, viewer: str | None = None) -> p.Hello:
         """Learn what this daemon can do. Optional."""
-        return self._invoke(methods.CLIENT_HELLO, {"name": name})
+        return self._invoke(methods.CLIENT_HELLO, {"name": name, "viewer": viewer})
 
 
 class DaemonMethods:
@@ -656,6 +974,8 @@ class Namespaces:
     def __init__(self, invoke: Invoke) -> None:
         self.plan = PlanMethods(invoke)
         self.run = RunMethods(invoke)
+        self.inbox = InboxMethods(invoke)
+        self.backend = BackendMethods(invoke)
         self.permission = PermissionMethods(invoke)
         self.event = EventMethods(invoke)
         self.profile = ProfileMethods(invoke)

@@ -13,8 +13,10 @@ from pilotd.api.subscriptions import Subscriptions
 from pilotd.backends.catalog import Catalog
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
+from pilotd.runs.controls import RunControls
 from pilotd.runs.service import Runs
 from pilotd.store.database import Store
+from pilotd.store.journal import new_id
 from pilotd_protocol import Method, Params
 
 P = TypeVar("P", bound=Params)
@@ -27,7 +29,10 @@ class Services:
     catalog: Catalog
     broker: Broker
     runs: Runs
+    controls: RunControls
     plans: Plans
+    # The daemon's own files, which no workspace exposes.
+    private: tuple[Path, ...]
     state_dir: Path
     config_path: Path | None
     started_at: datetime
@@ -57,6 +62,17 @@ class Reads:
             scope.cancel()
 
 
+class Viewer:
+    """Whose archive, seen marks and drafts a connection uses."""
+
+    def __init__(self) -> None:
+        self.own = self.key = f"connection:{new_id('client')}"
+        self.has_own_marks = False
+
+    def name(self, name: str) -> None:
+        self.key = f"named:{name}"
+
+
 @dataclass(frozen=True)
 class Call:
     """One frame from one client."""
@@ -65,6 +81,7 @@ class Call:
     principal: str
     subscriptions: Subscriptions
     reads: Reads
+    viewer: Viewer
     after_reply: list[Callable[[], None]] = field(default_factory=list)
 
 

@@ -9,7 +9,7 @@ import msgspec
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
-from pilotd.api.call import Call, Reads, Services
+from pilotd.api.call import Call, Reads, Services, Viewer
 from pilotd.api.dispatch import Dispatcher, error_reply, parse_frame
 from pilotd.api.subscriptions import Subscriptions
 from pilotd.logs import log
@@ -31,6 +31,7 @@ class Connection:
         self._tasks = anyio.create_task_group()
         self._subscriptions = Subscriptions(services.store.log, self._send, self._tasks)
         self._reads = Reads()
+        self._viewer = Viewer()
         self._in_flight = 0
         self._sending = anyio.Lock(fast_acquire=True)
 
@@ -42,6 +43,8 @@ class Connection:
                     await anyio.lowlevel.checkpoint()
             self._reads.abandon()
             self._subscriptions.close_all()
+        if self._viewer.has_own_marks:
+            self._services.store.views.forget(self._viewer.own)
 
     async def _accept(self, frame: bytes) -> None:
         # A client that does not read its replies is not read from either.
@@ -62,7 +65,7 @@ class Connection:
         self._tasks.start_soon(self._answer, message, count)
 
     async def _answer(self, message: Any, count: int) -> None:
-        call = Call(self._services, self._principal, self._subscriptions, self._reads)
+        call = Call(self._services, self._principal, self._subscriptions, self._reads, self._viewer)
         if reply := await self._dispatcher.answer(call, message):
             await self._send(reply)
         self._in_flight -= count

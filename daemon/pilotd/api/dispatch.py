@@ -17,7 +17,7 @@ from pilotd.api.call import HANDLERS, Call
 from pilotd.api.idempotency import Idempotency
 from pilotd.logs import log
 from pilotd.store.database import Store
-from pilotd_protocol import METHODS, ErrorKind, Method, RpcError
+from pilotd_protocol import METHODS, ErrorKind, Method, RpcError, Run
 from pilotd_protocol.base import OpenEnum
 from pilotd_protocol.decoding import BadInput, convert, decode_json, suggestion
 
@@ -81,11 +81,18 @@ class Dispatcher:
             try:
                 result = await self._handle(method, call, _parameters(method, given))
                 # Encoded now: the object may have moved on by the time this state is committed.
-                return jsonrpcserver.Success(msgspec.Raw(msgspec.json.encode(result)))
+                encoded = msgspec.json.encode(result)
             finally:
                 # A refusal tells of the state too, so it waits as well.
                 if method.writes:
                     await self._store.journal.committed()
+            if method.result is Run:
+                run = msgspec.json.decode(encoded, type=Run)
+                await self._store.views.overlay(call.viewer.key, [run])
+                encoded = msgspec.json.encode(run)
+            return jsonrpcserver.Success(msgspec.Raw(encoded))
+        except BadInput as error:
+            return jsonrpcserver.Error(**RpcError(ErrorKind.INVALID_PARAMS, str(error)).to_wire())
         except RpcError as error:
             return jsonrpcserver.Error(**error.to_wire())
         except Exception:
@@ -131,17 +138,14 @@ def _malformed(request: Any) -> str | None:
 
 
 def _parameters(method: Method[Any, Any], given: Any) -> Any:
-    try:
-        if isinstance(given, list) and given:
-            raise BadInput("Parameters are named: pass an object.")
-        params = convert(given or {}, method.params)
-        for name, value in msgspec.structs.asdict(params).items():
-            for one in value if isinstance(value, list) else [value]:
-                if isinstance(one, OpenEnum) and not one.known:
-                    hint = suggestion(one, type(one))
-                    raise BadInput(f'{name}: "{one[:100]}" is not a choice. {hint}')
-    except BadInput as error:
-        raise RpcError(ErrorKind.INVALID_PARAMS, str(error)) from None
+    if isinstance(given, list) and given:
+        raise BadInput("Parameters are named: pass an object.")
+    params = convert(given or {}, method.params)
+    for name, value in msgspec.structs.asdict(params).items():
+        for one in value if isinstance(value, list) else [value]:
+            if isinstance(one, OpenEnum) and not one.known:
+                hint = suggestion(one, type(one))
+                raise BadInput(f'{name}: "{one[:100]}" is not a choice. {hint}')
     return params
 
 

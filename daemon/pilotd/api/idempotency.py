@@ -33,7 +33,12 @@ class Idempotency:
     ) -> Any:
         key: str = params.idempotency_key
         # Defaults are left out, so that a later version's new parameters keep old keys valid.
-        defaults = {field.name: field.default for field in msgspec.structs.fields(params)}
+        defaults = {
+            field.name: field.default_factory()
+            if callable(field.default_factory)
+            else field.default
+            for field in msgspec.structs.fields(params)
+        }
         given = {k: v for k, v in msgspec.structs.asdict(params).items() if v != defaults[k]}
         encoded = msgspec.json.encode([method.name, given], order="sorted")
         fingerprint = hashlib.sha256(encoded).hexdigest()

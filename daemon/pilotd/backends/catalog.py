@@ -1,18 +1,54 @@
 """The backends and profiles on offer: those of the config, and agents found on PATH."""
 
-import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import anyio
 import msgspec
 
-from pilotd.backends.acp.backend import AcpBackend
-from pilotd.backends.interface import Backend
+from pilotd.backends.acp.driver import AcpDriver
+from pilotd.backends.interface import SETTINGS, Driver, Greeting, Settings
 from pilotd.backends.presets import PRESETS
-from pilotd.config import Autonomy, BackendConfig, Config, Limits, ProfileConfig
+from pilotd.config import Autonomy, BackendConfig, Config, Limits, McpServerConfig, ProfileConfig
 from pilotd.workspaces.launcher import Launcher
-from pilotd_protocol import ErrorKind, RpcError
-from pilotd_protocol.decoding import suggestion
+from pilotd_protocol import Backend, BackendState, Choices, ErrorKind, Failure, RpcError
+from pilotd_protocol.decoding import BadInput, suggestion
+
+
+class BackendEntry:
+    """A backend's driver, its slots (first come, first served) and what it last showed."""
+
+    def __init__(self, name: str, config: BackendConfig, launcher: Launcher) -> None:
+        preset = config.preset or (name if name in PRESETS else None)
+        self.name = name
+        self.driver: Driver = AcpDriver(name, config, PRESETS.get(preset or ""), launcher)
+        self.slots = anyio.Semaphore(config.max_runs)
+        self.known = Backend(id=name, kind=config.kind, preset=preset, max_runs=config.max_runs)
+
+    def check_mode(self, mode: str, autonomy: Autonomy) -> None:
+        if autonomy != "auto" and not self.driver.keeps_asking(mode):
+            raise RpcError(
+                ErrorKind.FORBIDDEN,
+                f'In the mode "{mode[:100]}" the agent may act without asking, which needs a '
+                f'profile with autonomy "auto". If it does ask, add the mode to '
+                f"backends.{self.name}.asking_modes in the config.",
+            )
+
+    def started(self, greeting: Greeting, choices: Choices) -> None:
+        known = self.known
+        known.state, known.error = BackendState.CONNECTED, None
+        known.agent, known.version, known.choices = greeting.name, greeting.version, choices
+
+    def failed(self, failure: Failure) -> None:
+        self.known.state, self.known.error = BackendState.ERROR, failure
+
+    def describe(self) -> Backend:
+        return msgspec.structs.replace(
+            self.known,
+            state=self.known.state if self.driver.installed() else BackendState.MISSING,
+            active_runs=self.known.max_runs - self.slots.value,
+            queued_runs=self.slots.statistics().tasks_waiting,
+        )
 
 
 @dataclass(frozen=True)
@@ -20,46 +56,65 @@ class Setup:
     """A profile, with the defaults filled in."""
 
     name: str
-    backend_name: str
-    backend: Backend
-    slots: anyio.Semaphore
-    autonomy: Autonomy
+    profile: ProfileConfig
+    backend: BackendEntry
     limits: Limits
+    mcp_servers: Mapping[str, McpServerConfig]
+
+    @property
+    def settings(self) -> Settings:
+        return {name: getattr(self.profile, name) for name in SETTINGS}
 
 
 class Catalog:
     def __init__(self, config: Config, launcher: Launcher) -> None:
         self.limits = config.limits
         self._config = config
-        settings = {name: BackendConfig() for name in PRESETS} | config.backends
-        self._backends = {
-            name: (AcpBackend(name, entry, launcher), anyio.Semaphore(entry.max_runs))
-            for name, entry in settings.items()
-        }
+        entries = {name: BackendConfig() for name in PRESETS} | config.backends
+        self.backends = {name: BackendEntry(name, c, launcher) for name, c in entries.items()}
+        for name, profile in config.profiles.items():
+            try:
+                if profile.mode:
+                    self.backends[profile.backend or name].check_mode(
+                        profile.mode, profile.autonomy
+                    )
+            except RpcError as error:
+                raise BadInput(f"profiles.{name}.mode: {error}") from None
+
+    def backend(self, name: str) -> BackendEntry:
+        if name not in self.backends:
+            hint = suggestion(name, self.backends)
+            raise RpcError(ErrorKind.NOT_FOUND, f'No backend is named "{name[:100]}". {hint}')
+        return self.backends[name]
 
     def names(self) -> list[str]:
         # Looked up each time, so that an agent installed later needs no restart.
-        found = [name for name, preset in PRESETS.items() if shutil.which(preset.command[0])]
-        return list(dict.fromkeys([*self._config.profiles, *self._config.backends, *found]))
+        found = [name for name in PRESETS if self.backends[name].driver.installed()]
+        return list(dict.fromkeys([*self._config.backends, *found, *self._config.profiles]))
 
     def default(self) -> str | None:
         """The configured default, else the first backend's own profile."""
-        backends = (name for name in self.names() if name in self._backends)
+        backends = (name for name in self.names() if name in self.backends)
         return self._config.default_profile or next(backends, None)
 
     def setup(self, name: str | None) -> Setup:
         name = self.default() if name is None else name
-        if name is None or name not in self.names():
+        configured = name in self._config.profiles or name in self._config.backends
+        if name is None or not (configured or name in self.names()):
             raise RpcError(ErrorKind.NOT_FOUND, self._explain_missing(name))
         profile = self._config.profiles.get(name, ProfileConfig())
-        backend = profile.backend or name
         overrides = {
             key: value
             for key in Limits.__struct_fields__
             if (value := getattr(profile, key, None)) is not None
         }
-        limits = msgspec.structs.replace(self.limits, **overrides)
-        return Setup(name, backend, *self._backends[backend], profile.autonomy, limits)
+        return Setup(
+            name,
+            profile,
+            self.backends[profile.backend or name],
+            msgspec.structs.replace(self.limits, **overrides),
+            {server: self._config.mcp_servers[server] for server in profile.mcp_servers},
+        )
 
     def _explain_missing(self, name: str | None) -> str:
         if name is not None and name in PRESETS:

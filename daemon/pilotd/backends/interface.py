@@ -1,13 +1,39 @@
 """What a run and a backend know of each other."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
 
 from anyio.abc import TaskStatus
 from msgspec import Struct
 
-from pilotd.config import Limits
-from pilotd_protocol import Diff, ItemKind, PermissionOption, ToolKind
+from pilotd.config import Limits, McpServerConfig
+from pilotd_protocol import (
+    Choice,
+    Choices,
+    Diff,
+    FormField,
+    ItemKind,
+    PermissionOption,
+    Reply,
+    Todo,
+    ToolKind,
+    Usage,
+)
+from pilotd_protocol.decoding import BadInput, suggestion
+
+# How tool calls relate to the marks that an agent sends once for each model response.
+RoundSign = Literal["open_calls", "mark_then_calls", "calls_then_mark"]
+# A setting's name (`model`, `effort` or `mode`) and its value.
+Settings = Mapping[str, str | None]
+# In the order that they are applied: the efforts on offer depend on the model.
+SETTINGS = ("model", "effort", "mode")
+
+
+def check_choice(name: str, value: str, choices: list[Choice]) -> None:
+    offered = [choice.id for choice in choices]
+    if value not in offered:
+        raise BadInput(f'The agent has no {name} "{value[:100]}". {suggestion(value, offered)}')
 
 
 class ToolUpdate(Struct, kw_only=True):
@@ -23,13 +49,33 @@ class ToolUpdate(Struct, kw_only=True):
     paths: list[str] | None = None
     diffs: list[Diff] | None = None
     result: str | None = None
+    more_result: str | None = None
 
 
-class Question(Protocol):
-    """A permission request that the host has taken note of."""
+@dataclass(frozen=True)
+class Greeting:
+    """What an agent says of itself when its session opens."""
 
-    async def answer(self) -> str | None:
-        """The id of the chosen option, or None if the turn is being cancelled."""
+    name: str | None
+    version: str | None
+    session_id: str
+    resumable: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`value` is an option's id for a permission, and the fields for a question."""
+
+    outcome: Literal["answered", "declined", "cancelled"]
+    value: Any = None
+
+
+class Ask(Protocol):
+    """A request of the agent's that the host has taken note of."""
+
+    async def answer(self) -> Answer: ...
+
+    def withdraw(self, why: str) -> None: ...
 
 
 class Host(Protocol):
@@ -39,9 +85,23 @@ class Host(Protocol):
 
     def tool(self, update: ToolUpdate) -> None: ...
 
-    def permission(self, call: ToolUpdate, options: list[PermissionOption]) -> Question: ...
+    def permission(self, call: ToolUpdate, options: list[PermissionOption]) -> Ask: ...
 
-    def connected(self, agent: str | None, session_id: str) -> None: ...
+    def question(self, message: str, fields: list[FormField]) -> Ask: ...
+
+    def round_mark(self) -> None:
+        """The model has responded once more."""
+
+    def usage(self, usage: Usage) -> None: ...
+
+    def todos(self, todos: list[Todo]) -> None: ...
+
+    def settings(self, current: Settings, choices: Choices) -> None: ...
+
+    def notice(self, text: str) -> None:
+        """Something for the transcript that is no sign of progress."""
+
+    def log(self, data: bytes) -> None: ...
 
     def alive(self) -> None:
         """The agent showed some other sign of work."""
@@ -55,20 +115,39 @@ class Job:
     run_id: str
     workspace: str
     limits: Limits
+    mcp_servers: Mapping[str, McpServerConfig] = field(default_factory=dict)
+    # To continue a conversation.
+    session_id: str | None = None
+    usage: Usage = field(default_factory=Usage)
 
 
 class Session(Protocol):
     """One conversation. Its awaitable methods raise RunFailed."""
 
-    async def begin(self) -> None: ...
+    @property
+    def broken(self) -> bool: ...
 
-    async def prompt(self, text: str) -> bool:
+    async def begin(self, settings: Settings) -> Greeting: ...
+
+    async def configure(self, settings: Settings) -> None:
+        """Raises BadInput for a value that is not on offer."""
+
+    async def prompt(self, message: Reply) -> bool:
         """Run one turn. Returns False if it was cancelled."""
 
     def cancel(self) -> None:
         """Ask the turn to stop."""
 
 
-class Backend(Protocol):
+class Driver(Protocol):
+    """One configured backend."""
+
+    @property
+    def round_sign(self) -> RoundSign: ...
+
+    def installed(self) -> bool: ...
+
+    def keeps_asking(self, mode: str) -> bool: ...
+
     async def serve(self, job: Job, host: Host, *, task_status: TaskStatus[Session]) -> None:
         """Keep a session until cancelled, then free all that it holds."""

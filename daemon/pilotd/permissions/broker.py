@@ -31,14 +31,29 @@ from pilotd_protocol.decoding import suggestion
 class Request:
     """A permission while its agent waits. `changed` is called in the same transaction."""
 
-    def __init__(self, permission: Permission, changed: Callable[[Permission], None]) -> None:
+    def __init__(
+        self, broker: "Broker", permission: Permission, changed: Callable[[Permission], None]
+    ) -> None:
         self.permission = permission
         self.changed = changed
         self.settled = anyio.Event()
+        self._broker = broker
+
+    async def outcome(self) -> Permission:
+        """Wait for the decision, and for it to be on disk."""
+        with anyio.move_on_after((self.permission.deadline - now()).total_seconds()):
+            await self.settled.wait()
+        self._broker.settle(self, PermissionStatus.EXPIRED, Decider.DEADLINE)
+        await self._broker.committed()
+        return self.permission
+
+    def withdraw(self, why: str) -> None:
+        self._broker.settle(self, PermissionStatus.WITHDRAWN, Decider.DAEMON, why)
 
 
 class Broker:
     def __init__(self, journal: Journal, queries: Queries, private: tuple[PurePath, ...]) -> None:
+        self.committed = journal.committed
         self._journal = journal
         self._queries = queries
         self._private = private
@@ -73,38 +88,24 @@ class Broker:
             backend=run.backend,
             kind=call.tool_kind or ToolKind.OTHER,
             title=call.text,
-            preview=inspection.preview(detail),
+            preview=inspection.preview(detail, run.workspace),
             detail=detail,
             options=options,
             deadline=now() + timedelta(seconds=timeout),
             created_at=now(),
         )
-        request = Request(permission, changed)
+        request = Request(self, permission, changed)
         if closed_by is not None:
-            self.withdraw(request, closed_by)
+            request.withdraw(closed_by)
         elif verdict := self._verdict(permission, autonomy, run.workspace):
             status = PermissionStatus.ALLOWED if verdict.allowed else PermissionStatus.DENIED
-            self._settle(request, status, Decider.RULE, verdict.rule)
+            self.settle(request, status, Decider.RULE, verdict.rule)
         else:
             self._pending[permission.id] = request
             self._journal.permission(permission)
             log.info("permission.pending", **_log_fields(permission))
             changed(permission)
         return request
-
-    async def outcome(self, request: Request) -> Permission:
-        """Wait for the decision, and for it to be on disk."""
-        permission = request.permission
-        with anyio.move_on_after((permission.deadline - now()).total_seconds()):
-            await request.settled.wait()
-        if not request.settled.is_set():
-            self._settle(request, PermissionStatus.EXPIRED, Decider.DEADLINE)
-        await self._journal.committed()
-        return permission
-
-    def withdraw(self, request: Request, why: str) -> None:
-        if not request.settled.is_set():
-            self._settle(request, PermissionStatus.WITHDRAWN, Decider.DAEMON, why)
 
     async def decide(self, answer: PermissionDecide, by: str) -> Permission:
         request = self._pending.get(answer.permission_id)
@@ -132,7 +133,7 @@ class Broker:
         permission.principal, permission.option_id = by, answer.option_id
         allowed = answer.decision == "allow"
         status = PermissionStatus.ALLOWED if allowed else PermissionStatus.DENIED
-        self._settle(request, status, Decider.PERSON)
+        self.settle(request, status, Decider.PERSON)
         return permission
 
     def _verdict(self, request: Permission, autonomy: Autonomy, workspace: str) -> Verdict | None:
@@ -144,9 +145,12 @@ class Broker:
         # Several ways to allow are a choice, which only a person can make.
         return None if verdict and verdict.allowed and ways_to_allow > 1 else verdict
 
-    def _settle(
+    def settle(
         self, request: Request, status: PermissionStatus, by: Decider, rule: str | None = None
     ) -> None:
+        """The first settlement stands."""
+        if request.settled.is_set():
+            return
         permission = request.permission
         self._pending.pop(permission.id, None)
         if permission.option_id is None and status is not PermissionStatus.WITHDRAWN:

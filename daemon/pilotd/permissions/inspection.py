@@ -16,7 +16,7 @@ PREVIEW_CHARS = 20_000
 _DIFFED_LINES = 2000
 _MAX_PATHS = 1000
 _PATH_KEYS = ("path", "filePath", "filepath", "file_path", "dir_path", "source", "destination")
-_FOLDER_KEYS = ("cwd", "workdir", "directory", "dir_path")
+_FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path")
 _PATTERN_KEYS = ("pattern", "include", "glob")
 
 
@@ -25,6 +25,7 @@ def describe(call: Item) -> PermissionDetail:
     return PermissionDetail(
         tool=call.name or call.text,
         command=command_of(call),
+        folder=next(iter(_strings(call.input, _FOLDER_KEYS)), None),
         paths=list(dict.fromkeys([*named, *_strings(call.input, _PATH_KEYS)])),
         diffs=call.diffs or [],
         input=call.input,
@@ -40,9 +41,10 @@ def command_of(call: Item) -> str | None:
     return command if isinstance(command, str) else None
 
 
-def preview(detail: PermissionDetail) -> str:
+def preview(detail: PermissionDetail, workspace: str) -> str:
     if detail.command is not None:
-        text = detail.command
+        elsewhere = detail.folder not in (None, ".", workspace)
+        text = f"# in {detail.folder!r}\n{detail.command}" if elsewhere else detail.command
     elif detail.diffs:
         text = "\n".join(map(_unified, detail.diffs))
     elif detail.input:

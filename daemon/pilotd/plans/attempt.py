@@ -1,5 +1,6 @@
 """One attempt at a step: the command or the agent's work, then the report and the check."""
 
+import re
 from functools import partial
 from typing import Literal
 
@@ -27,6 +28,7 @@ _REPORT = Contract(
     '{"status": <"completed" or "failed">, "summary": <what you did, for the steps that follow>}\n'
     'Say "completed" only if the work is really done.',
     partial(convert, type_=Report),
+    veto=re.compile(r'"status"\s*:\s*"fail', re.IGNORECASE),
 )
 
 
@@ -93,6 +95,10 @@ def _prompt(plan: Plan, step: Step, rounds: int | None) -> str:
         lines = (f"- {other.id}: {other.summary or 'completed'}" for other in done)
         parts.append("What the earlier steps reported:\n" + "\n".join(lines))
     parts.append(f"Your step ({step.id}): {step.title}\n{step.instruction or ''}".rstrip())
+    if step.guidance:
+        parts.append(
+            f"This is a new attempt. Check what the last one left behind.\n{step.guidance}"
+        )
     if step.tool_hint:
         parts.append(f"Tools likely needed: {step.tool_hint}")
     if step.check:

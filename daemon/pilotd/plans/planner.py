@@ -11,13 +11,15 @@ from pilotd.runs.structured import Contract, ask
 from pilotd_protocol import Plan, RpcError, StepInput, StepSpec, StepStatus
 from pilotd_protocol.decoding import BadInput, convert
 
-_FORM = """\
-End your answer with one JSON object of this form:
-{"steps": [{"id": <short unique name>, "title": <one line>, "instruction": <what to do, in full>, \
+STEP_FORM = """\
+{"id": <short unique name>, "title": <one line>, "instruction": <what to do, in full>, \
 "tool_hint": <tools likely needed>, "depends_on": [<ids of steps that must finish first>], \
-"check": <shell command that exits 0 only if the step worked>}]}
+"check": <shell command that exits 0 only if the step worked>}
 Every value is a string, or a list of strings. Only id and title are required. A step that is just \
 a shell command can give "command" in place of "instruction"."""
+_FORM = f"""\
+End your answer with one JSON object of this form: {{"steps": [<step>, ...]}}
+Each step is {STEP_FORM}"""
 
 # An agent's proposal cannot pick these.
 _NOT_THE_PLANNERS = {"profile", "autonomy", "max_iterations", "max_parallel", "timeout"}
@@ -30,7 +32,7 @@ class Proposal(msgspec.Struct):
 async def draft(plan: Plan, conversation: Conversation) -> None:
     """Leaves a Proposal as the run's result."""
     prompt = _prompt(plan, conversation.iterations.cap)
-    await ask(conversation, prompt, Contract(_FORM, partial(_parse, plan)))
+    await ask(conversation, prompt, Contract(_FORM, partial(parse, plan)))
 
 
 def _prompt(plan: Plan, rounds: int | None) -> str:
@@ -46,11 +48,8 @@ def _prompt(plan: Plan, rounds: int | None) -> str:
         "the result.",
     ]
     if plan.steps:
-        shown = ("status", "summary", "error", *StepSpec.__struct_fields__)
-        steps = [{k: v for k in shown if (v := getattr(step, k))} for step in plan.steps]
         parts += [
-            "These are the steps so far, one a line:\n"
-            + "\n".join(msgspec.json.encode(step).decode() for step in steps),
+            steps_so_far(plan),
             "Answer with the whole new list of the steps that are still to do. Leave out "
             "completed ones: they are kept, and others may depend on them.",
         ]
@@ -59,7 +58,14 @@ def _prompt(plan: Plan, rounds: int | None) -> str:
     return "\n\n".join(parts)
 
 
-def _parse(plan: Plan, value: Any) -> Proposal:
+def steps_so_far(plan: Plan) -> str:
+    shown = ("status", "summary", "error", *StepSpec.__struct_fields__)
+    steps = ({key: value for key in shown if (value := getattr(step, key))} for step in plan.steps)
+    lines = (msgspec.json.encode(step).decode() for step in steps)
+    return "\n".join(["These are the steps so far, one a line:", *lines])
+
+
+def parse(plan: Plan, value: Any) -> Proposal:
     steps = value.get("steps")
     if not isinstance(steps, list) or not steps:
         raise BadInput('"steps" must be a list of at least one step.')

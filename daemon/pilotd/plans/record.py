@@ -1,15 +1,18 @@
 """A live plan's record: its status, its steps' statuses, and what it waits for."""
 
+from itertools import takewhile
 from typing import Any
 
 import anyio
 
 from pilotd.logs import log
 from pilotd.plans import graph
-from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS
+from pilotd.plans.transitions import PLAN_ACTIONS, PLAN_TRANSITIONS, STEP_TRANSITIONS
 from pilotd.store.journal import Journal, new_id
-from pilotd_protocol import Pending, PendingKind, Plan, PlanStatus, Run, Step, StepStatus
+from pilotd_protocol import Decision, Pending, PendingKind, Plan, PlanStatus, Run, Step, StepStatus
 from pilotd_protocol.base import now
+
+REASON_CHARS = 4000
 
 
 class PlanRecord:
@@ -29,6 +32,34 @@ class PlanRecord:
     def save(self) -> None:
         self._journal.plan(self.plan)
 
+    def save_spent(self) -> None:
+        self._journal.spent(self.plan)
+
+    @property
+    def planner_attempts(self) -> int:
+        """Drafts since the last thing that a person decided."""
+        recent = takewhile(lambda d: d.by == "daemon", reversed(self.plan.decisions))
+        return 1 + sum(decision.step_id is None for decision in recent)
+
+    def decide(self, step: Step | None, action: str, reason: str, by: str) -> None:
+        """The caller saves the plan."""
+        step_id = step.id if step else None
+        self.log.info("plan.decided", step_id=step_id, action=action, by=by)
+        self.plan.decisions.append(
+            Decision(
+                step_id=step_id,
+                attempt=step.attempts if step else self.planner_attempts,
+                action=action,
+                reason=reason[:REASON_CHARS],
+                by=by,
+                time=now(),
+            )
+        )
+
+    def is_escalated(self, step: Step) -> bool:
+        last = next((d for d in reversed(self.plan.decisions) if d.step_id == step.id), None)
+        return last is not None and (last.action, last.attempt) == ("escalate", step.attempts)
+
     def move(self, status: PlanStatus, **changes: Any) -> None:
         plan = self.plan
         # A plan that was never saved is taking its first status.
@@ -37,7 +68,7 @@ class PlanRecord:
         for name, value in changes.items():
             setattr(plan, name, value)
         plan.status, plan.final = status, not PLAN_TRANSITIONS[status]
-        plan.pending = self._own_pending()
+        plan.pending, plan.actions = self._own_pending(), PLAN_ACTIONS.get(status, [])
         if plan.final:
             for step in plan.steps:
                 if step.status is StepStatus.PENDING:
@@ -81,7 +112,9 @@ class PlanRecord:
         plan = self.plan
 
         def ask(kind: PendingKind, message: str, **fields: Any) -> Pending:
-            return Pending(id=new_id("ask"), kind=kind, message=message, plan_id=plan.id, **fields)
+            name = new_id("ask")
+            fields |= {"interaction_id": name} if kind is PendingKind.FAILURE else {}
+            return Pending(id=name, kind=kind, message=message, plan_id=plan.id, **fields)
 
         if plan.status is PlanStatus.PROPOSED:
             message = f"Approve revision {plan.revision} of: {plan.title}"

@@ -4,14 +4,20 @@ Nothing here awaits, so a run's end, its step's and the start of the next are on
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
+import anyio.abc
 import msgspec
 
-from pilotd.backends.catalog import Catalog
-from pilotd.plans import graph, planner
+from pilotd.backends.catalog import Catalog, Setup
+from pilotd.errors import RunFailed
+from pilotd.plans import graph, planner, triage
 from pilotd.plans.attempt import attempt, summary_of
 from pilotd.plans.record import PlanRecord
+from pilotd.plans.spending import Spending
+from pilotd.runs.conversation import Script
 from pilotd.runs.service import Runs
 from pilotd_protocol import (
     Failure,
@@ -34,26 +40,18 @@ _STEP_STATUS = {
 
 
 class Scheduler:
-    def __init__(self, record: PlanRecord, runs: Runs, catalog: Catalog) -> None:
+    def __init__(
+        self, record: PlanRecord, runs: Runs, catalog: Catalog, tasks: anyio.abc.TaskGroup
+    ) -> None:
         self.record = record
         self.plan = record.plan
+        self.spending = Spending(self.plan, tasks, self._stop_over_budget)
         self._runs = runs
         self._catalog = catalog
+        self._cap = min(self.plan.max_iterations, catalog.limits.max_iterations)
 
-    def draft(self, profile: str | None, feedback: str | None = None) -> None:
-        plan = self.plan
-        setup = self._catalog.setup(profile)
-        run = self._runs.start(
-            RunKind.PLANNER,
-            partial(planner.draft, plan),
-            title=f"Plan: {plan.title}",
-            workspace=plan.workspace,
-            setup=setup,
-            max_iterations=setup.limits.max_iterations,
-            plan_id=plan.id,
-            observer=self.planner_changed,
-        )
-        plan.profile, plan.planner_run_id = setup.name, run.id
+    def draft(self, feedback: str | None = None) -> None:
+        self._start_planner(partial(planner.draft, self.plan), f"Plan: {self.plan.title}")
         self.record.move(PlanStatus.DRAFTING, feedback=feedback, error=None)
 
     def propose(self, specs: Sequence[StepSpec]) -> None:
@@ -64,28 +62,32 @@ class Scheduler:
     def advance(self) -> None:
         """The only place where a step starts."""
         plan = self.plan
-        if plan.status is not PlanStatus.RUNNING or not self.record.approved:
-            return
-        running = sum(step.status is StepStatus.RUNNING for step in plan.steps)
-        for step in [] if plan.cancelling else graph.ready_steps(plan.steps):
-            if running == plan.max_parallel:
-                break
-            running += self._start(step)
-        if not running:
+        while plan.status is PlanStatus.RUNNING and self.record.approved and not plan.deciding_on:
+            running = sum(step.status is StepStatus.RUNNING for step in plan.steps)
+            for step in [] if plan.cancelling else graph.ready_steps(plan.steps):
+                if running == plan.max_parallel:
+                    break
+                running += self._start(step)
+            if running:
+                return
             self._conclude()
 
+    def retry(self, step: Step, guidance: str | None, **changes: Any) -> None:
+        earlier = f"It ended thus: {step.error.message}" if step.error else None
+        told = "\n".join(filter(None, (earlier, guidance))) or None
+        self.record.move_step(
+            step, StepStatus.PENDING, summary=None, error=None, guidance=told, **changes
+        )
+        self.record.update_blocked()
+
     def cancel(self, by: str) -> None:
-        plan = self.plan
-        active = [step.run_id for step in plan.steps if step.status is StepStatus.RUNNING]
-        if plan.status is PlanStatus.DRAFTING:
-            active.append(plan.planner_run_id)
-        if not active:
+        if not (active := self._active_runs()):
             self.record.move(PlanStatus.CANCELLED)
             return
-        plan.cancelling = True
+        self.plan.cancelling = True
         self.record.save()
-        for run_id in filter(None, active):
-            self._runs.stop(run_id, by)
+        for run_id in active:
+            self._runs.cancel(run_id, by)
 
     def abort(self) -> None:
         names = ", ".join(step.id for step in self.record.broken_steps()[:20])
@@ -94,73 +96,170 @@ class Scheduler:
         )
         self.record.move(PlanStatus.FAILED, error=error if names else self.plan.error)
 
-    def planner_changed(self, run: Run) -> None:
-        self.record.mirror_pending(run)
-        if not run.final:
-            return
-        if self.plan.cancelling:
+    def planner_ended(self, run: Run) -> None:
+        plan = self.plan
+        judged = next((step for step in plan.steps if step.id == plan.deciding_on), None)
+        plan.deciding_on = None
+        if plan.cancelling:
             self.record.move(PlanStatus.CANCELLED)
+        elif judged is not None:
+            self._judged(judged, run)
+            self.advance()
         elif run.error is None:
             self.propose(msgspec.convert(run.result, planner.Proposal).steps)
         else:
-            self.record.move(self._status_without_draft(run.error), error=run.error)
+            self._draft_failed(run.error)
 
-    def step_changed(self, step: Step, used_before: int, run: Run) -> None:
-        self.record.mirror_pending(run)
-        self.record.count_iterations(step, used_before + run.iterations)
-        if run.final:
-            self.end_step(step, run)
-            self.advance()
-
-    def end_step(self, step: Step, run: Run) -> None:
+    def step_ended(self, step: Step, run: Run) -> None:
         status = _STEP_STATUS[run.status]
         self.record.move_step(step, status, summary=summary_of(run), error=run.error)
         if status is not StepStatus.COMPLETED and not self.plan.cancelling:
             self.record.update_blocked()
+
+    def _active_runs(self) -> list[str]:
+        plan = self.plan
+        active = [step.run_id for step in plan.steps if step.status is StepStatus.RUNNING]
+        if plan.status is PlanStatus.DRAFTING or plan.deciding_on:
+            active.append(plan.planner_run_id)
+        return [run_id for run_id in active if run_id]
 
     def _start(self, step: Step) -> bool:
         plan = self.plan
         shell = step.command is not None
         profile = step.profile or plan.profile
         try:
-            setup = None if shell and profile is None else self._catalog.setup(profile)
-        except RpcError as error:
-            # The profile was there at approval, and has gone since.
-            failure = Failure(FailureKind.START_FAILED, error.message, "Restore it and retry.")
-            self.record.move_step(step, StepStatus.FAILED, error=failure)
+            if overrun := self.spending.overrun():
+                raise overrun
+            setup = None if shell and profile is None else self._setup(profile)
+        except RunFailed as error:
+            self.record.move_step(step, StepStatus.FAILED, error=error.failure)
             self.record.update_blocked()
             return False
-        cap = min(plan.max_iterations, self._catalog.limits.max_iterations)
         run = self._runs.start(
             RunKind.STEP,
             partial(attempt, plan, step),
+            setup,
+            shell=shell,
+            observer=partial(self._step_changed, step, step.iterations),
             title=step.title,
             workspace=plan.workspace,
-            setup=setup,
-            shell=shell,
-            max_iterations=None if shell else cap - step.iterations,
+            max_iterations=None if shell else self._cap - step.iterations,
             plan_id=plan.id,
             step_id=step.id,
-            observer=partial(self.step_changed, step, step.iterations),
         )
         self.record.move_step(step, StepStatus.RUNNING, run_id=run.id, attempts=step.attempts + 1)
         return True
 
-    def _conclude(self) -> None:
-        broken = self.record.broken_steps()
-        by_person = any(step.status is StepStatus.CANCELLED for step in broken)
-        if all(step.status is StepStatus.COMPLETED for step in self.plan.steps):
-            self.record.move(PlanStatus.COMPLETED)
-        elif self.plan.cancelling:
-            self.record.move(PlanStatus.CANCELLED)
-        elif self.plan.on_failure == "fail" and not by_person:
-            self.abort()
-        else:
-            self.record.move(PlanStatus.WAITING_USER)
+    def _setup(self, profile: str | None) -> Setup:
+        try:
+            return self._catalog.setup(profile)
+        except RpcError as error:
+            # The profile was there at approval, and has gone since.
+            raise RunFailed(FailureKind.START_FAILED, error.message, "Restore it.") from None
 
-    def _status_without_draft(self, error: Failure) -> PlanStatus:
-        """A failed revision loses nothing: the plan goes back to where it was."""
-        if self.plan.steps:
-            return PlanStatus.WAITING_USER if self.record.approved else PlanStatus.PROPOSED
-        stopped = error.kind in (FailureKind.CANCELLED, FailureKind.INTERRUPTED)
-        return PlanStatus.WAITING_USER if stopped else PlanStatus.FAILED
+    def _start_planner(self, script: Script, title: str) -> None:
+        """Raises RpcError if there is no profile for it."""
+        plan = self.plan
+        setup = self._catalog.setup(plan.profile)
+        run = self._runs.start(
+            RunKind.PLANNER,
+            script,
+            setup,
+            observer=self._planner_changed,
+            title=title,
+            workspace=plan.workspace,
+            max_iterations=setup.limits.max_iterations,
+            plan_id=plan.id,
+        )
+        plan.profile, plan.planner_run_id = setup.name, run.id
+
+    def _run_changed(self, run: Run) -> None:
+        self.record.mirror_pending(run)
+        if self.spending.observe(run):
+            self.record.save_spent()
+        if overrun := self.spending.overrun():
+            for run_id in self._active_runs():
+                self._runs.exhaust(run_id, overrun)
+
+    def _planner_changed(self, run: Run) -> None:
+        self._run_changed(run)
+        if run.final:
+            self.planner_ended(run)
+
+    def _step_changed(self, step: Step, used_before: int, run: Run) -> None:
+        self._run_changed(run)
+        self.record.count_iterations(step, used_before + run.iterations)
+        if run.final:
+            self.step_ended(step, run)
+            self.advance()
+
+    def _stop_over_budget(self) -> None:
+        if overrun := self.spending.overrun():
+            for run_id in self._active_runs():
+                self._runs.stop(run_id, overrun)
+
+    def _conclude(self) -> None:
+        """Nothing is running. Either the plan's status changes, or one failure is dealt with."""
+        plan, record = self.plan, self.record
+        broken = record.broken_steps()
+        undecided = next((step for step in broken if not record.is_escalated(step)), None)
+        by_person = any(step.status is StepStatus.CANCELLED for step in broken)
+        if all(step.status is StepStatus.COMPLETED for step in plan.steps):
+            record.move(PlanStatus.COMPLETED)
+        elif plan.cancelling:
+            record.move(PlanStatus.CANCELLED)
+        elif plan.on_failure == "fail" and not by_person:
+            self.abort()
+        elif plan.on_failure == "auto" and undecided:
+            self._triage(undecided)
+        else:
+            record.move(PlanStatus.WAITING_USER)
+
+    def _triage(self, step: Step) -> None:
+        verdict = triage.by_rule(self.plan, step, self._cap)
+        try:
+            if verdict is None:
+                script = partial(triage.consult, self.plan, step, self._cap)
+                self._start_planner(script, f"After a failure: {step.title}")
+                self.plan.deciding_on = step.id
+                self.record.save()
+                return
+        except RpcError as error:
+            verdict = triage.Verdict("escalate", error.message)
+        self._carry_out(step, verdict, "daemon")
+
+    def _judged(self, step: Step, run: Run) -> None:
+        if run.error is None:
+            self._carry_out(step, msgspec.convert(run.result, triage.Verdict), "planner")
+        elif run.error.kind is FailureKind.INTERRUPTED:
+            self.record.save()
+        else:
+            reason = f"The planner could not decide: {run.error.message}"
+            self._carry_out(step, triage.Verdict("escalate", reason), "daemon")
+
+    def _carry_out(self, step: Step, verdict: triage.Verdict, by: str) -> None:
+        self.record.decide(step, verdict.action, verdict.reason, by)
+        if verdict.action == "adapt":
+            self.propose(verdict.steps)
+            return
+        if verdict.action == "retry":
+            self.retry(step, verdict.guidance)
+        self.record.save()
+
+    def _draft_failed(self, error: Failure) -> None:
+        plan, record = self.plan, self.record
+        passing = plan.on_failure == "auto" and error.kind in triage.PASSING_FAULTS
+        if passing and record.planner_attempts < triage.MAX_ATTEMPTS:
+            with suppress(RpcError):
+                self._start_planner(partial(planner.draft, plan), f"Plan: {plan.title}")
+                record.decide(None, "retry", f"The fault ({error.kind}) may pass.", "daemon")
+                record.save()
+                return
+        # A failed revision loses nothing: the plan goes back to where it was.
+        if plan.steps:
+            status = PlanStatus.WAITING_USER if record.approved else PlanStatus.PROPOSED
+        elif error.kind in (FailureKind.CANCELLED, FailureKind.INTERRUPTED):
+            status = PlanStatus.WAITING_USER
+        else:
+            status = PlanStatus.FAILED
+        record.move(status, error=error)

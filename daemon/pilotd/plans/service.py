@@ -4,34 +4,44 @@ from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
 import anyio
+import anyio.abc
 
 from pilotd.backends.catalog import Catalog
 from pilotd.plans import graph
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.scheduler import Scheduler
-from pilotd.runs.service import Runs, resolve_workspace
+from pilotd.runs.service import Runs
 from pilotd.runs.text import headline
+from pilotd.runs.workspace import resolve_workspace
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd_protocol import (
     Approval,
+    Budget,
     ErrorKind,
     Plan,
     PlanCreate,
     PlanResolve,
     PlanStatus,
     RpcError,
+    Step,
     StepSpec,
     StepStatus,
 )
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import suggestion
 
-_AT_REST = (PlanStatus.PROPOSED, PlanStatus.WAITING_USER)
-
 
 class Plans:
-    def __init__(self, journal: Journal, queries: Queries, runs: Runs, catalog: Catalog) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        queries: Queries,
+        runs: Runs,
+        catalog: Catalog,
+        tasks: anyio.abc.TaskGroup,
+    ) -> None:
+        self._tasks = tasks
         self._journal = journal
         self._queries = queries
         self._runs = runs
@@ -43,20 +53,9 @@ class Plans:
     async def recover(self) -> None:
         """Take in the ends of the runs that the last daemon left open, and go on from there."""
         await self._journal.committed()
-        for plan in await every(self._queries.plans, status=PlanStatus.DRAFTING):
-            assert plan.planner_run_id is not None
-            self._hold(plan).planner_changed(await self._queries.run(plan.planner_run_id))
-        for plan in await every(self._queries.plans, status=PlanStatus.RUNNING):
-            ended = [
-                (step, await self._queries.run(step.run_id))
-                for step in plan.steps
-                if step.status is StepStatus.RUNNING and step.run_id
-            ]
-            scheduler = self._hold(plan)
-            for step, run in ended:
-                scheduler.record.mirror_pending(run)
-                scheduler.end_step(step, run)
-            scheduler.advance()
+        for status in (PlanStatus.DRAFTING, PlanStatus.RUNNING):
+            for plan in await every(self._queries.plans, status=status):
+                await self._take_over(plan)
 
     def create(self, params: PlanCreate) -> Plan:
         goal = (params.goal or "").strip() or None
@@ -81,17 +80,18 @@ class Plans:
             max_iterations=params.max_iterations or cap,
             isolation=params.isolation,
             on_failure=params.on_failure,
+            budget=params.budget or Budget(),
             created_at=now(),
             updated_at=now(),
         )
         if params.steps is None:
-            self._hold(plan).draft(plan.profile)
+            self._hold(plan).draft()
         else:
             self._propose(self._hold(plan), params.steps)
         return plan
 
     async def approve(self, plan_id: str, revision: int, by: str) -> Plan:
-        scheduler = await self._open(plan_id, "approved", (PlanStatus.PROPOSED,), revision)
+        scheduler = await self._open(plan_id, "approve", revision)
         scheduler.plan.approvals.append(Approval(revision, by, now()))
         scheduler.record.log.info("plan.approved", revision=revision, by=by)
         scheduler.record.move(PlanStatus.RUNNING, error=None)
@@ -99,53 +99,73 @@ class Plans:
         return scheduler.plan
 
     async def edit(self, plan_id: str, revision: int, steps: Sequence[StepSpec]) -> Plan:
-        scheduler = await self._open(plan_id, "edited", _AT_REST, revision)
+        scheduler = await self._open(plan_id, "edit", revision)
         self._propose(scheduler, steps)
         return scheduler.plan
 
     async def revise(self, plan_id: str, revision: int, feedback: str) -> Plan:
-        scheduler = await self._open(plan_id, "revised", _AT_REST, revision)
-        scheduler.draft(scheduler.plan.profile, feedback)
+        scheduler = await self._open(plan_id, "revise", revision)
+        scheduler.draft(feedback)
         return scheduler.plan
 
     async def reject(self, plan_id: str) -> Plan:
-        scheduler = await self._open(plan_id, "rejected", (PlanStatus.PROPOSED,))
+        scheduler = await self._open(plan_id, "reject")
         scheduler.record.move(PlanStatus.REJECTED)
         return scheduler.plan
 
     async def cancel(self, plan_id: str, by: str) -> Plan:
-        statuses = (PlanStatus.DRAFTING, PlanStatus.RUNNING, *_AT_REST, PlanStatus.CANCELLED)
-        scheduler = await self._open(plan_id, "cancelled", statuses)
-        if not scheduler.plan.final:
+        scheduler = await self._load(plan_id)
+        if scheduler.plan.status is not PlanStatus.CANCELLED:
+            _require(scheduler.plan, "cancel")
             scheduler.cancel(by)
             await scheduler.record.ended.wait()
         return scheduler.plan
 
-    async def resolve(self, params: PlanResolve) -> Plan:
-        scheduler = await self._open(params.plan_id, "resolved", (PlanStatus.WAITING_USER,))
+    async def resolve(self, params: PlanResolve, by: str) -> Plan:
+        scheduler = await self._load(params.plan_id)
         plan, record = scheduler.plan, scheduler.record
-        steps = [step for step in record.broken_steps() if params.step_id in (None, step.id)]
-        if params.step_id is not None and not steps:
-            known = any(step.id == params.step_id for step in plan.steps)
-            failed = suggestion(params.step_id, (step.id for step in record.broken_steps()))
-            raise RpcError(
-                ErrorKind.INVALID_STATE if known else ErrorKind.NOT_FOUND,
-                f'No failed step has the id "{params.step_id[:100]}". {failed}',
-            )
+        steps = _steps_to_resolve(record, params)
+        if params.action == "adapt" or (params.action == "retry" and not steps):
+            self._catalog.setup(plan.profile)
+        budget, plan.budget = plan.budget, params.budget or plan.budget
+        if params.action != "abort" and (overrun := scheduler.spending.overrun()):
+            plan.budget = budget
+            raise RpcError(ErrorKind.INVALID_STATE, f"{overrun} Give a larger budget, or abort.")
+        subjects: Sequence[Step | None] = steps or (None,)
+        for subject in subjects:
+            record.decide(subject, params.action, params.guidance or "A person chose this.", by)
         if params.action == "abort":
             scheduler.abort()
         elif not steps:
-            scheduler.draft(plan.profile, plan.feedback)
+            scheduler.draft(params.guidance or plan.feedback)
         elif params.action == "adapt":
             names = ", ".join(step.id for step in steps)
-            scheduler.draft(plan.profile, f"Find another way past what failed: {names}.")
+            scheduler.draft(params.guidance or f"Find another way past what failed: {names}.")
         else:
             for step in steps:
-                record.move_step(step, StepStatus.PENDING, iterations=0, summary=None, error=None)
-            record.update_blocked()
+                scheduler.retry(step, params.guidance, iterations=0)
             record.move(PlanStatus.RUNNING, error=None)
             scheduler.advance()
         return plan
+
+    async def _take_over(self, plan: Plan) -> None:
+        ended = [
+            (step, await self._queries.run(step.run_id))
+            for step in plan.steps
+            if step.status is StepStatus.RUNNING and step.run_id
+        ]
+        planner = None
+        if plan.planner_run_id and (plan.status is PlanStatus.DRAFTING or plan.deciding_on):
+            planner = await self._queries.run(plan.planner_run_id)
+        scheduler = self._hold(plan)
+        if plan.pending:
+            plan.pending = []
+            scheduler.record.save()
+        for step, run in ended:
+            scheduler.step_ended(step, run)
+        if planner is not None:
+            scheduler.planner_ended(planner)
+        scheduler.advance()
 
     def _propose(self, scheduler: Scheduler, steps: Sequence[StepSpec]) -> None:
         """Everything is checked before anything changes."""
@@ -163,11 +183,15 @@ class Plans:
         scheduler.propose(revised)
 
     def _hold(self, plan: Plan) -> Scheduler:
-        scheduler = Scheduler(PlanRecord(self._journal, plan), self._runs, self._catalog)
+        scheduler = Scheduler(
+            PlanRecord(self._journal, plan), self._runs, self._catalog, self._tasks
+        )
         self._loaded[plan.id] = scheduler
         return scheduler
 
     async def _load(self, plan_id: str) -> Scheduler:
+        if scheduler := self._loaded.get(plan_id):
+            return scheduler
         async with self._loading:
             if scheduler := self._loaded.get(plan_id):
                 return scheduler
@@ -175,10 +199,8 @@ class Plans:
             await self._journal.committed()
             return self._hold(await self._queries.plan(plan_id))
 
-    async def _open(
-        self, plan_id: str, verb: str, statuses: Sequence[PlanStatus], revision: int | None = None
-    ) -> Scheduler:
-        scheduler = self._loaded.get(plan_id) or await self._load(plan_id)
+    async def _open(self, plan_id: str, action: str, revision: int | None = None) -> Scheduler:
+        scheduler = await self._load(plan_id)
         plan = scheduler.plan
         if revision is not None and revision != plan.revision and not plan.final:
             raise RpcError(
@@ -186,10 +208,33 @@ class Plans:
                 f"The plan is at revision {plan.revision}, not {revision}. Read it again.",
                 revision=plan.revision,
             )
-        if plan.status not in statuses:
-            raise RpcError(
-                ErrorKind.INVALID_STATE,
-                f"The plan {plan.id} is {plan.status}, so it cannot be {verb}.",
-                status=plan.status,
-            )
+        _require(plan, action)
         return scheduler
+
+
+def _require(plan: Plan, action: str) -> None:
+    if action not in plan.actions:
+        raise RpcError(
+            ErrorKind.INVALID_STATE,
+            f"The plan {plan.id} is {plan.status}, and does not allow {action}.",
+            status=plan.status,
+        )
+
+
+def _steps_to_resolve(record: PlanRecord, params: PlanResolve) -> list[Step]:
+    plan, step_id = record.plan, params.step_id
+    if params.interaction_id is not None:
+        asked = [p for p in plan.pending if p.interaction_id == params.interaction_id]
+        if not asked:
+            raise RpcError(ErrorKind.ALREADY_SETTLED, "That failure has been dealt with.")
+        step_id = step_id or asked[0].step_id
+    _require(plan, "resolve")
+    steps = [step for step in record.broken_steps() if step_id in (None, step.id)]
+    if step_id is not None and not steps:
+        known = any(step.id == step_id for step in plan.steps)
+        failed = suggestion(step_id, (step.id for step in record.broken_steps()))
+        raise RpcError(
+            ErrorKind.INVALID_STATE if known else ErrorKind.NOT_FOUND,
+            f'No failed step has the id "{step_id[:100]}". {failed}',
+        )
+    return steps

@@ -6,12 +6,19 @@ from pilotd_protocol import StepStatus as S
 PLAN_TRANSITIONS: dict[P, set[P]] = {
     P.DRAFTING: {P.PROPOSED, P.WAITING_USER, P.FAILED, P.CANCELLED},
     P.PROPOSED: {P.PROPOSED, P.DRAFTING, P.RUNNING, P.REJECTED, P.CANCELLED},
-    P.RUNNING: {P.WAITING_USER, P.COMPLETED, P.FAILED, P.CANCELLED},
+    P.RUNNING: {P.WAITING_USER, P.PROPOSED, P.COMPLETED, P.FAILED, P.CANCELLED},
     P.WAITING_USER: {P.RUNNING, P.PROPOSED, P.DRAFTING, P.FAILED, P.CANCELLED},
     P.COMPLETED: set(),
     P.FAILED: set(),
     P.REJECTED: set(),
     P.CANCELLED: set(),
+}
+
+PLAN_ACTIONS: dict[P, list[str]] = {
+    P.DRAFTING: ["cancel"],
+    P.PROPOSED: ["approve", "edit", "revise", "reject", "cancel"],
+    P.RUNNING: ["cancel"],
+    P.WAITING_USER: ["resolve", "edit", "revise", "cancel"],
 }
 
 STEP_TRANSITIONS: dict[S, set[S]] = {

@@ -26,6 +26,9 @@ class Clock:
         self._since = now if running else None
         self._last_sign = now
 
+    def restart(self) -> None:
+        self._worked, self._since = 0, None
+
     def sign_of_life(self) -> None:
         self._last_sign = anyio.current_time()
 

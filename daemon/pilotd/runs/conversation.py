@@ -4,17 +4,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import anyio
-import anyio.abc
 import anyio.lowlevel
 
 from pilotd.backends.catalog import Setup
-from pilotd.backends.interface import Job, Session
+from pilotd.backends.interface import Job
 from pilotd.backends.shell import run_command
 from pilotd.errors import RunFailed, internal_failure
-from pilotd.runs.host import RunHost, Turn
+from pilotd.runs.agent_link import AgentLink
+from pilotd.runs.host import RunHost
+from pilotd.runs.record import Turn
 from pilotd.runs.text import Tail, headline
 from pilotd.workspaces.launcher import Launcher, describe_exit
-from pilotd_protocol import Failure, FailureKind, ItemKind, Role, RunStatus, ToolKind
+from pilotd_protocol import Failure, FailureKind, ItemKind, Reply, RunStatus, ToolKind
 
 # A script returns to complete its run, or raises RunFailed.
 Script = Callable[["Conversation"], Awaitable[None]]
@@ -34,49 +35,85 @@ class Conversation:
     def __init__(self, host: RunHost, setup: Setup | None, launcher: Launcher) -> None:
         self.record = host.record
         self.iterations = host.iterations
+        self.closing = False
         self._host = host
-        self._setup = setup
         self._launcher = launcher
         self._job = Job(self.record.run.id, self.record.run.workspace, self.record.limits)
         self._script = anyio.CancelScope()
+        # The connecting or the turn that is under way.
+        self._activity = anyio.CancelScope()
         self._tasks = anyio.create_task_group()
-        self._session: Session | None = None
+        self._link = AgentLink(host, setup, self._tasks) if setup else None
         self.record.on_stop = self._wind_down
+
+    @property
+    def link(self) -> AgentLink:
+        assert self._link is not None, "only a command runs without a profile"
+        return self._link
 
     async def carry_out(self, script: Script) -> Failure | None:
         """Run a script to its end, and then end every process of the run."""
         failure = None
-        async with self._tasks:
-            self._tasks.start_soon(self._watch_clock)
-            try:
-                with self._script:
-                    await anyio.lowlevel.checkpoint_if_cancelled()
-                    await script(self)
-            except RunFailed as error:
-                failure = error
-            except Exception:
-                self.record.log.exception("run.script_failed")
-                failure = internal_failure()
-            failure = self.record.stopping or failure
-            self._tasks.cancel_scope.cancel()
-        self._host.end_turn()
+        try:
+            async with self._tasks:
+                self._tasks.start_soon(self._watch_clock)
+                try:
+                    with self._script:
+                        await anyio.lowlevel.checkpoint_if_cancelled()
+                        await script(self)
+                except RunFailed as error:
+                    failure = error
+                except Exception:
+                    self.record.log.exception("run.script_failed")
+                    failure = internal_failure()
+                failure = self.record.stopping or failure
+                self.closing = True
+                self._tasks.cancel_scope.cancel()
+        finally:
+            if self._link:
+                self._link.release_slot()
+        self._host.end_turn(finished=False)
         return failure.failure if failure else None
 
-    async def turn(self, prompt: str) -> Turn:
-        session = self._session or await self._connect()
-        turn = self._host.begin_turn()
-        self.record.transcript.add(ItemKind.MESSAGE, prompt, role=Role.USER)
-        try:
-            finished = await session.prompt(prompt)
-        finally:
-            self._host.end_turn()
+    async def connect(self) -> bool:
+        """Returns False if that was cut short."""
+        with anyio.CancelScope() as self._activity:
+            await self.link.connect()
+        return not self._activity.cancel_called
+
+    async def turn(self, message: Reply) -> Turn:
+        session = self.link.session or await self.link.connect()
+        turn = self._host.begin_turn(message)
+        finished = False
+        with anyio.CancelScope() as self._activity:
+            try:
+                # A crash must not make a prompt that was sent look unsent.
+                await self._host.committed()
+                if not self.record.closed_by():
+                    finished = await session.prompt(message)
+            except RunFailed:
+                # An agent may answer a cancel with an error, or by leaving.
+                if not turn.cut:
+                    self._host.end_turn(finished=False)
+                    raise
+        self._host.end_turn(finished=not (turn.cut or self.record.stopping))
         if self.record.stopping:
             raise self.record.stopping
+        if self._activity.cancelled_caught:
+            await self.link.close()
         # Some agents report a turn that a denial ended as cancelled.
-        if not finished and not turn.denied:
-            hint = "Run it again. If it repeats, see the agent's own log."
+        if not (finished or turn.cut or turn.denied):
+            hint = "Run it again. If it repeats, read the run's log."
             raise RunFailed(FailureKind.AGENT_ERROR, "The agent cancelled its own turn.", hint)
         return turn
+
+    def cut(self, why: str) -> None:
+        """End the connecting or the turn, but not the run."""
+        if self.record.turn is None:
+            self._activity.cancel()
+        else:
+            self.record.turn.cut = why
+            self._cancel_turn()
 
     async def command(self, line: str, name: str) -> CommandResult:
         self.record.move(RunStatus.RUNNING)
@@ -105,33 +142,19 @@ class Conversation:
             transcript.save(call)
         return CommandResult(code, output)
 
-    async def _connect(self) -> Session:
-        session: Session = await self._tasks.start(self._hold_session)
-        timeout = self.record.limits.startup_timeout
-        with anyio.move_on_after(timeout):
-            await session.begin()
-            self._session = session
-            return session
-        raise RunFailed(
-            FailureKind.STARTUP_TIMEOUT,
-            f"The agent did not open a session within {timeout:g} s.",
-            "Check that the backend's command starts an ACP agent, or raise startup_timeout.",
-        )
-
-    async def _hold_session(self, *, task_status: anyio.abc.TaskStatus[Session]) -> None:
-        assert self._setup is not None
-        async with self._setup.slots:
-            self.record.move(RunStatus.RUNNING)
-            await self._setup.backend.serve(self._job, self._host, task_status=task_status)
-
     async def _watch_clock(self) -> None:
         self.record.stop(await self.record.clock.overrun())
 
     def _wind_down(self) -> None:
-        if self._session is not None and self._host.turn is not None:
-            # The cancel goes out before any answer, or the agent would try another call.
-            self._session.cancel()
-            self._script.deadline = anyio.current_time() + self.record.limits.cancel_grace
-        else:
+        if self.record.turn is None:
             self._script.cancel()
-        self._host.withdraw_questions()
+        else:
+            self._cancel_turn()
+
+    def _cancel_turn(self) -> None:
+        # The cancel goes out before any answer, or the agent would try another call.
+        if self.link.session is not None:
+            self.link.session.cancel()
+        grace = anyio.current_time() + self.record.limits.cancel_grace
+        self._activity.deadline = min(self._activity.deadline, grace)
+        self._host.withdraw_asks()

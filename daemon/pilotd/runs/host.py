@@ -1,96 +1,131 @@
-"""The run as its backend sees it: takes updates, counts rounds and gates permissions."""
+"""The run as its backend sees it: takes updates, counts rounds and gates requests."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import partial
 
 import anyio
 import msgspec
 
-from pilotd.backends.interface import ToolUpdate
+from pilotd.backends.catalog import Setup
+from pilotd.backends.interface import Ask, Settings, ToolUpdate
 from pilotd.config import Autonomy
 from pilotd.errors import RunFailed
 from pilotd.permissions.broker import Broker, Request
+from pilotd.runs.agent_log import AgentLog
 from pilotd.runs.iterations import Iterations
-from pilotd.runs.record import RunRecord
+from pilotd.runs.permission_ask import PermissionAsk
+from pilotd.runs.question_ask import QuestionAsk
+from pilotd.runs.record import RunRecord, Turn
 from pilotd.runs.text import Tail, headline
-from pilotd.runs.transcript import FINISHED, merge
+from pilotd.runs.transcript import FINISHED
 from pilotd.store.journal import Journal
 from pilotd_protocol import (
+    Choices,
     FailureKind,
+    FormField,
     Item,
     ItemKind,
-    Pending,
-    PendingKind,
     Permission,
     PermissionOption,
     PermissionStatus,
+    Reply,
+    Role,
+    RunKind,
+    RunStatus,
+    Todo,
+    TurnSummary,
+    Usage,
 )
 
-# opencode can ask about a call just before it sends the call's arguments.
-_ARGUMENTS_WAIT = 0.5
-
-
-@dataclass
-class Turn:
-    """What the agent has said and been refused since the prompt."""
-
-    said: Tail = field(default_factory=Tail)
-    last_message: Tail = field(default_factory=Tail)
-    denied: list[str] = field(default_factory=list)
+RECENT_TURNS = 10
 
 
 class RunHost:
     def __init__(
-        self, record: RunRecord, journal: Journal, broker: Broker, autonomy: Autonomy
+        self,
+        record: RunRecord,
+        setup: Setup | None,
+        journal: Journal,
+        broker: Broker,
+        log: AgentLog,
     ) -> None:
+        run = record.run
         self.record = record
-        self.broker = broker
-        self.autonomy: Autonomy = autonomy
+        self.autonomy: Autonomy = "read_only"
+        if setup and run.kind is not RunKind.PLANNER:
+            self.autonomy = setup.profile.autonomy
+        sign = setup.backend.driver.round_sign if setup else "open_calls"
+        self.iterations = Iterations(run.max_iterations, sign, run.iterations)
+        self.committed = journal.committed
         self._journal = journal
-        self.iterations = Iterations(record.run.max_iterations)
-        self.turn: Turn | None = None
-        self.questions: list[_Question] = []
+        self._broker = broker
+        self._log = log
+        self._logged_bytes = 0
+        self._permissions: list[PermissionAsk] = []
+        self._questions: list[QuestionAsk] = []
+        self._last_notice: str | None = None
         # The last call that was asked about and never reported on. Its id may be used again.
         self._only_asked: str | None = None
 
-    def begin_turn(self) -> Turn:
+    @property
+    def questions(self) -> list[QuestionAsk]:
+        return [question for question in self._questions if not question.settled.is_set()]
+
+    def begin_turn(self, message: Reply) -> Turn:
+        record, run = self.record, self.record.run
         self.iterations.turn_began()
-        self._hold_cap()
-        if self.record.stopping:
-            raise self.record.stopping
-        self.turn = Turn()
-        self.record.clock.sign_of_life()
-        self.record.clock.expects_signs = True
-        return self.turn
+        self._hold_limits()
+        if record.stopping:
+            raise record.stopping
+        turn = record.turn = Turn()
+        record.transcript.add(
+            ItemKind.MESSAGE, message.text, role=Role.USER, files=message.files or None
+        )
+        record.clock.expects_signs = True
+        record.move(
+            RunStatus.RUNNING,
+            turns=run.turns + 1,
+            turn_unfinished=True,
+            iterations=self.iterations.used,
+            queued_replies=[reply for reply in run.queued_replies if reply is not message],
+            recent_turns=[*run.recent_turns, TurnSummary(headline(message.text, 200), "")][
+                -RECENT_TURNS:
+            ],
+            synced=True,
+        )
+        return turn
 
-    def end_turn(self) -> None:
-        turn, self.turn = self.turn, None
-        self.record.clock.expects_signs = False
-        self.withdraw_questions()
-        self.record.transcript.end_turn()
-        if turn is not None and (answer := turn.last_message.text):
-            self.record.update(output_text=answer, output_truncated=turn.last_message.truncated)
+    def end_turn(self, *, finished: bool) -> None:
+        record, run = self.record, self.record.run
+        turn, record.turn = record.turn, None
+        record.clock.expects_signs = False
+        self.withdraw_asks()
+        record.transcript.end_turn()
+        if turn is None:
+            return
+        if answer := turn.last_message.text:
+            run.output_text, run.output_truncated = answer, turn.last_message.truncated
+            run.summary = headline(answer, 200)
+            run.recent_turns[-1] = TurnSummary(run.recent_turns[-1].prompt, run.summary)
+        run.turn_unfinished = not finished
+        record.save()
 
-    def withdraw_questions(self) -> None:
-        for question in list(self.questions):
-            self.broker.withdraw(question.open(), self.closed_by() or "turn_ended")
-
-    def closed_by(self) -> str | None:
-        """Why nothing more may be granted, if that is so."""
-        if self.record.stopping:
-            return self.record.stopping.failure.kind.value
-        return "turn_ended" if self.turn is None else None
+    def withdraw_asks(self) -> None:
+        asks: list[Ask] = [*self._permissions, *self.questions]
+        for ask in asks:
+            ask.withdraw(self.record.closed_by() or "turn_ended")
 
     def text(self, kind: ItemKind, text: str, message_id: str | None) -> None:
         self.alive()
         if not text:
             return
         began = self.record.transcript.stream(kind, text, message_id)
-        if self.turn is not None and kind is ItemKind.MESSAGE:
+        if (turn := self.record.turn) and kind is ItemKind.MESSAGE:
             if began:
-                self.turn.last_message = Tail()
-                self.turn.said.add("\n")
-            self.turn.said.add(text)
-            self.turn.last_message.add(text)
+                turn.last_message = Tail()
+                turn.said.add("\n")
+            turn.said.add(text)
+            turn.last_message.add(text)
 
     def tool(self, update: ToolUpdate) -> None:
         self.alive()
@@ -98,14 +133,14 @@ class RunHost:
         if update.id == self._only_asked:
             self._only_asked = None
         if is_new:
-            self._call_began(update.id)
+            self._count(partial(self.iterations.call_began, update.id))
         if call.status in FINISHED:
             self.iterations.call_ended(update.id)
-        for question in self.questions:
-            if question.update.id == update.id and update.input:
-                question.arguments_known.set()
+        for ask in self._permissions:
+            if ask.call_id == update.id and update.input:
+                ask.arguments_known.set()
 
-    def permission(self, call: ToolUpdate, options: list[PermissionOption]) -> "_Question":
+    def permission(self, call: ToolUpdate, options: list[PermissionOption]) -> PermissionAsk:
         self.alive()
         # A request may be the only announcement of its call.
         known = self.record.transcript.call(call.id)
@@ -113,22 +148,47 @@ class RunHost:
         if known is None or unannounced:
             known = self.record.transcript.add_call(msgspec.structs.replace(call, status=None))
             self._only_asked = call.id
-        self._call_began(call.id)
-        question = _Question(self, call, known, options, unannounced)
-        self.questions.append(question)
+        self._count(partial(self.iterations.call_began, call.id))
+        submit, settled = partial(self._submit, options), partial(self._settled, unannounced)
+        ask = PermissionAsk(self.record, call, known, submit, settled)
+        self._permissions.append(ask)
         if unannounced or known.input != {} or call.input:
-            question.open()
-        return question
+            ask.open()
+        return ask
 
-    def connected(self, agent: str | None, session_id: str) -> None:
-        self.record.update(agent=agent, session_id=session_id)
+    def question(self, message: str, fields: list[FormField]) -> QuestionAsk:
+        ask = QuestionAsk(self.record, message, fields, self.committed)
+        self._questions = [*self.questions, ask]
+        return ask
+
+    def round_mark(self) -> None:
+        self._count(self.iterations.marked, calls_tool=False)
+
+    def usage(self, usage: Usage) -> None:
+        self.record.update(usage=usage)
+
+    def todos(self, todos: list[Todo]) -> None:
+        self.record.update(todos=todos)
+
+    def settings(self, current: Settings, choices: Choices) -> None:
+        known = {name: value for name, value in current.items() if value is not None}
+        self.record.update(**known, choices=choices, synced=False)
+
+    def notice(self, text: str) -> None:
+        if text != self._last_notice:
+            self._last_notice = text
+            self.record.transcript.add(ItemKind.STATUS, text)
+
+    def log(self, data: bytes) -> None:
+        self._logged_bytes += len(data)
+        self._log.write(data)
 
     def alive(self) -> None:
         self.record.clock.sign_of_life()
 
     async def room(self) -> None:
         limit = self.record.limits.max_output_bytes
-        if self.record.transcript.bytes_written > limit:
+        if self.record.transcript.bytes_written + self._logged_bytes > limit:
             self.record.stop(
                 RunFailed(
                     FailureKind.OUTPUT_LIMIT,
@@ -140,101 +200,41 @@ class RunHost:
             await anyio.sleep_forever()
         await self._journal.room()
 
-    def _call_began(self, call_id: str) -> None:
-        if self.turn is not None:
-            self.iterations.call_began(call_id)
-            self._hold_cap()
+    def _submit(
+        self, options: list[PermissionOption], call: Item, changed: Callable[[Permission], None]
+    ) -> Request:
+        return self._broker.open(
+            self.record.run,
+            call,
+            options,
+            autonomy=self.autonomy,
+            timeout=self.record.limits.permission_timeout,
+            closed_by=self.record.closed_by(),
+            changed=changed,
+        )
 
-    def _hold_cap(self) -> None:
-        self.record.update(iterations=self.iterations.used)
-        if self.iterations.exceeded:
+    def _settled(self, unannounced: bool, ask: PermissionAsk, permission: Permission) -> None:
+        self._permissions.remove(ask)
+        self.iterations.call_ran()
+        # An agent that did not announce a call may not report its end either.
+        if unannounced or permission.status is not PermissionStatus.ALLOWED:
+            self.iterations.call_ended(ask.call_id)
+
+    def _count(self, event: Callable[[], None], *, calls_tool: bool = True) -> None:
+        if self.record.turn is not None:
+            event()
+            self.record.update(iterations=self.iterations.used)
+            if calls_tool or self.iterations.exceeded:
+                self._hold_limits()
+
+    def _hold_limits(self) -> None:
+        if self.record.exhausted:
+            self.record.stop(self.record.exhausted)
+        elif self.iterations.exceeded:
             self.record.stop(
                 RunFailed(
                     FailureKind.ITERATION_CAP,
                     f"The agent was stopped at its cap of {self.iterations.cap} iterations.",
                     "Split the work into smaller steps, or retry to renew the iterations.",
-                )
-            )
-
-
-class _Question:
-    """One permission request, from the agent's asking to its being told."""
-
-    def __init__(
-        self,
-        host: RunHost,
-        update: ToolUpdate,
-        call: Item,
-        options: list[PermissionOption],
-        unannounced: bool,
-    ) -> None:
-        self.update = update
-        self.arguments_known = anyio.Event()
-        self._host = host
-        self._call = call
-        self._options = options
-        self._unannounced = unannounced
-        self._request: Request | None = None
-        self._item: Item | None = None
-
-    def open(self) -> Request:
-        if self._request is None:
-            host = self._host
-            self._request = host.broker.open(
-                host.record.run,
-                self._whole_call(),
-                self._options,
-                autonomy=host.autonomy,
-                timeout=host.record.limits.permission_timeout,
-                closed_by=host.closed_by(),
-                changed=self._changed,
-            )
-            self.arguments_known.set()
-        return self._request
-
-    async def answer(self) -> str | None:
-        if self._request is None:
-            with anyio.move_on_after(_ARGUMENTS_WAIT):
-                await self.arguments_known.wait()
-        permission = await self._host.broker.outcome(self.open())
-        # An agent that did not announce a call may not report its end either.
-        if self._unannounced or permission.status is not PermissionStatus.ALLOWED:
-            self._host.iterations.call_ended(self.update.id)
-        return None if self._host.record.stopping else permission.option_id
-
-    def _whole_call(self) -> Item:
-        """A request often holds only part of what was said about its call."""
-        known = self._host.record.transcript.call(self.update.id) or self._call
-        call = merge(known, self.update)
-        if isinstance(known.input, dict) and isinstance(call.input, dict):
-            call.input = known.input | call.input
-        call.paths = [*(known.paths or ()), *(self.update.paths or ())]
-        return call
-
-    def _changed(self, permission: Permission) -> None:
-        host, record = self._host, self._host.record
-        status = permission.status
-        if status is not PermissionStatus.PENDING:
-            host.questions.remove(self)
-        if host.turn and status in (PermissionStatus.DENIED, PermissionStatus.EXPIRED):
-            host.turn.denied.append(headline(permission.detail.command or permission.title, 200))
-        if self._item is not None:
-            self._item.status = status.value
-            record.transcript.save(self._item)
-            record.stop_waiting_for(permission.id)
-            return
-        self._item = record.transcript.add(
-            ItemKind.PERMISSION, permission.title, status=status.value, permission_id=permission.id
-        )
-        if status is PermissionStatus.PENDING:
-            record.wait_for(
-                Pending(
-                    id=permission.id,
-                    kind=PendingKind.PERMISSION,
-                    message=f"Allow {permission.kind}: {headline(permission.title, 200)}",
-                    run_id=permission.run_id,
-                    plan_id=permission.plan_id,
-                    step_id=permission.step_id,
-                    permission_id=permission.id,
                 )
             )

@@ -16,6 +16,7 @@ _decoder = json.JSONDecoder(strict=False)
 
 @dataclass(frozen=True)
 class Candidate:
+    start: int
     text: str
     value: Any = None
     error: str | None = None
@@ -29,17 +30,21 @@ def find_objects(text: str) -> list[Candidate]:
         start = opening.start()
         try:
             value, position = _decoder.raw_decode(text, start)
-            found.append(Candidate(text[start:position], decode_json(json.dumps(value))))
+            found.append(Candidate(start, text[start:position], decode_json(json.dumps(value))))
             continue
         except json.JSONDecodeError as error:
             near = text[max(start, error.pos - 30) : error.pos + 10]
-            found.append(Candidate(text[start : error.pos + 1], error=f"{error.msg}: {near!r}"))
+            found.append(
+                Candidate(start, text[start : error.pos + 1], error=f"{error.msg}: {near!r}")
+            )
             # Quoted prose can swallow the opening of the real object.
             brace = text.rfind("{", start + 1, error.pos)
             swallowed = brace != -1 and _OPENING.fullmatch(text, brace, error.pos)
             position = brace if swallowed else max(error.pos, start + 1)
         except (ValueError, RecursionError):
-            found.append(Candidate(text[start : start + 100], error="a value cannot be read"))
+            found.append(
+                Candidate(start, text[start : start + 100], error="a value cannot be read")
+            )
             position = max(position, start + 1)
         broken += 1
     return found

@@ -1,6 +1,8 @@
 """A live run's record: its status, what it waits for, and its transcript."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import anyio
@@ -9,38 +11,63 @@ from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd.logs import log
 from pilotd.runs.clock import Clock
+from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import Transcript
-from pilotd.runs.transitions import RUN_TRANSITIONS
-from pilotd.store.journal import Journal
-from pilotd_protocol import Failure, FailureKind, ItemKind, Pending, Run, RunStatus
+from pilotd.runs.transitions import RUN_TRANSITIONS, actions_of
+from pilotd.store.journal import Journal, new_id
+from pilotd_protocol import Failure, FailureKind, ItemKind, Pending, PendingKind, Run, RunStatus
 from pilotd_protocol.base import now
 
 Observer = Callable[[Run], None]
 
 
+@dataclass
+class Turn:
+    """What the agent has said and been refused since the prompt."""
+
+    said: Tail = field(default_factory=Tail)
+    last_message: Tail = field(default_factory=Tail)
+    denied: list[str] = field(default_factory=list)
+    # Why a person cut it short without ending the run.
+    cut: str | None = None
+
+
 class RunRecord:
     """The observer hears of each change inside its transaction."""
 
-    def __init__(self, journal: Journal, run: Run, limits: Limits, observer: Observer) -> None:
+    def __init__(
+        self, journal: Journal, run: Run, limits: Limits, observer: Observer | None = None
+    ) -> None:
         self.run = run
         self.limits = limits
         self.clock = Clock(limits)
         self.transcript = Transcript(journal, run)
+        self.turn: Turn | None = None
         self.stopping: RunFailed | None = None
+        # Stops the run at its next round, so that an answer which is on its way still counts.
+        self.exhausted: RunFailed | None = None
         self.on_stop: Callable[[], None] = lambda: None
-        self.ended = anyio.Event()
+        self.changed = anyio.Event()
         self.log = log.bind(
             run_id=run.id, plan_id=run.plan_id, step_id=run.step_id, backend=run.backend
         )
         self._journal = journal
         self._observer = observer
 
-    def update(self, **changes: Any) -> None:
-        if any(getattr(self.run, name) != value for name, value in changes.items()):
-            for name, value in changes.items():
-                setattr(self.run, name, value)
-            self._journal.run(self.run, synced=self.run.final)
-            self._observer(self.run)
+    def save(self, *, new_status: bool = False, synced: bool = False) -> None:
+        self.run.actions = actions_of(self.run, in_turn=self.turn is not None)
+        self.transcript.bytes_written += self._journal.run(self.run, new_status, synced)
+        self.changed.set()
+        self.changed = anyio.Event()
+
+    def update(self, *, synced: bool = False, **changes: Any) -> None:
+        changes = {name: new for name, new in changes.items() if getattr(self.run, name) != new}
+        for name, value in changes.items():
+            setattr(self.run, name, value)
+        if changes:
+            self.save(new_status="status" in changes, synced=synced)
+            if self._observer:
+                self._observer(self.run)
 
     def move(self, status: RunStatus, **changes: Any) -> None:
         if status is not self.run.status and status not in RUN_TRANSITIONS[self.run.status]:
@@ -48,17 +75,50 @@ class RunRecord:
         self.clock.set_running(status is RunStatus.RUNNING)
         self.update(status=status, **changes)
 
+    async def until(self, condition: Callable[[Run], object]) -> Run:
+        while not (self.run.final or condition(self.run)):
+            await self.changed.wait()
+        return self.run
+
+    def pending(self, kind: PendingKind, message: str, timeout: float, **fields: Any) -> Pending:
+        run, name = self.run, fields.get("permission_id") or new_id("ask")
+        return Pending(
+            id=name,
+            kind=kind,
+            message=message,
+            run_id=run.id,
+            plan_id=run.plan_id,
+            step_id=run.step_id,
+            interaction_id=name if kind is PendingKind.QUESTION else None,
+            deadline=now() + timedelta(seconds=timeout),
+            **fields,
+        )
+
     def wait_for(self, pending: Pending) -> None:
         self._set_pending([*self.run.pending, pending])
 
     def stop_waiting_for(self, pending_id: str) -> None:
         self._set_pending([pending for pending in self.run.pending if pending.id != pending_id])
 
+    def closed_by(self) -> str | None:
+        """Why the agent may be granted nothing more, if that is so."""
+        if self.stopping:
+            return self.stopping.failure.kind.value
+        return "turn_ended" if self.turn is None else self.turn.cut
+
     def stop(self, reason: RunFailed) -> None:
         """The first reason stands, whatever the agent says afterwards."""
         if self.stopping is None:
             self.stopping = reason
             self.on_stop()
+
+    def disconnect(self, why: str, error: Failure | None = None) -> None:
+        self.transcript.add(ItemKind.STATUS, why, status=RunStatus.DISCONNECTED.value)
+        self.log.info("run.disconnected", error=error and error.kind)
+        pending = self.pending(PendingKind.RECONNECT, why, self.limits.abandon_after)
+        self.move(
+            RunStatus.DISCONNECTED, pending=[pending], connected=False, error=error, synced=True
+        )
 
     def finish(self, failure: Failure | None) -> None:
         status = RunStatus.COMPLETED
@@ -74,8 +134,19 @@ class RunRecord:
             iterations=self.run.iterations,
             seconds=round((now() - self.run.created_at).total_seconds(), 3),
         )
-        self.move(status, final=True, pending=[], error=failure, finished_at=now())
-        self.ended.set()
+        self.move(
+            status,
+            final=True,
+            pending=[],
+            connected=False,
+            error=failure,
+            summary=self.run.summary if failure is None else headline(text, 200),
+            finished_at=now(),
+            synced=True,
+        )
 
     def _set_pending(self, pending: list[Pending]) -> None:
-        self.move(RunStatus.WAITING_PERMISSION if pending else RunStatus.RUNNING, pending=pending)
+        status = RunStatus.WAITING_USER if pending else RunStatus.RUNNING
+        if any(entry.kind is PendingKind.PERMISSION for entry in pending):
+            status = RunStatus.WAITING_PERMISSION
+        self.move(status, pending=pending)

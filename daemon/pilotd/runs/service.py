@@ -1,31 +1,36 @@
-"""Starts, cancels and recovers runs."""
+"""Starts runs, keeps the live ones, and takes over those that the last daemon left."""
 
-import os
-from functools import partial
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import anyio.abc
 
 from pilotd.backends.catalog import Catalog, Setup
-from pilotd.config import SHELL_BACKEND, Autonomy
+from pilotd.backends.interface import SETTINGS
+from pilotd.config import SHELL_BACKEND
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.permissions.broker import Broker
+from pilotd.runs.agent_log import AgentLog
+from pilotd.runs.chat import Chat
 from pilotd.runs.conversation import Conversation, Script
 from pilotd.runs.host import RunHost
 from pilotd.runs.record import Observer, RunRecord
 from pilotd.runs.text import headline
-from pilotd.runs.transitions import RUN_TRANSITIONS
+from pilotd.runs.workspace import check_files, resolve_workspace
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import (
-    ErrorKind,
     Failure,
     FailureKind,
     ItemKind,
+    Reply,
     RpcError,
     Run,
     RunKind,
     RunStart,
+    RunStatus,
 )
 from pilotd_protocol.base import now
 
@@ -36,6 +41,15 @@ INTERRUPTED = Failure(
 )
 
 
+@dataclass
+class LiveRun:
+    record: RunRecord
+    setup: Setup | None
+    host: RunHost
+    conversation: Conversation
+    chat: Chat | None = None
+
+
 class Runs:
     def __init__(
         self,
@@ -44,126 +58,130 @@ class Runs:
         catalog: Catalog,
         broker: Broker,
         launcher: Launcher,
+        logs: Path,
         tasks: anyio.abc.TaskGroup,
     ) -> None:
-        self.live: dict[str, RunRecord] = {}
+        self.live: dict[str, LiveRun] = {}
         self._journal = journal
         self._queries = queries
         self._catalog = catalog
         self._broker = broker
         self._launcher = launcher
+        self._logs = logs
         self._tasks = tasks
 
     async def recover(self) -> None:
-        """Close the runs that the last daemon left open."""
-        for status in (status for status, ways in RUN_TRANSITIONS.items() if ways):
-            for run in await every(self._queries.runs, status=status):
-                await self._launcher.end_leftovers(run.id)
-                items = [
-                    item
-                    for state in ("pending", "in_progress")
-                    for item in await every(self._queries.transcript, run_id=run.id, status=state)
-                ]
-                record = RunRecord(self._journal, run, self._catalog.limits, _unobserved)
-                for item in items:
-                    item.status = "expired" if item.kind is ItemKind.PERMISSION else "unfinished"
-                    record.transcript.save(item)
+        """A chat waits to be connected again. Any other run fails, and its plan takes over."""
+        for run in await every(self._queries.runs, final=False):
+            items = [
+                item
+                for state in ("pending", "in_progress")
+                for item in await every(self._queries.transcript, run_id=run.id, status=state)
+            ]
+            try:
+                setup = self._catalog.setup(run.profile) if run.kind is RunKind.CHAT else None
+            except RpcError:
+                setup = None
+            record = RunRecord(self._journal, run, setup.limits if setup else self._catalog.limits)
+            for item in items:
+                item.status = "expired" if item.kind is ItemKind.PERMISSION else "unfinished"
+                record.transcript.save(item)
+            if setup is None:
                 record.finish(INTERRUPTED)
+                continue
+            if run.status is not RunStatus.DISCONNECTED:
+                record.disconnect("Disconnected when the daemon stopped.")
+            self._launch(record, setup, None)
 
     def chat(self, params: RunStart) -> Run:
+        setup = self._catalog.setup(params.profile)
+        if params.mode:
+            setup.backend.check_mode(params.mode, setup.profile.autonomy)
         return self.start(
             RunKind.CHAT,
-            partial(_chat, params.prompt),
+            None,
+            setup,
             title=params.title or headline(params.prompt),
             workspace=resolve_workspace(params.workspace),
-            setup=self._catalog.setup(params.profile),
+            interactive=params.interactive,
+            queued_replies=[Reply(params.prompt, check_files(params.files))],
+            **{name: value for name in SETTINGS if (value := getattr(params, name))},
         )
 
     def start(
         self,
         kind: RunKind,
-        script: Script,
-        *,
-        title: str,
-        workspace: str,
+        script: Script | None,
         setup: Setup | None,
+        *,
         shell: bool = False,
-        max_iterations: int | None = None,
-        plan_id: str | None = None,
-        step_id: str | None = None,
         observer: Observer | None = None,
+        **fields: Any,
     ) -> Run:
-        """Record a run. Its script starts after the caller's next await."""
+        """Record a run with these fields. Its script starts after the caller's next await."""
+        agent = None if shell else setup
         run = Run(
             id=new_id("run"),
             kind=kind,
-            title=title,
             profile=setup.name if setup else None,
-            backend=SHELL_BACKEND if shell or setup is None else setup.backend_name,
-            workspace=workspace,
-            plan_id=plan_id,
-            step_id=step_id,
-            max_iterations=max_iterations,
+            backend=agent.backend.name if agent else SHELL_BACKEND,
             created_at=now(),
             updated_at=now(),
+            **{**(agent.settings if agent else {}), **fields},
         )
+        if (
+            agent
+            and kind is RunKind.PLANNER
+            and not agent.backend.driver.keeps_asking(run.mode or "")
+        ):
+            run.mode = None
         limits = setup.limits if setup else self._catalog.limits
-        record = self.live[run.id] = RunRecord(self._journal, run, limits, observer or _unobserved)
-        self._journal.run(run, synced=True)
+        record = RunRecord(self._journal, run, limits, observer)
+        record.save(new_status=True, synced=True)
         record.log.info("run.created", kind=kind, profile=run.profile)
-        autonomy: Autonomy = "read_only"
-        if setup and kind is not RunKind.PLANNER:
-            autonomy = setup.autonomy
-        host = RunHost(record, self._journal, self._broker, autonomy)
-        self._tasks.start_soon(
-            self._execute, Conversation(host, setup, self._launcher), script, name=run.id
-        )
+        self._launch(record, setup, script)
         return run
 
-    def stop(self, run_id: str, by: str) -> None:
-        if record := self.live.get(run_id):
-            hint = "Part of the work may have been done."
-            record.stop(RunFailed(FailureKind.CANCELLED, f"Cancelled by {by}.", hint))
+    def stop(self, run_id: str, reason: RunFailed) -> None:
+        if live := self.live.get(run_id):
+            live.record.stop(reason)
 
-    async def cancel(self, run_id: str, by: str) -> Run:
-        record = self.live.get(run_id)
-        if record is None:
-            await self._journal.committed()
-            run = await self._queries.run(run_id)
-            if run.error and run.error.kind is FailureKind.CANCELLED:
-                return run
-            raise RpcError(ErrorKind.INVALID_STATE, f"The run {run.id} has already {run.status}.")
-        self.stop(run_id, by)
-        await record.ended.wait()
-        return record.run
+    def exhaust(self, run_id: str, reason: RunFailed) -> None:
+        if live := self.live.get(run_id):
+            live.record.exhausted = reason
 
-    async def _execute(self, conversation: Conversation, script: Script) -> None:
-        record = conversation.record
+    def cancel(self, run_id: str, by: str) -> None:
+        hint = "Part of the work may have been done."
+        self.stop(run_id, RunFailed(FailureKind.CANCELLED, f"Cancelled by {by}.", hint))
+
+    async def finished(self, run_id: str) -> Run:
+        """A run that is not live."""
+        await self._journal.committed()
+        return await self._queries.run(run_id)
+
+    def log_of(self, run_id: str) -> AgentLog:
+        return AgentLog(self._logs, run_id)
+
+    def _launch(self, record: RunRecord, setup: Setup | None, script: Script | None) -> None:
+        """With no script, the run is a chat."""
+        host = RunHost(record, setup, self._journal, self._broker, self.log_of(record.run.id))
+        conversation = Conversation(host, setup, self._launcher)
+        live = self.live[record.run.id] = LiveRun(record, setup, host, conversation)
+        if script is None:
+            live.chat = Chat(conversation)
+            script = live.chat.play
+        self._tasks.start_soon(self._execute, live, script, name=record.run.id)
+
+    async def _execute(self, live: LiveRun, script: Script) -> None:
+        """A fault here ends this run, and never the daemon."""
+        record = live.record
         try:
-            failure = await conversation.carry_out(script)
+            failure = await live.conversation.carry_out(script)
         except Exception:
             record.log.exception("run.backend_failed")
             failure = internal_failure().failure
         del self.live[record.run.id]
-        record.finish(failure)
-
-
-def resolve_workspace(path: str) -> str:
-    problem = None
-    if "\0" in path or not os.path.isabs(path):
-        problem = "is not an absolute path"
-    elif not os.path.isdir(path):
-        problem = "is not a folder" if os.path.exists(path) else "does not exist"
-    elif (resolved := os.path.realpath(path)) != resolved.encode(errors="replace").decode():
-        problem = "leads to a path that is not UTF-8"
-    if problem:
-        raise RpcError(ErrorKind.INVALID_PARAMS, f'workspace: "{path[:500]}" {problem}.')
-    return resolved
-
-
-async def _chat(prompt: str, conversation: Conversation) -> None:
-    await conversation.turn(prompt)
-
-
-def _unobserved(run: Run) -> None:
-    pass
+        try:
+            record.finish(failure)
+        except Exception:
+            record.log.exception("run.finish_failed")

@@ -1,5 +1,6 @@
 """Structured output: find the JSON object in an answer, validate it, and ask for repairs."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -9,9 +10,9 @@ import msgspec
 
 from pilotd.errors import RunFailed
 from pilotd.runs.conversation import Conversation
-from pilotd.runs.json_finder import find_objects
+from pilotd.runs.json_finder import Candidate, find_objects
 from pilotd.runs.text import ending
-from pilotd_protocol import FailureKind, ItemKind
+from pilotd_protocol import FailureKind, ItemKind, Reply, Validation
 from pilotd_protocol.decoding import BadInput
 
 T = TypeVar("T")
@@ -28,6 +29,8 @@ class Contract(Generic[T]):
     form: str
     # Raises BadInput.
     parse: Callable[[Any], T]
+    # A malformed object that says this is never passed over for one that it follows or quotes.
+    veto: re.Pattern[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,29 @@ class Reading(Generic[T]):
 
 def read_answer(answer: str, contract: Contract[T]) -> Reading[T]:
     """The last object that fits. Failing that, the longest, which is the likely attempt."""
+    candidates = find_objects(answer)[-_CANDIDATES_TRIED:]
+    vetoes = [c for c in candidates if contract.veto and contract.veto.search(c.text)]
     misfits: list[Reading[T]] = []
-    for candidate in reversed(find_objects(answer)[-_CANDIDATES_TRIED:]):
+    for candidate in reversed(candidates):
+        if any(veto.error and _quotes(answer, veto, candidate) for veto in vetoes):
+            continue
         try:
             if candidate.error:
                 raise BadInput(f"not valid JSON: {candidate.error}")
             return Reading(candidate.text, contract.parse(candidate.value))
         except BadInput as error:
             misfits.append(Reading(candidate.text, error=str(error)))
+            if candidate in vetoes:
+                return misfits[-1]
     nothing = Reading[T](answer, error="the answer holds no JSON object.")
     return max(misfits, key=lambda reading: len(reading.text), default=nothing)
+
+
+def _quotes(answer: str, outer: Candidate, inner: Candidate) -> bool:
+    """Where a broken object ends can only be guessed, from its braces."""
+    span = outer.start, inner.start
+    still_open = answer.count("{", *span) > answer.count("}", *span)
+    return still_open and answer.find("}", inner.start + len(inner.text)) != -1
 
 
 async def ask(conversation: Conversation, prompt: str, contract: Contract[T]) -> T:
@@ -56,24 +72,27 @@ async def ask(conversation: Conversation, prompt: str, contract: Contract[T]) ->
     record = conversation.record
     repairs = 0
     while True:
-        turn = await conversation.turn(f"{prompt}\n\n{contract.form}")
+        turn = await conversation.turn(Reply(f"{prompt}\n\n{contract.form}"))
         reading = await anyio.to_thread.run_sync(read_answer, turn.said.text, contract)
         text = ending(reading.text, _REVISION_CHARS)
         if reading.value is not None:
             record.transcript.add(ItemKind.REVISION, text, status="valid")
-            record.update(result=msgspec.to_builtins(reading.value))
+            result = msgspec.to_builtins(reading.value)
+            record.update(result=result, validation=Validation("valid", repairs, []))
             return reading.value
         if turn.denied:
             # Some agents end their turn at a denial. That is no attempt at an answer.
             refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
             prompt = f"Permission was denied for:{refused}\nDo not ask again. Go on without it."
             continue
-        record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=[reading.error])
+        errors = [str(reading.error)]
+        record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
+        record.update(validation=Validation("invalid", repairs, errors))
         if repairs == MAX_REPAIRS:
             raise RunFailed(
                 FailureKind.INVALID_OUTPUT,
                 f"The agent's answer was unusable after {MAX_REPAIRS} repairs: {reading.error}",
-                "Read the run's transcript. A more capable model may be needed.",
+                f"See `pilotctl show {record.run.id}`. A more capable model may be needed.",
             )
         repairs += 1
         prompt = f"Your answer could not be used: {reading.error}"

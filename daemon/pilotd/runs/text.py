@@ -36,6 +36,6 @@ def headline(text: str, length: int = 80) -> str:
     return line if len(line) <= length else f"{line[: length - 3]}..."
 
 
-def ending(text: str, length: int) -> str:
-    text = text.strip()
+def ending(text: str, length: int, *, strip: bool = True) -> str:
+    text = text.strip() if strip else text
     return text if len(text) <= length else f"...{text[3 - length :]}"

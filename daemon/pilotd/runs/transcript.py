@@ -6,7 +6,7 @@ import msgspec
 
 from pilotd.backends.interface import ToolUpdate
 from pilotd.permissions.inspection import describe
-from pilotd.runs.text import headline
+from pilotd.runs.text import ending, headline
 from pilotd.store.journal import Journal
 from pilotd_protocol import Item, ItemKind, Role, Run, ToolKind
 from pilotd_protocol.base import now
@@ -16,6 +16,7 @@ DELTA_CHARS = 128 * 1024
 ITEM_CHARS = 8 << 20
 # Tool calls kept for merging later updates into.
 REMEMBERED_CALLS = 256
+_GROWING_RESULT_CHARS = 32 * 1024
 FINISHED = ("completed", "failed", "unfinished")
 
 
@@ -117,10 +118,15 @@ def merge(call: Item, update: ToolUpdate) -> Item:
         "input": update.input,
         "paths": update.paths,
         "diffs": update.diffs,
-        "result": update.result,
+        "result": update.result or _continued(call.result, update.more_result),
     }
     merged = msgspec.structs.replace(call, **{k: v for k, v in changes.items() if v is not None})
     detail = describe(merged)
     arguments = msgspec.json.encode(merged.input).decode() if merged.input else ""
     merged.input_summary = headline(detail.command or ", ".join(detail.paths) or arguments, 200)
     return merged
+
+
+def _continued(result: str | None, more: str | None) -> str | None:
+    """The whole result is stored with each update, so only the end of a growing one is kept."""
+    return ending((result or "") + more, _GROWING_RESULT_CHARS, strip=False) if more else None

@@ -1,14 +1,36 @@
-"""Every legal change of a run's status."""
+"""Every legal change of a run's status, and what a person can do in each."""
 
+from pilotd_protocol import Choices, PendingKind, Run, RunKind
 from pilotd_protocol import RunStatus as S
 
-_ENDS = {S.COMPLETED, S.FAILED, S.CANCELLED}
+_STOPS = {S.DISCONNECTED, S.FAILED, S.CANCELLED}
 
 RUN_TRANSITIONS: dict[S, set[S]] = {
-    S.QUEUED: {S.RUNNING, S.FAILED, S.CANCELLED},
-    S.RUNNING: {S.WAITING_PERMISSION, *_ENDS},
-    S.WAITING_PERMISSION: {S.RUNNING, S.FAILED, S.CANCELLED},
+    S.QUEUED: {S.RUNNING, S.WAITING_USER, S.COMPLETED, *_STOPS},
+    S.RUNNING: {S.WAITING_PERMISSION, S.WAITING_USER, S.QUEUED, S.COMPLETED, *_STOPS},
+    S.WAITING_PERMISSION: {S.RUNNING, S.WAITING_USER, *_STOPS},
+    S.WAITING_USER: {S.QUEUED, S.RUNNING, S.WAITING_PERMISSION, S.COMPLETED, *_STOPS},
+    S.DISCONNECTED: {S.QUEUED, S.COMPLETED, S.FAILED, S.CANCELLED},
     S.COMPLETED: set(),
     S.FAILED: set(),
     S.CANCELLED: set(),
 }
+
+
+def actions_of(run: Run, *, in_turn: bool) -> list[str]:
+    if run.final:
+        return []
+    chat = run.kind is RunKind.CHAT
+    disconnected = run.status is S.DISCONNECTED
+    asking = any(pending.kind is PendingKind.QUESTION for pending in run.pending)
+    can_return = run.resumable or not run.turns
+    possible = {
+        "reply": (chat and (can_return or not disconnected)) or asking,
+        "configure": run.choices != Choices() or (chat and not run.connected),
+        "interrupt": chat and in_turn,
+        "finish": chat,
+        "connect": disconnected and can_return,
+        "disconnect": chat and not disconnected and can_return,
+        "cancel": True,
+    }
+    return [action for action, holds in possible.items() if holds]

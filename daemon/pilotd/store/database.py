@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aiosqlite
 import anyio
+import psutil
 
 from pilotd.errors import CannotStart
 from pilotd.store.journal import Journal
@@ -15,7 +16,10 @@ from pilotd.store.log import EventLog
 from pilotd.store.migrations import APPLICATION_ID, MIGRATIONS
 from pilotd.store.queries import Queries
 from pilotd.store.reader import Reader
-from pilotd.store.writer import Writer
+from pilotd.store.views import Views
+from pilotd.store.writer import Table, Writer
+
+_MORE_THAN_IS_EVER_UNSYNCED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Store:
     journal: Journal
     log: EventLog
     queries: Queries
+    views: Views
 
 
 @asynccontextmanager
@@ -40,7 +45,21 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         reader = Reader(reading)
         log = await EventLog.open(reader)
         writer = Writer(writing, log)
-        yield Store(writer, Journal(writer, log.head), log, Queries(reader, log))
+        journal = Journal(writer, log.head + await _seq_to_skip(reader, writer))
+        yield Store(writer, journal, log, Queries(reader, log), Views(reader, writer))
+
+
+async def _seq_to_skip(reader: Reader, writer: Writer) -> int:
+    """A power cut can take back streamed events that a client saw. Their numbers stay used."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    except OSError:
+        boot = str(psutil.boot_time())
+    [(last_boot, unfinished)] = await reader.rows(
+        "SELECT (SELECT value FROM meta WHERE key = 'boot'), count(*) FROM runs WHERE final = 0"
+    )
+    writer.put(Table("meta", ("key",), ("value",)), ("boot", boot))
+    return _MORE_THAN_IS_EVER_UNSYNCED if unfinished and last_boot != boot else 0
 
 
 def _stored_version(path: Path) -> int:

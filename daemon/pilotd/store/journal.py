@@ -9,10 +9,11 @@ from pilotd.store.writer import Table, Writer
 from pilotd_protocol import EventType, Item, Permission, Plan, Run, Step
 from pilotd_protocol.base import now
 
-_RUNS = Table("runs", ("id",), ("plan_id", "status", "body"))
+_RUNS = Table("runs", ("id",), ("plan_id", "backend", "final", "status", "body"))
 _ITEMS = Table("items", ("n",), ("run_id", "status", "body"))
 _PLANS = Table("plans", ("id",), ("status", "seq", "body"))
 _STEPS = Table("steps", ("plan_id", "id"), ("seq", "body"))
+_SPENDING = Table("spending", ("plan_id",), ("seq", "body"))
 _PERMISSIONS = Table("permissions", ("id",), ("run_id", "plan_id", "status", "body"))
 _IDEMPOTENCY = Table("idempotency", ("key",), ("fingerprint", "object_id"))
 _PROCESSES = Table("processes", ("run_id", "role"), ("pid", "started"))
@@ -29,7 +30,10 @@ def item_number(item: Item) -> int:
 
 
 class Journal:
-    """Await `committed()` before telling a client of a change or acting on it."""
+    """Await `committed()` before telling a client of a change or acting on it.
+
+    A method that returns a number returns the bytes that it wrote.
+    """
 
     def __init__(self, writer: Writer, head: int) -> None:
         self.committed = writer.committed
@@ -37,10 +41,15 @@ class Journal:
         self._writer = writer
         self._next = head + 1
 
-    def run(self, run: Run, *, synced: bool = False) -> None:
+    def run(self, run: Run, new_status: bool, synced: bool) -> int:
         run.seq, run.updated_at = self._next, now()
+        if new_status:
+            run.status_seq = run.seq
         body = self._object(EventType.RUN_UPDATED, run, run.id, run.plan_id, synced)
-        self._writer.put(_RUNS, (run.id, run.plan_id, run.status.value, body))
+        self._writer.put(
+            _RUNS, (run.id, run.plan_id, run.backend, run.final, run.status.value, body)
+        )
+        return len(body)
 
     def plan(self, plan: Plan) -> None:
         plan.seq, plan.updated_at = self._next, now()
@@ -54,6 +63,11 @@ class Journal:
         body = self._object(EventType.STEP_UPDATED, step, step.run_id, plan.id, synced)
         self._writer.put(_STEPS, (plan.id, step.id, step.seq, body))
 
+    def spent(self, plan: Plan) -> None:
+        plan.seq = self._next
+        body = self._object(EventType.PLAN_SPENT, plan.spent, None, plan.id, synced=False)
+        self._writer.put(_SPENDING, (plan.id, plan.seq, body))
+
     def permission(self, request: Permission) -> None:
         request.seq = self._next
         ids = request.run_id, request.plan_id
@@ -62,7 +76,7 @@ class Journal:
         self._writer.put(_PERMISSIONS, (request.id, *ids, request.status.value, body))
 
     def item(self, run: Run, item: Item) -> int:
-        """Add an item that has no id yet, or update one. Returns the bytes written."""
+        """Add an item that has no id yet, or update one."""
         type_ = EventType.ITEM_UPDATED if item.id else EventType.ITEM_ADDED
         item.seq = self._next
         item.id = item.id or f"item_{item.seq}"
@@ -80,11 +94,15 @@ class Journal:
     def process(self, run_id: str, role: str, pid: int, started: float) -> None:
         self._writer.put(_PROCESSES, (run_id, role, pid, started))
 
+    def process_ended(self, run_id: str, *role: str) -> None:
+        self._writer.delete(_PROCESSES, run_id, *role)
+
     def _object(
         self, type_: EventType, value: object, run_id: str | None, plan_id: str | None, synced: bool
     ) -> bytes:
         body = _encode(value)
-        self._event(type_, {type_.partition(".")[0]: msgspec.Raw(body)}, run_id, plan_id, synced)
+        field = "spent" if type_ is EventType.PLAN_SPENT else type_.partition(".")[0]
+        self._event(type_, {field: msgspec.Raw(body)}, run_id, plan_id, synced)
         return body
 
     def _event(

@@ -26,9 +26,12 @@ MIGRATIONS = [
         n INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
         plan_id TEXT,
+        backend TEXT NOT NULL,
+        final INTEGER NOT NULL,
         status TEXT NOT NULL,
         body BLOB NOT NULL
     );
+    CREATE INDEX runs_by_final ON runs (final);
     CREATE INDEX runs_by_plan ON runs (plan_id) WHERE plan_id IS NOT NULL;
     CREATE INDEX runs_by_status ON runs (status);
 
@@ -59,6 +62,19 @@ MIGRATIONS = [
         PRIMARY KEY (plan_id, id)
     );
 
+    -- Likewise for the plan's `spent`.
+    CREATE TABLE spending (plan_id TEXT PRIMARY KEY, seq INTEGER NOT NULL, body BLOB NOT NULL);
+
+    -- A viewer is `named:NAME`, or `connection:ID` until that connection ends.
+    CREATE TABLE views (
+        viewer TEXT NOT NULL,
+        run_id TEXT NOT NULL,
+        archived INTEGER NOT NULL DEFAULT 0,
+        seen INTEGER NOT NULL DEFAULT 0,
+        draft TEXT NOT NULL DEFAULT '',
+        PRIMARY KEY (viewer, run_id)
+    );
+
     CREATE TABLE permissions (
         n INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -77,7 +93,7 @@ MIGRATIONS = [
         object_id TEXT NOT NULL
     ) WITHOUT ROWID;
 
-    -- The latest process of each run, to find what a crash left behind.
+    -- The processes that are running, to find what a crash left behind.
     CREATE TABLE processes (
         run_id TEXT NOT NULL,
         role TEXT NOT NULL,

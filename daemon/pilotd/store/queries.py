@@ -15,10 +15,12 @@ from pilotd_protocol import (
     Item,
     Page,
     PageParams,
+    Pending,
     Permission,
     Plan,
     RpcError,
     Run,
+    Spent,
     Step,
 )
 
@@ -28,7 +30,17 @@ Stored = TypeVar("Stored", Run, Permission, Item, Plan)
 _PLAN_COLUMNS = """body, (
     SELECT group_concat(steps.body) FROM steps
     WHERE steps.plan_id = plans.id AND steps.seq > plans.seq
+), (
+    SELECT json_array(spending.seq, json(CAST(spending.body AS TEXT))) FROM spending
+    WHERE spending.plan_id = plans.id AND spending.seq > plans.seq
 )"""
+_INBOX = """
+    SELECT entry.value FROM runs, json_each(CAST(body AS TEXT), '$.pending') AS entry
+    WHERE final = 0
+    UNION ALL
+    SELECT entry.value FROM plans, json_each(CAST(body AS TEXT), '$.pending') AS entry
+    WHERE status IN ('proposed', 'waiting_user')
+"""
 _ITEM_SIZE = "length(body) + (SELECT total(length(events.body)) FROM events WHERE item = items.n)"
 
 
@@ -58,10 +70,26 @@ class Queries:
                 await self._one(noun, "1", object_id)
 
     async def runs(
-        self, page: PageParams, *, status: str | None = None, plan_id: str | None = None
+        self,
+        page: PageParams,
+        *,
+        status: str | None = None,
+        plan_id: str | None = None,
+        backend: str | None = None,
+        final: bool | None = None,
+        viewer: str | None = None,
+        archived: bool = False,
     ) -> Page[Run]:
         head = self._log.head
-        where = {"n < ?": position(page), "status = ?": status, "plan_id = ?": plan_id}
+        shelved = "IN (SELECT run_id FROM views WHERE viewer = ? AND archived)"
+        where = {
+            "n < ?": position(page),
+            "status = ?": status,
+            "plan_id = ?": plan_id,
+            "backend = ?": backend,
+            "final = ?": final,
+            f"id {'' if archived else 'NOT'} {shelved}": viewer,
+        }
         rows, more = await self._reader.page("runs", "body", where, page.limit, descending=True)
         return _page([_decode(body, Run, head) for (body,) in rows], more, head)
 
@@ -111,6 +139,11 @@ class Queries:
             item.text += "".join(texts[item_number(item)])
         return _page(items, more, head)
 
+    async def inbox(self) -> tuple[list[Pending], int]:
+        head = self._log.head
+        rows = await self._reader.rows(_INBOX)
+        return [msgspec.json.decode(entry, type=Pending) for (entry,) in rows], head
+
     async def idempotency_key(self, key: str) -> tuple[str, str] | None:
         """The fingerprint of the call that used a key, and the id of its object."""
         rows = await self._reader.rows(
@@ -118,11 +151,16 @@ class Queries:
         )
         return (rows[0][0], rows[0][1]) if rows else None
 
-    async def processes(self, run_id: str) -> list[tuple[int, float]]:
+    async def processes(self) -> dict[str, list[tuple[int, float]]]:
+        """Each run's recorded pids and start times. A run can die before it records one."""
         rows = await self._reader.rows(
-            "SELECT pid, started FROM processes WHERE run_id = ?", run_id
+            "SELECT run_id, pid, started FROM processes "
+            "UNION ALL SELECT id, NULL, NULL FROM runs WHERE status IN ('queued', 'running')"
         )
-        return [(pid, started) for pid, started in rows]
+        found: dict[str, list[tuple[int, float]]] = {run_id: [] for run_id, *_ in rows}
+        for run_id, pid, started in rows:
+            found[run_id] += [(pid, started)] if pid else []
+        return found
 
     async def _one(self, noun: str, columns: str, object_id: str) -> Row:
         rows = await self._reader.rows(f"SELECT {columns} FROM {noun}s WHERE id = ?", object_id)
@@ -133,7 +171,7 @@ class Queries:
         return rows[0]
 
 
-async def every(query: Callable[..., Awaitable[Page[T]]], **filters: str) -> list[T]:
+async def every(query: Callable[..., Awaitable[Page[T]]], **filters: object) -> list[T]:
     """All the pages of a list."""
     found: list[T] = []
     cursor = None
@@ -163,10 +201,13 @@ def _decode(body: bytes, type_: type[Stored], head: int) -> Stored:
 
 
 def _decode_plan(row: Row, head: int) -> Plan:
-    body, later = row
+    body, later, spending = row
     plan = _decode(body, Plan, head)
     changed = {step.id: step for step in msgspec.json.decode(f"[{later or ''}]", type=list[Step])}
     plan.steps = [changed.get(step.id, step) for step in plan.steps]
+    if spending is not None:
+        seq, plan.spent = msgspec.json.decode(spending, type=tuple[int, Spent])
+        plan.seq = max(plan.seq, seq)
     plan.seq = max([plan.seq, *(step.seq for step in changed.values())])
     for step in plan.steps:
         step.seq = plan.seq

@@ -49,6 +49,7 @@ class _Batch:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.rows: dict[Table, dict[Row, Row]] = {}
+        self.deletions: list[tuple[str, list[Any]]] = []
         self.size = 0
         self.synced = False
         self.filled = anyio.Event()
@@ -74,6 +75,15 @@ class Writer:
 
     def put(self, table: Table, row: Row) -> None:
         self._batch().rows.setdefault(table, {})[row[: len(table.key)]] = row
+
+    def delete(self, table: Table, *key: Any) -> None:
+        """Delete the rows whose key starts with these values."""
+        batch = self._batch()
+        for other, rows in batch.rows.items():
+            if other.name == table.name:
+                batch.rows[other] = {k: row for k, row in rows.items() if k[: len(key)] != key}
+        where = " AND ".join(f"{column} = ?" for column in table.key[: len(key)])
+        batch.deletions.append((f"DELETE FROM {table.name} WHERE {where}", list(key)))
 
     async def committed(self) -> None:
         """Wait until all that is queued now has been committed."""
@@ -125,7 +135,7 @@ class Writer:
         if batch.synced != self._synced:
             await execute(f"PRAGMA synchronous = {'FULL' if batch.synced else 'NORMAL'}")
             self._synced = batch.synced
-        statements = list(_EVENTS.upsert(batch.entries))
+        statements = [*batch.deletions, *_EVENTS.upsert(batch.entries)]
         for table, rows in batch.rows.items():
             statements += table.upsert(list(rows.values()))
         # Streamed text is one statement, and so one hop to the database's thread.

@@ -4,8 +4,9 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import anyio
 import anyio.abc
@@ -37,7 +38,10 @@ class Launch:
 class Child:
     """A process and all that it starts."""
 
-    def __init__(self, process: anyio.abc.Process, family: Family) -> None:
+    def __init__(
+        self, process: anyio.abc.Process, family: Family, on_ended: Callable[[], None]
+    ) -> None:
+        self._on_ended = on_ended
         self.process = process
         self._family = family
         self._ended = False
@@ -59,6 +63,7 @@ class Child:
                     await self.process.wait()
             if await self._end():
                 await self.process.aclose()
+                self._on_ended()
 
     async def _end(self) -> bool:
         with anyio.CancelScope(shield=True):
@@ -104,11 +109,19 @@ class Launcher:
             cause = getattr(error, "strerror", None) or str(error)
             raise _not_started(launch, f'"{program}": {cause}', launch.hint) from None
         self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
-        return Child(process, Family(f"{mark}=", {process.pid}))
+        ended = partial(self._journal.process_ended, launch.run_id, launch.role)
+        return Child(process, Family(f"{mark}=", {process.pid}), ended)
 
-    async def end_leftovers(self, run_id: str) -> None:
-        """End what a run had started when the daemon died."""
-        await _end(Family.left_by(run_id, await self._queries.processes(run_id)))
+    async def end_leftovers(self) -> None:
+        """End what was running when the last daemon died."""
+
+        async def end(run_id: str, roots: list[tuple[int, float]]) -> None:
+            if await _end(Family.left_by(run_id, roots)):
+                self._journal.process_ended(run_id)
+
+        async with anyio.create_task_group() as tasks:
+            for run_id, roots in (await self._queries.processes()).items():
+                tasks.start_soon(end, run_id, roots)
 
 
 def describe_exit(code: int) -> str:

@@ -77,7 +77,7 @@ def test_a_question_settled_elsewhere_is_withdrawn(daemon, terminal):
     screen.expect_exact("Run this plan?")
     daemon.client.plan.approve(plan.id, revision=1)
     screen.expect_exact("settled elsewhere")
-    answer(screen, "cannot go on. Now:", "b")
+    answer(screen, "a did not complete. Now", "b")
     assert exit_code(screen) == 1
 
 

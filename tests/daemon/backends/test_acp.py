@@ -80,7 +80,7 @@ def test_a_request_that_we_cannot_serve_gets_an_error_reply(daemon, call, code):
         ("raw(line(id=prompt_id, result=[]))", "protocol_error", "malformed"),
         (
             "raw(line(id=prompt_id, error={'code': -1, 'message': 'HTTP 500'}))",
-            "agent_error",
+            "provider_error",
             "500",
         ),
         ("raw(line(id=prompt_id, error='plain'))", "agent_error", "plain"),

@@ -52,7 +52,7 @@ def test_a_request_open_at_a_crash_expires_and_grants_nothing(start_daemon):
     daemon.restart()
     with refused("already_settled", "expired"):
         daemon.client.permission.decide(asked.id, decision="allow")
-    assert not daemon.client.run.get(asked.run_id).pending
+    assert daemon.client.run.get(asked.run_id).status == "disconnected"
     assert not (daemon.workspace / "f").exists()
 
 

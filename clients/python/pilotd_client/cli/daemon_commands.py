@@ -1,4 +1,4 @@
-"""`pilotctl daemon`, `profiles` and `call`."""
+"""`pilotctl daemon`, `backends`, `profiles` and `call`."""
 
 import sys
 
@@ -9,12 +9,19 @@ from pilotd_client.cli import local_daemon
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group
 from pilotd_client.cli.paging import gather
+from pilotd_client.cli.run_views import backend_text
 from pilotd_client.cli.terminal import table
 from pilotd_protocol.decoding import BadInput, decode_json, decode_text
+
+_NO_AGENT = "None: no agent is on the daemon's PATH or in its config."
 
 
 def register(commands: Subparsers) -> None:
     add_command(commands, "profiles", profiles)
+    group = add_group(commands, "backends", "List, try and let go of agents", backends)
+    add_command(group, "list", backends)
+    for command in (connect, disconnect):
+        add_command(group, command.__name__, command).add_argument("name", metavar="NAME")
     group = add_group(commands, "daemon", "Start, stop and inspect the daemon", status)
     for command in (status, start, stop):
         add_command(group, command.__name__, command)
@@ -47,13 +54,37 @@ async def stop(cli: Invocation) -> Exit:
     return Exit.OK
 
 
+async def backends(cli: Invocation) -> Exit:
+    """List the backends, with what their agents have shown."""
+    async with cli.client() as client:
+        page = await gather(client.backend.list)
+    cli.terminal.result(page, "\n".join(map(backend_text, page.items)) or _NO_AGENT)
+    return Exit.OK
+
+
+async def connect(cli: Invocation) -> Exit:
+    """Start a backend's agent once, to see that it works and what it offers."""
+    async with cli.client() as client:
+        backend = await client.backend.connect(cli.args.name)
+    cli.terminal.result(backend, backend_text(backend))
+    return Exit.FAILED if backend.error else Exit.OK
+
+
+async def disconnect(cli: Invocation) -> Exit:
+    """Disconnect a backend's chats."""
+    async with cli.client() as client:
+        backend = await client.backend.disconnect(cli.args.name)
+    cli.terminal.result(backend, backend_text(backend))
+    return Exit.OK
+
+
 async def profiles(cli: Invocation) -> Exit:
     """List the profiles that plans can use."""
     async with cli.client() as client:
         page = await gather(client.profile.list)
     rows = [[p.id, p.backend, p.autonomy, "default" if p.default else ""] for p in page.items]
     text = table([["PROFILE", "BACKEND", "AUTONOMY", ""], *rows])
-    cli.terminal.result(page, text if rows else "None: no agent is on PATH or in the config.")
+    cli.terminal.result(page, text if rows else _NO_AGENT)
     return Exit.OK
 
 

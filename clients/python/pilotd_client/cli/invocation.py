@@ -33,7 +33,8 @@ class Invocation:
     async def client(self, *, start: bool = True) -> AsyncIterator[AsyncClient]:
         if start and self.address.url is None:
             await ensure_running(self.address, self.terminal)
-        async with connect_async(self.args.url, state_dir=self.args.state_dir) as client:
+        url, folder = self.args.url, self.args.state_dir
+        async with connect_async(url, state_dir=folder, viewer="pilotctl") as client:
             yield client
 
 
@@ -69,3 +70,9 @@ def add_group(
     if default is not None:
         parser.set_defaults(command=default)
     return parser.add_subparsers(metavar="COMMAND", required=default is None)
+
+
+def add_wait(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--wait", action="store_true", help="without a terminal, wait for others to answer"
+    )

@@ -29,8 +29,8 @@ async def ensure_running(address: Address, terminal: Terminal) -> Endpoint:
                 endpoint = address.endpoint()
                 if process is not None and process.pid == endpoint.pid:
                     terminal.note(
-                        f"Started pilotd (pid {endpoint.pid}). It logs to {log}, "
-                        "and `pilotctl daemon stop` stops it."
+                        f"Started pilotd (pid {endpoint.pid}); all its runs get this shell's "
+                        f"environment. It logs to {log}, and `pilotctl daemon stop` stops it."
                     )
                 return endpoint
             # Ours may have lost a race to another daemon, which will do as well.

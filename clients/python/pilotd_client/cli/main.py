@@ -1,6 +1,7 @@
 """The `pilotctl` command."""
 
 import argparse
+import difflib
 import io
 import os
 import signal
@@ -10,13 +11,14 @@ from collections.abc import Collection
 import anyio
 
 from pilotd_client import ConnectionFailed, RpcError
-from pilotd_client.cli import daemon_commands, permission_commands, plan_commands
+from pilotd_client.cli import daemon_commands, permission_commands, plan_commands, run_commands
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import GLOBAL_DEFAULTS, Invocation, add_global_options
 from pilotd_client.cli.terminal import Terminal
 from pilotd_protocol import ErrorKind, __version__
 from pilotd_protocol.decoding import BadInput
 
+_NOT_GOALS = ("status", "ls", "get", "help", "log", "logs", "stop", "start", "retry", "delete")
 _BAD_INPUT = {
     ErrorKind.INVALID_PARAMS,
     ErrorKind.INVALID_PLAN,
@@ -46,6 +48,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     add_global_options(parser)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     plan = plan_commands.register(commands)
+    run_commands.register(commands)
     permission_commands.register(commands)
     daemon_commands.register(commands)
     given = vars(parser.parse_args(_with_new(words, plan.choices)))
@@ -58,6 +61,15 @@ def _with_new(words: list[str], plan_commands: Collection[str]) -> list[str]:
     add_global_options(common)
     rest = common.parse_known_args(words)[1]
     if rest[:1] != ["plan"] or len(rest) < 2 or rest[1] in (*plan_commands, "-h", "--help"):
+        return words
+    # A mistyped command must not be sent to a model as a goal.
+    if (
+        rest[1].isalpha()
+        and rest[1].isascii()
+        and (
+            rest[1] in _NOT_GOALS or difflib.get_close_matches(rest[1], plan_commands, cutoff=0.75)
+        )
+    ):
         return words
     at = next(
         n + 1

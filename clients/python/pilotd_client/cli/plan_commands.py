@@ -9,12 +9,13 @@ from pilotd_client.cli import plan_file, views
 from pilotd_client.cli.editor import edit_plan
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.follow_plan import PlanFollower
-from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group
+from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group, add_wait
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.terminal import table
 from pilotd_protocol import Plan, PlanStatus, StepStatus
 from pilotd_protocol.decoding import BadInput
 
+_BUDGETS = {"seconds": float, "tokens": int, "cost": float}
 _SETTINGS = ("workspace", "profile", "max_parallel", "max_iterations", "on_failure", "isolation")
 
 
@@ -30,18 +31,20 @@ def register(commands: Subparsers) -> Subparsers:
         parser.add_argument("-C", "--workspace", metavar="DIR", help="default: this folder")
         parser.add_argument("--max-parallel", type=int, metavar="N", help="steps at once")
         parser.add_argument("--max-iterations", type=int, metavar="N", help="lower the cap")
-        parser.add_argument("--on-failure", metavar="MODE", help="escalate or fail")
+        parser.add_argument("--on-failure", metavar="MODE", help="auto, escalate or fail")
         parser.add_argument("--isolation", metavar="MODE", help="none")
     named = {
         command.__name__: add_command(plan, command.__name__, command)
         for command in (watch, show, approve, edit, revise, reject, cancel, resolve)
     }
     for parser in named.values():
-        parser.add_argument("plan_id", metavar="ID")
+        parser.add_argument("id", metavar="ID")
     for parser in (new, run, named["watch"]):
-        parser.add_argument(
-            "--wait", action="store_true", help="without a terminal, wait for others to answer"
-        )
+        add_wait(parser)
+    for parser in (new, run, named["resolve"]):
+        for name, type_ in _BUDGETS.items():
+            parser.add_argument(f"--max-{name}", type=type_, metavar="N", help="the plan's budget")
+    named["resolve"].add_argument("--guidance", help="told to the retried step, or the planner")
     named["approve"].add_argument("--revision", type=int, help="refuse if the plan has changed")
     named["edit"].add_argument("file", nargs="?", help="take the steps from here, not $EDITOR")
     named["revise"].add_argument("feedback")
@@ -71,13 +74,13 @@ async def from_file(cli: Invocation) -> Exit:
 async def watch(cli: Invocation) -> Exit:
     """Follow a plan, and answer what it asks."""
     async with cli.client() as client:
-        return await _follow(cli, client, await client.plan.get(cli.args.plan_id))
+        return await _follow(cli, client, await client.plan.get(cli.args.id))
 
 
 async def show(cli: Invocation) -> Exit:
     """Print a plan as it stands."""
     async with cli.client() as client:
-        plan = await client.plan.get(cli.args.plan_id)
+        plan = await client.plan.get(cli.args.id)
     cli.terminal.result(plan, views.plan_text(plan))
     return Exit.OK
 
@@ -100,8 +103,8 @@ async def approve(cli: Invocation) -> Exit:
     async with cli.client() as client:
         revision = cli.args.revision
         if revision is None:
-            revision = (await client.plan.get(cli.args.plan_id)).revision
-        return _report(cli, await client.plan.approve(cli.args.plan_id, revision=revision))
+            revision = (await client.plan.get(cli.args.id)).revision
+        return _report(cli, await client.plan.approve(cli.args.id, revision=revision))
 
 
 async def edit(cli: Invocation) -> Exit:
@@ -109,7 +112,7 @@ async def edit(cli: Invocation) -> Exit:
     if cli.args.file is None and not cli.terminal.interactive:
         raise BadInput("There is no terminal for an editor. Name a file that holds the steps.")
     async with cli.client() as client:
-        plan = await client.plan.get(cli.args.plan_id)
+        plan = await client.plan.get(cli.args.id)
         if cli.args.file is None:
             return _report(cli, await edit_plan(client, cli.terminal, plan) or plan)
         steps = plan_file.only_steps(plan_file.read_plan(cli.args.file), plan) or []
@@ -119,7 +122,7 @@ async def edit(cli: Invocation) -> Exit:
 async def revise(cli: Invocation) -> Exit:
     """Ask the planner for a new revision."""
     async with cli.client() as client:
-        plan = await client.plan.get(cli.args.plan_id)
+        plan = await client.plan.get(cli.args.id)
         plan = await client.plan.revise(plan.id, revision=plan.revision, feedback=cli.args.feedback)
     return _report(cli, plan)
 
@@ -127,20 +130,23 @@ async def revise(cli: Invocation) -> Exit:
 async def reject(cli: Invocation) -> Exit:
     """Reject a proposed plan."""
     async with cli.client() as client:
-        return _report(cli, await client.plan.reject(cli.args.plan_id))
+        return _report(cli, await client.plan.reject(cli.args.id))
 
 
 async def cancel(cli: Invocation) -> Exit:
     """Stop a plan and its runs."""
     async with cli.client() as client:
-        return _report(cli, await client.plan.cancel(cli.args.plan_id))
+        return _report(cli, await client.plan.cancel(cli.args.id))
 
 
 async def resolve(cli: Invocation) -> Exit:
     """Decide what follows a failed step."""
     args = cli.args
     async with cli.client() as client:
-        plan = await client.plan.resolve(args.plan_id, action=args.action, step_id=args.step)
+        budget = _budget(cli, msgspec.to_builtins((await client.plan.get(args.id)).budget))
+        plan = await client.plan.resolve(
+            args.id, action=args.action, step_id=args.step, guidance=args.guidance, budget=budget
+        )
     return _report(cli, plan)
 
 
@@ -152,17 +158,23 @@ async def example(cli: Invocation) -> Exit:
 
 async def _create(cli: Invocation, params: dict[str, Any]) -> Exit:
     flags = {key: value for key in _SETTINGS if (value := getattr(cli.args, key)) is not None}
+    flags["budget"] = _budget(cli, params.get("budget", {}))
     async with cli.client() as client:
         plan = await client.plan.create(**{"workspace": ".", **params, **flags})
         return await _follow(cli, client, plan)
 
 
 async def _follow(cli: Invocation, client: AsyncClient, plan: Plan) -> Exit:
-    cli.farewell = f"Detached. Come back with: pilotctl plan watch {plan.id}"
+    cli.farewell = f"Detached. Come back with: {views.watch_command(plan)}"
     # --yes never stands for a revision that is made after the plan has started.
     approving = cli.args.yes and plan.status in (PlanStatus.DRAFTING, PlanStatus.PROPOSED)
     follower = PlanFollower(client, cli.terminal, plan, approve=approving, wait=cli.args.wait)
     return await follower.follow()
+
+
+def _budget(cli: Invocation, before: dict[str, float]) -> dict[str, float]:
+    flags = {name: getattr(cli.args, f"max_{name}") for name in _BUDGETS}
+    return before | {name: value for name, value in flags.items() if value is not None}
 
 
 def _report(cli: Invocation, plan: Plan) -> Exit:

@@ -1,30 +1,31 @@
 """Asking the person at the terminal for what is pending."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from pilotd_client import AsyncClient
 from pilotd_client.cli.editor import edit_plan
-from pilotd_client.cli.terminal import Terminal, one_line
+from pilotd_client.cli.terminal import Terminal, indented, one_line
 from pilotd_client.cli.views import permission_text
-from pilotd_protocol import Pending, PendingKind, Plan
+from pilotd_protocol import FormField, Pending, PendingKind, Plan
 
 # What to do with an answer. It is kept apart from the asking, which may be cut short.
 Action = Callable[[], Awaitable[object]]
-
-ANSWERABLE = (PendingKind.APPROVAL, PendingKind.FAILURE, PendingKind.PERMISSION)
 
 
 async def ask_about_plan(
     client: AsyncClient, terminal: Terminal, plan: Plan, pending: Pending
 ) -> Action:
-    if pending.kind is PendingKind.PERMISSION:
-        return await ask_permission(client, terminal, pending.id)
+    if pending.kind not in (PendingKind.APPROVAL, PendingKind.FAILURE):
+        return await ask_about_run(client, terminal, pending)
     if pending.kind is PendingKind.APPROVAL:
         choices = {"a": "approve", "e": "edit", "v": "revise", "r": "reject"}
         answer = await terminal.choose("Run this plan?", choices)
     else:
         choices = {"t": "retry", "d": "adapt", "e": "edit", "b": "abort"}
-        answer = await terminal.choose("The plan cannot go on. Now:", choices)
+        answer = await terminal.choose(
+            f"{one_line(pending.step_id or 'The planner')} did not complete. Now:", choices
+        )
     revision = plan.revision
     match answer:
         case "a":
@@ -38,11 +39,47 @@ async def ask_about_plan(
                 pass
             return lambda: client.plan.revise(plan.id, revision=revision, feedback=feedback)
         case _:
-            params = {"plan_id": plan.id, "action": choices[answer]}
+            params = {"plan_id": plan.id, "action": choices[answer], "interaction_id": pending.id}
             return lambda: client.call("plan.resolve", params)
 
 
-async def ask_permission(client: AsyncClient, terminal: Terminal, permission_id: str) -> Action:
+async def ask_about_run(client: AsyncClient, terminal: Terminal, pending: Pending) -> Action:
+    assert pending.run_id is not None
+    run_id = pending.run_id
+    if pending.kind is PendingKind.PERMISSION:
+        return await _ask_permission(client, terminal, pending.id)
+    if pending.kind is PendingKind.RECONNECT:
+        choices = {"c": "connect", "f": "finish", "n": "cancel"}
+        action = choices[await terminal.choose("The run is disconnected. Now:", choices)]
+        return lambda: client.call(f"run.{action}", {"run_id": run_id})
+    reply = partial(client.run.reply, run_id, interaction_id=pending.id)
+    if pending.fields or pending.plan_id:
+        terminal.say(f"The agent asks:\n{indented('| ', pending.message, 2)}", "yellow")
+        if await terminal.choose("Now:", {"a": "answer", "d": "decline"}) == "d":
+            return lambda: reply(decline=True)
+        values = {field.name: await _ask_field(terminal, field) for field in pending.fields}
+        return lambda: reply(fields={name: value for name, value in values.items() if value})
+    while not (text := await terminal.ask("Reply, or /finish:")):
+        pass
+    return lambda: client.run.finish(run_id) if text == "/finish" else reply(text=text)
+
+
+async def _ask_field(terminal: Terminal, field: FormField) -> str | list[str]:
+    if field.description:
+        terminal.say(indented("| ", field.description, 2))
+    numbered = {str(number): option for number, option in enumerate(field.options, 1)}
+    for number, option in numbered.items():
+        terminal.say(f"  [{number}] {one_line(option.label)}")
+    notes = {"boolean": " (yes or no)", "array": " (separate with commas)"}.get(field.type, "")
+    answer = await terminal.ask(
+        f"{one_line(field.label)}{notes}{'' if field.required else ', if any'}:"
+    )
+    words = [word.strip() for word in answer.split(",")] if field.type == "array" else [answer]
+    values = [numbered[word].id if word in numbered else word for word in words if word]
+    return values if field.type == "array" else "".join(values)
+
+
+async def _ask_permission(client: AsyncClient, terminal: Terminal, permission_id: str) -> Action:
     request = await client.permission.get(permission_id)
     terminal.say(permission_text(request), "yellow")
     allowing = [option for option in request.options if option.decision == "allow"]

@@ -3,9 +3,19 @@
 from datetime import datetime
 
 from pilotd_client.cli.terminal import indented, one_line
-from pilotd_protocol import Failure, Pending, PendingKind, Permission, Plan, Step, StepStatus
+from pilotd_protocol import (
+    Decision,
+    Failure,
+    Pending,
+    PendingKind,
+    Permission,
+    Plan,
+    Run,
+    Step,
+    StepStatus,
+)
 
-STEP_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "running": "cyan"}
+STATUS_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "running": "cyan"}
 _SUMMARY_LINES = 20
 
 
@@ -17,6 +27,8 @@ def plan_text(plan: Plan) -> str:
     lines.append(f"  folder: {one_line(plan.workspace)}")
     if plan.profile:
         lines.append(f"  profile: {plan.profile}, at most {plan.max_iterations} iterations a step")
+    if spending := spending_text(plan):
+        lines.append(f"  spent: {spending}")
     for number, step in enumerate(plan.steps, 1):
         state = "" if step.status is StepStatus.PENDING else f" [{step.status}]"
         lines += ["", f"{number:>2}. {one_line(step.id)}: {one_line(step.title)}{state}"]
@@ -32,9 +44,30 @@ def plan_text(plan: Plan) -> str:
             "run": step.run_id,
         }
         lines += [indented(f"{key + ':':<9}", str(v).strip("\n")) for key, v in fields.items() if v]
+    if plan.decisions:
+        lines += ["", *map(decision_text, plan.decisions)]
     if plan.error:
         lines += ["", failure_text(plan.error)]
     return "\n".join(lines)
+
+
+def spending_text(plan: Plan) -> str:
+    parts = []
+    for name in ("seconds", "tokens", "cost"):
+        spent, limit = getattr(plan.spent, name), getattr(plan.budget, name)
+        if spent or limit:
+            amount = "unknown" if spent is None else f"{round(spent, 4 if name == 'cost' else 0):g}"
+            parts.append(f"{name} {amount}" + (f" of {limit:g}" if limit else ""))
+    return ", ".join(parts)
+
+
+def decision_text(decision: Decision) -> str:
+    subject = one_line(decision.step_id or "the planner")
+    return f"{decision.action:<9} {subject}, decided by {decision.by}: {one_line(decision.reason)}"
+
+
+def watch_command(subject: Run | Plan) -> str:
+    return f"pilotctl {'plan ' if isinstance(subject, Plan) else ''}watch {subject.id}"
 
 
 def step_headline(step: Step, plan: Plan) -> str:
@@ -78,6 +111,12 @@ def next_command(pending: Pending) -> str:
         return f"pilotctl plan resolve {pending.plan_id} retry|adapt|abort"
     if pending.kind is PendingKind.PERMISSION:
         return f"pilotctl permissions allow|deny {pending.permission_id}"
+    if pending.kind is PendingKind.QUESTION:
+        options = "|".join(one_line(option.id) for option in pending.options)
+        answer = f"--option {options}" if options else "TEXT"
+        return f"pilotctl reply {pending.run_id} {answer} --to {pending.id}"
+    if pending.kind is PendingKind.RECONNECT:
+        return f"pilotctl connect {pending.run_id}"
     return "a newer pilotctl"
 
 

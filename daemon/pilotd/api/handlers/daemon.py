@@ -2,8 +2,8 @@ import os
 from typing import Any
 
 from pilotd.api.call import Call, method
+from pilotd.api.paging import page_of
 from pilotd.logs import log
-from pilotd.store.queries import position
 from pilotd_protocol import (
     API_VERSION,
     METHODS,
@@ -13,6 +13,7 @@ from pilotd_protocol import (
     NoParams,
     Page,
     PageParams,
+    Pending,
     Profile,
     __version__,
     methods,
@@ -23,6 +24,8 @@ from pilotd_protocol import (
 @method(methods.CLIENT_HELLO)
 async def hello(call: Call, params: ClientHello) -> Hello:
     log.debug("client.hello", name=(params.name or "")[:100], principal=call.principal)
+    if params.viewer is not None:
+        call.viewer.name(params.viewer)
     return Hello(
         api_version=API_VERSION,
         version=__version__,
@@ -52,14 +55,24 @@ async def status(call: Call, params: NoParams) -> DaemonStatus:
 async def list_profiles(call: Call, params: PageParams) -> Page[Profile]:
     catalog = call.services.catalog
     default = catalog.default()
-    profiles = [
-        Profile(id=s.name, backend=s.backend_name, autonomy=s.autonomy, default=s.name == default)
-        for s in map(catalog.setup, sorted(catalog.names()))
-    ]
-    start = position(params) or 0
-    end = start + params.limit
-    more = str(end) if end < len(profiles) else None
-    return Page(items=profiles[start:end], next_cursor=more, seq=call.services.store.log.head)
+    profiles = (
+        Profile(
+            id=setup.name,
+            backend=setup.backend.name,
+            autonomy=setup.profile.autonomy,
+            mcp_servers=setup.profile.mcp_servers,
+            default=setup.name == default,
+            **setup.settings,
+        )
+        for setup in map(catalog.setup, catalog.names())
+    )
+    return page_of(profiles, lambda profile: profile.id, params, call.services.store.log.head)
+
+
+@method(methods.INBOX_LIST)
+async def inbox(call: Call, params: PageParams) -> Page[Pending]:
+    waiting, seq = await call.services.store.queries.inbox()
+    return page_of(waiting, lambda p: f"{p.created_at:%Y%m%d%H%M%S%f}.{p.id}", params, seq)
 
 
 @method(methods.RPC_DISCOVER)

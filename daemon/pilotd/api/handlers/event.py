@@ -48,6 +48,9 @@ async def list_events(call: Call, params: EventList) -> Page[Event]:
 async def _selection(call: Call, params: EventSubscribe | EventList, after: int) -> Selection:
     store = call.services.store
     if after > store.log.head:
+        # A read can see a commit an instant before the log announces it.
+        await store.journal.committed()
+    if after > store.log.head:
         raise RpcError(
             ErrorKind.CURSOR_EXPIRED,
             f"The log ends at {store.log.head}, before {after}. Read afresh.",

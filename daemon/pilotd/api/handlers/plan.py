@@ -63,4 +63,4 @@ async def cancel(call: Call, params: PlanRef) -> Plan:
 
 @method(methods.PLAN_RESOLVE)
 async def resolve(call: Call, params: PlanResolve) -> Plan:
-    return await call.services.plans.resolve(params)
+    return await call.services.plans.resolve(params, call.principal)

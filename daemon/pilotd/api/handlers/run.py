@@ -1,11 +1,27 @@
+from typing import Literal
+
+import anyio.to_thread
+
 from pilotd.api.call import Call, method
 from pilotd.api.waiting import wait_for
+from pilotd.runs.workspace import WorkspaceFiles
 from pilotd_protocol import (
+    FileEntry,
+    FilePiece,
     Item,
     Page,
     Run,
+    RunArchive,
+    RunConfigure,
+    RunConnect,
+    RunFiles,
     RunList,
+    RunLog,
+    RunMarkSeen,
+    RunReadFile,
     RunRef,
+    RunReply,
+    RunSaveDraft,
     RunStart,
     RunTranscript,
     RunWait,
@@ -25,9 +41,19 @@ async def get(call: Call, params: RunRef) -> Run:
 
 @method(methods.RUN_LIST)
 async def list_runs(call: Call, params: RunList) -> Page[Run]:
-    queries = call.services.store.queries
-    await queries.require(plan_id=params.plan_id)
-    return await queries.runs(params, status=params.status, plan_id=params.plan_id)
+    store = call.services.store
+    await store.queries.require(plan_id=params.plan_id)
+    page = await store.queries.runs(
+        params,
+        status=params.status,
+        plan_id=params.plan_id,
+        backend=params.backend,
+        final=params.final,
+        viewer=call.viewer.key,
+        archived=params.archived,
+    )
+    await store.views.overlay(call.viewer.key, page.items)
+    return page
 
 
 @method(methods.RUN_TRANSCRIPT)
@@ -45,4 +71,86 @@ async def wait(call: Call, params: RunWait) -> Run:
 
 @method(methods.RUN_CANCEL)
 async def cancel(call: Call, params: RunRef) -> Run:
-    return await call.services.runs.cancel(params.run_id, call.principal)
+    return await call.services.controls.cancel(params.run_id, call.principal)
+
+
+@method(methods.RUN_REPLY)
+async def reply(call: Call, params: RunReply) -> Run:
+    return await call.services.controls.reply(params)
+
+
+@method(methods.RUN_CONFIGURE)
+async def configure(call: Call, params: RunConfigure) -> Run:
+    return await call.services.controls.configure(params)
+
+
+@method(methods.RUN_INTERRUPT)
+async def interrupt(call: Call, params: RunRef) -> Run:
+    return await call.services.controls.interrupt(params.run_id)
+
+
+@method(methods.RUN_FINISH)
+async def finish(call: Call, params: RunRef) -> Run:
+    return await call.services.controls.finish(params.run_id)
+
+
+@method(methods.RUN_CONNECT)
+async def connect(call: Call, params: RunConnect) -> Run:
+    return await call.services.controls.connect(params.run_id)
+
+
+@method(methods.RUN_DISCONNECT)
+async def disconnect(call: Call, params: RunRef) -> Run:
+    return await call.services.controls.disconnect(params.run_id, call.principal)
+
+
+@method(methods.RUN_FILES)
+async def files(call: Call, params: RunFiles) -> Page[FileEntry]:
+    entries = (await _files_of(call, params.run_id)).entries
+    limit = min(params.limit, 1000)
+    found = await anyio.to_thread.run_sync(entries, params.path, params.cursor or "", limit + 1)
+    more = found[limit - 1].name if len(found) > limit else None
+    return Page(items=found[:limit], next_cursor=more, seq=call.services.store.log.head)
+
+
+@method(methods.RUN_READ_FILE)
+async def read_file(call: Call, params: RunReadFile) -> FilePiece:
+    read = (await _files_of(call, params.run_id)).read
+    return await anyio.to_thread.run_sync(read, params.path, params.offset, params.length)
+
+
+@method(methods.RUN_LOG)
+async def agent_log(call: Call, params: RunRef) -> RunLog:
+    await call.services.store.queries.require(run_id=params.run_id)
+    return RunLog(text=call.services.runs.log_of(params.run_id).read())
+
+
+@method(methods.RUN_ARCHIVE)
+async def archive(call: Call, params: RunArchive) -> Run:
+    return await _mark(call, params.run_id, "archived", params.archived)
+
+
+@method(methods.RUN_MARK_SEEN)
+async def mark_seen(call: Call, params: RunMarkSeen) -> Run:
+    seen = call.services.store.log.head if params.seq is None else params.seq
+    return await _mark(call, params.run_id, "seen", seen)
+
+
+@method(methods.RUN_SAVE_DRAFT)
+async def save_draft(call: Call, params: RunSaveDraft) -> Run:
+    return await _mark(call, params.run_id, "draft", params.text)
+
+
+async def _files_of(call: Call, run_id: str) -> WorkspaceFiles:
+    run = await call.services.store.queries.run(run_id)
+    return WorkspaceFiles(run.workspace, call.services.private)
+
+
+async def _mark(
+    call: Call, run_id: str, column: Literal["archived", "seen", "draft"], value: object
+) -> Run:
+    store, viewer = call.services.store, call.viewer
+    run = await store.queries.run(run_id)
+    viewer.has_own_marks |= viewer.key == viewer.own
+    store.views.set(viewer.key, run_id, column, value)
+    return run

@@ -10,7 +10,8 @@ import anyio
 import anyio.abc
 import msgspec
 
-from pilotd.backends.acp.wire import Envelope
+from pilotd.backends.acp.failures import protocol_error
+from pilotd.backends.acp.wire import Envelope, dig
 from pilotd.errors import RunFailed
 from pilotd_protocol import FailureKind
 from pilotd_protocol.decoding import BadInput, decode_json
@@ -28,15 +29,16 @@ class AgentRefused(Exception):
     def __init__(self, error: Any) -> None:
         fields = error if isinstance(error, dict) else {"message": error}
         self.code = fields.get("code")
-        message = fields.get("message")
-        super().__init__(message[:2000] if isinstance(message, str) else "no reason given")
+        parts = (fields.get("message"), dig(fields, "data", "details"))
+        message = ": ".join(part for part in parts if isinstance(part, str))
+        super().__init__(message[:2000] or "no reason given")
 
 
 class Listener(Protocol):
     def message(self, message: Envelope) -> None:
         """A request or a notification."""
 
-    def noise(self, line: bytes) -> None: ...
+    async def noise(self, line: bytes) -> None: ...
 
     def flush(self) -> None:
         """Nothing more arrived together with the messages so far."""
@@ -56,13 +58,13 @@ class Peer:
         self._lines = LineSplitter(max_line_bytes)
         self._ids = itertools.count(1)
         self._calls: dict[object, _Call] = {}
-        self._failure: RunFailed | None = None
+        self.failure: RunFailed | None = None
         self._outbox, self._unsent = anyio.create_memory_object_stream[bytes](math.inf)
 
     def send(self, **message: Any) -> None:
         if self._outbox.statistics().current_buffer_used >= MAX_UNREAD_MESSAGES:
             self.fail(protocol_error("The agent keeps asking, but does not read the answers."))
-        if self._failure is None:
+        if self.failure is None:
             with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 self._outbox.send_nowait(msgspec.json.encode({"jsonrpc": "2.0", **message}) + b"\n")
 
@@ -71,20 +73,20 @@ class Peer:
         call = self._calls[number] = _Call()
         try:
             self.send(id=number, method=method, params=params)
-            if self._failure is None:
+            if self.failure is None:
                 await call.done.wait()
         finally:
             self._calls.pop(number, None)
         if call.reply is None:
-            assert self._failure is not None
-            raise self._failure
+            assert self.failure is not None
+            raise self.failure
         if call.reply.error is not None:
             raise AgentRefused(call.reply.error)
         return call.reply.result
 
     def fail(self, failure: RunFailed) -> None:
         """The first failure answers every request, now and later."""
-        self._failure = self._failure or failure
+        self.failure = self.failure or failure
         for call in self._calls.values():
             call.done.set()
 
@@ -96,21 +98,23 @@ class Peer:
 
     async def read(self, stdout: anyio.abc.ByteReceiveStream) -> None:
         """Return at the end of the stream."""
-        while self._failure is None:
+        while self.failure is None:
             try:
                 data = await stdout.receive(_READ_BYTES)
             except anyio.EndOfStream:
                 data = b""
             try:
                 for line in self._lines.feed(data or b"\n"):
-                    self._receive(line)
+                    if not self._receive(line):
+                        # Noise is slow to rule out, and a flood of it must not hold up others.
+                        await self._listener.noise(line)
             finally:
                 self._listener.flush()
             if not data:
                 return
             await self._listener.room()
 
-    def _receive(self, line: bytes) -> None:
+    def _receive(self, line: bytes) -> bool:
         try:
             message = _decode_envelope(line)
             # Raw fields are not checked for UTF-8.
@@ -119,8 +123,7 @@ class Peer:
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             mended = _mend(line)
             if mended is None:
-                self._listener.noise(line)
-                return
+                return False
             message = mended
         if message.method is not None:
             self._listener.message(message)
@@ -128,7 +131,8 @@ class Peer:
             call.reply = message
             call.done.set()
         else:
-            self._listener.noise(line)
+            return False
+        return True
 
 
 class LineSplitter:
@@ -155,11 +159,6 @@ class LineSplitter:
                 f"The agent wrote a message of more than {self._limit} bytes.",
                 "Raise limits.max_agent_line_bytes in the config if that is expected.",
             )
-
-
-def protocol_error(message: str) -> RunFailed:
-    hint = "Check that the backend's command starts an agent that speaks ACP version 1."
-    return RunFailed(FailureKind.PROTOCOL_ERROR, message, hint)
 
 
 def _mend(line: bytes) -> Envelope | None:

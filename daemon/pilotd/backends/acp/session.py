@@ -1,158 +1,192 @@
-"""One ACP conversation: our requests to the agent, and its messages to the run."""
+"""One ACP conversation: what we ask of the agent."""
 
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
-import anyio.abc
+import anyio
 import msgspec
 
 from pilotd.backends.acp import wire
-from pilotd.backends.acp.peer import AgentRefused, Peer, protocol_error
-from pilotd.backends.interface import Host, Job, Question
+from pilotd.backends.acp.failures import agent_failure, protocol_error
+from pilotd.backends.acp.inbound import Inbound
+from pilotd.backends.acp.peer import AgentRefused
+from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Settings
+from pilotd.backends.presets.preset import Dialect
+from pilotd.config import McpServerConfig
 from pilotd.errors import RunFailed
-from pilotd.logs import log
-from pilotd_protocol import FailureKind, ItemKind, __version__
+from pilotd_protocol import FailureKind, Reply, __version__
+from pilotd_protocol.decoding import BadInput
 
 T = TypeVar("T")
 
-MAX_OPEN_REQUESTS = 64
-_NOISE_LINES_LOGGED = 20
-_TEXT_KINDS = {"agent_message_chunk": ItemKind.MESSAGE, "agent_thought_chunk": ItemKind.THOUGHT}
+# Nothing marks the end of a replay, and some of it can follow the reply.
+_REPLAY_QUIET = 0.1
+_CAPABILITIES = {
+    "fs": {"readTextFile": False, "writeTextFile": False},
+    "terminal": False,
+    "elicitation": {"form": {}},
+}
 _STOPS = {
     "refusal": "The model refused to go on.",
     "max_tokens": "The model reached its token limit.",
     "max_turn_requests": "The agent reached its own limit on model requests.",
 }
 
-_decode_update = msgspec.json.Decoder(wire.SessionUpdate).decode
-
 
 class AcpSession:
-    def __init__(self, job: Job, host: Host, tasks: anyio.abc.TaskGroup) -> None:
-        self.peer = Peer(self, job.limits.max_agent_line_bytes)
-        self.room = host.room
+    def __init__(
+        self,
+        job: Job,
+        host: Host,
+        dialect: Dialect,
+        inbound: Inbound,
+        keeps_asking: Callable[[str], bool],
+    ) -> None:
         self._job = job
         self._host = host
-        self._tasks = tasks
-        self._id: str | None = None
-        self._chunks: list[str] = []
-        self._chunks_of: tuple[ItemKind, str | None] = (ItemKind.MESSAGE, None)
-        self._open_requests = 0
-        self._noise_lines = 0
+        self._dialect = dialect
+        self._inbound = inbound
+        self._peer = inbound.peer
+        self._keeps_asking = keeps_asking
 
-    async def begin(self) -> None:
-        capabilities = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
+    @property
+    def broken(self) -> bool:
+        return self._peer.failure is not None
+
+    async def begin(self, settings: Settings) -> Greeting:
         hello = await self._request(
             "initialize",
             wire.Initialized,
             protocolVersion=wire.PROTOCOL_VERSION,
-            clientCapabilities=capabilities,
+            clientCapabilities=_CAPABILITIES,
             clientInfo={"name": "pilotd", "version": __version__},
         )
         if hello.protocol_version != wire.PROTOCOL_VERSION:
             raise protocol_error(f"The agent speaks ACP version {hello.protocol_version}.")
-        session = await self._request(
-            "session/new", wire.NewSession, cwd=self._job.workspace, mcpServers=[]
-        )
-        self._id = session.session_id
+        ways_back = [
+            method
+            for method, path in (
+                ("session/resume", ("sessionCapabilities", "resume")),
+                ("session/load", ("loadSession",)),
+            )
+            if wire.dig(hello.agent_capabilities, *path) not in (None, False)
+        ]
+        session_id = await self._open(ways_back)
+        try:
+            await self.configure({**settings, "mode": settings.get("mode") or self._safe_mode()})
+        except BadInput as error:
+            hint = "Change the run's or the profile's setting. `pilotctl backends` lists choices."
+            raise RunFailed(FailureKind.START_FAILED, str(error), hint) from None
         info = hello.agent_info or wire.AgentInfo()
-        self._host.connected(f"{info.name} {info.version}".strip()[:200] or None, self._id)
-
-    async def prompt(self, text: str) -> bool:
-        prompt = [{"type": "text", "text": text}]
-        result = await self._request(
-            "session/prompt", wire.PromptResult, sessionId=self._id, prompt=prompt
+        return Greeting(
+            info.name[:100] or None, info.version[:100] or None, session_id, bool(ways_back)
         )
+
+    async def configure(self, settings: Settings) -> None:
+        known = self._inbound.settings
+        try:
+            for name in SETTINGS:
+                if (value := settings.get(name)) and value != known.current[name]:
+                    method, params = known.request(name, value)
+                    offer = await self._in_session(method, wire.Offer | None, **params)
+                    known.note(name, value)
+                    known.learn(offer or wire.Offer())
+        finally:
+            self._inbound.publish_settings()
+
+    async def prompt(self, message: Reply) -> bool:
+        inbound = self._inbound
+        inbound.replaying, inbound.turn_failure = False, None
+        blocks = [{"type": "text", "text": message.text}]
+        blocks += [
+            {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
+            for path in map(Path, message.files)
+        ]
+        result: wire.PromptResult = await self._in_session(
+            "session/prompt", wire.PromptResult, prompt=blocks
+        )
+        if self._dialect.tokens_cover != "chunk":
+            inbound.meter.count(result.usage)
+            self._host.usage(inbound.meter.usage)
+        if inbound.turn_failure is not None:
+            raise agent_failure("its turn", inbound.turn_failure.strip() or "no reason given")
         if result.stop_reason in _STOPS:
             hint = "Narrow the task, or try another model."
             raise RunFailed(FailureKind.AGENT_ERROR, _STOPS[result.stop_reason], hint)
         return result.stop_reason != "cancelled"
 
     def cancel(self) -> None:
-        self.peer.send(method="session/cancel", params={"sessionId": self._id})
+        self._peer.send(method="session/cancel", params={"sessionId": self._inbound.session_id})
 
-    def message(self, message: wire.Envelope) -> None:
-        try:
-            if message.id is msgspec.UNSET:
-                if message.method == "session/update":
-                    self._update(_decode_update(message.params))
-            elif message.method == "session/request_permission":
-                self._ask(message)
-            else:
-                self._refuse(message, -32601, "Method not found")
-        except (msgspec.DecodeError, RecursionError) as error:
-            self.noise(f"{message.method}: {error}".encode())
-            if message.id is not msgspec.UNSET:
-                self._refuse(message, -32602, "Invalid params")
+    def _safe_mode(self) -> str | None:
+        """Some agents start in a mode in which they do not ask."""
+        mode = self._inbound.settings.current["mode"]
+        if mode is None or not self._dialect.asking_modes or self._keeps_asking(mode):
+            return None
+        return self._dialect.asking_modes[0]
 
-    def flush(self) -> None:
-        if self._chunks:
-            chunks, self._chunks = self._chunks, []
-            self._host.text(self._chunks_of[0], "".join(chunks), self._chunks_of[1])
-
-    def noise(self, line: bytes) -> None:
-        self._noise_lines += 1
-        if self._noise_lines <= _NOISE_LINES_LOGGED:
-            text = line[:200].decode(errors="replace")
-            log.warning("agent.noise", run_id=self._job.run_id, line=text)
-
-    def _update(self, notification: wire.SessionUpdate) -> None:
-        if notification.session_id != self._id:
-            return
-        update = notification.update
-        if kind := _TEXT_KINDS.get(update.session_update):
-            if (kind, update.message_id) != self._chunks_of:
-                self.flush()
-                self._chunks_of = kind, update.message_id
-            self._chunks.append(wire.block_text(update.content))
-            return
-        self.flush()
-        if update.session_update in ("tool_call", "tool_call_update"):
-            self._host.tool(
-                wire.tool_update(update, announced=update.session_update == "tool_call")
-            )
-        else:
-            self._host.alive()
-
-    def _ask(self, message: wire.Envelope) -> None:
-        request = msgspec.json.decode(message.params, type=wire.PermissionRequest)
-        if request.session_id != self._id:
-            self._refuse(message, -32002, "Unknown session")
-            return
-        if self._open_requests >= MAX_OPEN_REQUESTS:
-            self._refuse(message, -32603, "Too many open permission requests")
-            return
-        self.flush()
-        # Noted now, in order with the updates. Only the wait for an answer gets its own task.
-        question = self._host.permission(
-            wire.tool_update(request.tool_call), wire.once_options(request.options)
+    async def _open(self, ways_back: list[str]) -> str:
+        inbound, job = self._inbound, self._job
+        servers = [_mcp_server(name, server) for name, server in job.mcp_servers.items()]
+        params: dict[str, Any] = {"cwd": job.workspace, "mcpServers": servers}
+        if self._dialect.session_meta:
+            params["_meta"] = self._dialect.session_meta
+        if job.session_id is None:
+            session = await self._request("session/new", wire.NewSession, **params)
+            inbound.session_id = session.session_id
+            inbound.settings.learn(session)
+            return session.session_id
+        inbound.session_id = job.session_id
+        cause = "It can neither resume nor load a session."
+        for method in ways_back:
+            try:
+                offer = await self._in_session(method, wire.Offer | None, **params)
+            except RunFailed as error:
+                if error.failure.kind is not FailureKind.AGENT_ERROR:
+                    raise
+                cause = error.failure.message
+                continue
+            inbound.settings.learn(offer or wire.Offer())
+            seen = -1
+            while seen != inbound.replayed:
+                seen = inbound.replayed
+                await anyio.sleep(_REPLAY_QUIET)
+            return job.session_id
+        raise RunFailed(
+            FailureKind.RESUME_FAILED,
+            f"The agent could not continue the conversation. {cause}",
+            "Connect again, or cancel this run and start another.",
         )
-        self._open_requests += 1
-        self._tasks.start_soon(self._answer, message.id, question)
 
-    async def _answer(self, request_id: object, question: Question) -> None:
-        option = await question.answer()
-        self._open_requests -= 1
-        selected = {"outcome": "selected", "optionId": option}
-        outcome = {"outcome": "cancelled"} if option is None else selected
-        self.peer.send(id=request_id, result={"outcome": outcome})
-
-    def _refuse(self, message: wire.Envelope, code: int, text: str) -> None:
-        self.peer.send(id=message.id, error={"code": code, "message": text})
+    async def _in_session(self, method: str, type_: Any, **params: Any) -> Any:
+        return await self._request(method, type_, sessionId=self._inbound.session_id, **params)
 
     async def _request(self, method: str, type_: type[T], **params: Any) -> T:
         try:
-            return msgspec.json.decode(await self.peer.request(method, params), type=type_)
+            return msgspec.json.decode(await self._peer.request(method, params), type=type_)
         except (msgspec.DecodeError, RecursionError) as error:
             raise protocol_error(f"The agent's answer to {method} is malformed: {error}") from None
         except AgentRefused as error:
-            if error.code == wire.AUTH_REQUIRED:
-                raise RunFailed(
-                    FailureKind.AUTH_REQUIRED,
-                    f"The agent is not signed in: {error}",
-                    "Sign in to the agent as the user that runs the daemon.",
-                ) from None
-            raise RunFailed(
-                FailureKind.AGENT_ERROR,
-                f"The agent refused {method}: {error}",
-                "Check the agent's sign-in, model and provider.",
-            ) from None
+            raise agent_failure(method, str(error), error.code, self._dialect.auth_codes) from None
+
+
+def _mcp_server(name: str, server: McpServerConfig) -> dict[str, Any]:
+    def pairs(values: dict[str, str]) -> list[dict[str, str]]:
+        return [{"name": key, "value": value} for key, value in values.items()]
+
+    if server.command is None:
+        return {"type": "http", "name": name, "url": server.url, "headers": pairs(server.headers)}
+    program, *arguments = server.command
+    found = shutil.which(os.path.expanduser(program))
+    if found is None:
+        raise RunFailed(
+            FailureKind.START_FAILED,
+            f'The MCP server "{name}" needs "{program}", which is not on PATH '
+            f"({os.environ.get('PATH', '')}).",
+            f"Install it, or change mcp_servers.{name}.command in the config.",
+        )
+    command = os.path.abspath(found)
+    return {"name": name, "command": command, "args": arguments, "env": pairs(server.env)}

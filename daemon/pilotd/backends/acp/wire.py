@@ -1,17 +1,18 @@
 """The parts of ACP that we read. Unknown fields and kinds are ignored."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct, field
 
-from pilotd.backends.interface import ToolUpdate
+from pilotd.backends.interface import Answer, ToolUpdate
 from pilotd_protocol import Diff, PermissionOption, ToolKind
 
 PROTOCOL_VERSION = 1
-AUTH_REQUIRED = -32000
 # Deeper arguments could be stored, yet fail to decode inside a page or in a client.
 MAX_INPUT_DEPTH = 32
+
+Count = Annotated[int, Meta(ge=0, le=2**48)]
 
 
 class Wire(Struct, rename="camel", kw_only=True):
@@ -26,20 +27,19 @@ class Envelope(Struct):
     error: Any = None
 
 
-class Location(Wire):
-    path: str
-
-
 class ToolCall(Wire):
+    """Loosely typed, so that one odd field does not lose the news that a call has ended."""
+
     tool_call_id: str = ""
-    name: str | None = None
-    title: str | None = None
-    kind: str | None = None
-    status: str | None = None
+    name: Any = None
+    title: Any = None
+    kind: Any = None
+    status: Any = None
     content: Any = None
-    locations: list[Location] | None = None
+    locations: Any = None
     raw_input: Any = None
     raw_output: Any = None
+    meta: Any = field(default=None, name="_meta")
 
 
 class Update(ToolCall, kw_only=True):
@@ -72,14 +72,101 @@ class AgentInfo(Wire):
 class Initialized(Wire):
     protocol_version: int
     agent_info: AgentInfo | None = None
+    agent_capabilities: Any = None
 
 
-class NewSession(Wire):
-    session_id: str
+class Mode(Wire):
+    id: str
+    name: str = ""
+
+
+class Modes(Wire):
+    current_mode_id: str
+    available_modes: list[Mode] = []
+
+
+class Model(Wire):
+    model_id: str
+    name: str = ""
+
+
+class Models(Wire):
+    current_model_id: str
+    available_models: list[Model] = []
+
+
+class ConfigValue(Wire):
+    """A value, or a group of them."""
+
+    value: str = ""
+    name: str = ""
+    options: "list[ConfigValue] | None" = None
+
+
+class ConfigOption(Wire):
+    id: str
+    category: str | None = None
+    current_value: Any = None
+    options: list[ConfigValue] = []
+
+
+class Offer(Wire):
+    config_options: list[ConfigOption] | None = None
+    modes: Modes | None = None
+    models: Models | None = None
+
+
+class NewSession(Offer, kw_only=True):
+    session_id: Annotated[str, Meta(max_length=1000)]
+
+
+class Cost(Wire):
+    amount: Annotated[float, Meta(ge=0, le=1e15)]
+    currency: str = ""
+
+
+class UsageUpdate(Wire):
+    used: Count | None = None
+    size: Count | None = None
+    cost: Cost | None = None
+    meta: Any = field(default=None, name="_meta")
+
+
+class Tokens(Wire):
+    input_tokens: Count
+    output_tokens: Count
+    total_tokens: Count | None = None
+
+
+class TodoEntry(Wire):
+    content: str
+    status: str = "pending"
+
+
+class TodoList(Wire):
+    entries: list[TodoEntry]
+
+
+class CancelRequest(Wire):
+    request_id: int | str | None
 
 
 class PromptResult(Wire):
     stop_reason: str
+    usage: Any = None
+
+
+def dig(value: Any, *path: str) -> Any:
+    """What lies at a path of keys, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def permission_result(answer: Answer) -> dict[str, Any]:
+    if answer.outcome == "answered":
+        return {"outcome": {"outcome": "selected", "optionId": answer.value}}
+    return {"outcome": {"outcome": "cancelled"}}
 
 
 def block_text(block: Any) -> str:
@@ -96,24 +183,26 @@ def block_text(block: Any) -> str:
 
 
 def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
-    parts = call.content if isinstance(call.content, list) else []
-    parts = [part for part in parts if isinstance(part, dict)]
+    parts = _objects(call.content)
     texts = [block_text(part.get("content")) for part in parts if part.get("type") == "content"]
-    if not texts and call.raw_output is not None:
+    printed = dig(call.meta, "terminal_output_delta", "data")
+    in_terminal = printed or dig(call.meta, "terminal_exit")
+    if not texts and not in_terminal and call.raw_output is not None:
         raw = _shallow(call.raw_output)
         texts = [raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()]
-    kind = None if call.kind is None else ToolKind(call.kind)
+    kind = None if call.kind is None else ToolKind(str(call.kind))
     return ToolUpdate(
         id=call.tool_call_id,
         announced=announced,
-        name=call.name,
-        title=call.title,
+        name=_text(call.name),
+        title=_text(call.title),
         kind=kind if kind is None or kind.known else ToolKind.OTHER,
-        status=call.status,
+        status=_text(call.status),
         input=_shallow(call.raw_input),
-        paths=[location.path for location in call.locations or ()] or None,
+        paths=[_text(place.get("path")) or "" for place in _objects(call.locations)] or None,
         diffs=[_diff(part) for part in parts if part.get("type") == "diff"] or None,
         result="\n".join(texts) if texts else None,
+        more_result=_text(printed),
     )
 
 
@@ -127,11 +216,16 @@ def once_options(options: list[Option]) -> list[PermissionOption]:
     ]
 
 
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []
+
+
 def _diff(part: dict[str, Any]) -> Diff:
-    path, old, new = (
-        value if isinstance(value := part.get(key), str) else None
-        for key in ("path", "oldText", "newText")
-    )
+    path, old, new = (_text(part.get(key)) for key in ("path", "oldText", "newText"))
     return Diff(path or "", old, new or "")
 
 

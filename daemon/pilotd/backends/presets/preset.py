@@ -1,4 +1,4 @@
-"""What we know about particular agents, as data."""
+"""The form of a preset."""
 
 import json
 import os
@@ -6,13 +6,36 @@ import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+from pilotd.backends.interface import RoundSign
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preset:
+class Dialect:
+    """How an agent speaks ACP. The defaults are for one that we do not know."""
+
+    # The modes in which it asks before it acts. A session is put in the first if need be.
+    asking_modes: tuple[str, ...] = ()
+    session_meta: Mapping[str, Any] = field(default_factory=dict)
+    round_sign: RoundSign = "open_calls"
+    # What comes once for each model response, and so shows rounds that have no tool call.
+    round_mark: Literal["usage_update", "token_rise"] | None = None
+    tokens_cover: Literal["turn", "session", "chunk"] = "turn"
+    cost_covers: Literal["session", "process"] = "session"
+    # A path in an update's `_meta`, and the value there which says that the turn has failed.
+    failed_turn: tuple[tuple[str, ...], str] | None = None
+    auth_codes: tuple[int, ...] = ()
+    retry_notice: str | None = None
+    command_in_title: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset(Dialect):
     command: tuple[str, ...]
     install: str
+    # Follow the command, also one from the config.
+    arguments: tuple[str, ...] = ()
     # Makes the agent ask before it acts. It goes over the daemon's own environment.
     env: Mapping[str, str] = field(default_factory=dict)
     # Variables that hold JSON settings. Ours are merged into what the user has put there.
@@ -36,33 +59,3 @@ def _merged(base: Any, over: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(over, Mapping)):
         return over
     return base | {key: _merged(base.get(key), value) for key, value in over.items()}
-
-
-# Named one by one, because a user's rule for a tool outranks our rule for "*".
-_OPENCODE_ASKS = ("*", "bash", "edit", "read", "glob", "grep", "list", "webfetch", "websearch")
-_OPENCODE_PERMISSION = {
-    **dict.fromkeys((*_OPENCODE_ASKS, "external_directory"), "ask"),
-    "todowrite": "allow",
-    # A subagent's requests never reach the client, so its turn would hang.
-    "task": "deny",
-}
-
-PRESETS: Mapping[str, Preset] = {
-    "opencode": Preset(
-        command=("opencode", "acp"),
-        install="npm install -g opencode-ai",
-        env={
-            "OPENCODE_PERMISSION": json.dumps(_OPENCODE_PERMISSION),
-            # A workspace's opencode.json could switch asking off.
-            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
-        },
-        # The rules of one of its agents outrank the general ones.
-        json_env={
-            "OPENCODE_CONFIG_CONTENT": {
-                "agent": {name: {"permission": _OPENCODE_PERMISSION} for name in ("build", "plan")}
-            }
-        },
-        # It also serves HTTP on loopback, where any local process could answer its requests.
-        secret_env=("OPENCODE_SERVER_PASSWORD",),
-    ),
-}

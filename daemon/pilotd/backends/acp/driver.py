@@ -1,13 +1,16 @@
 """An agent's process, from its start to its end."""
 
 import os
+import shutil
 
 import anyio
 from anyio.abc import ByteReceiveStream, TaskStatus
 
+from pilotd.backends.acp.inbound import Inbound
+from pilotd.backends.acp.peer import Peer
 from pilotd.backends.acp.session import AcpSession
 from pilotd.backends.interface import Host, Job, Session
-from pilotd.backends.presets import PRESETS
+from pilotd.backends.presets.preset import Dialect, Preset
 from pilotd.config import BackendConfig
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.logs import log
@@ -17,22 +20,38 @@ from pilotd_protocol import FailureKind
 # Time to save its session and leave, once its stdin closes.
 EXIT_GRACE = 2.0
 _STDERR_BYTES = 2000
+_COMMON_ASKING_MODES = ("default", "ask", "plan", "read-only", "architect")
 
 
-class AcpBackend:
-    def __init__(self, name: str, config: BackendConfig, launcher: Launcher) -> None:
+class AcpDriver:
+    def __init__(
+        self, name: str, config: BackendConfig, preset: Preset | None, launcher: Launcher
+    ) -> None:
         self._name = name
         self._config = config
-        self._preset = PRESETS.get(config.preset or name)
+        self._preset = preset
+        self._dialect = preset or Dialect()
         self._launcher = launcher
+        self._command = config.command or (preset.command if preset else ())
+        self.round_sign = self._dialect.round_sign
+
+    def installed(self) -> bool:
+        program = os.path.expanduser(self._command[0])
+        return shutil.which(program, path=self._config.env.get("PATH")) is not None
+
+    def keeps_asking(self, mode: str) -> bool:
+        known = self._dialect.asking_modes or _COMMON_ASKING_MODES
+        return mode in known or mode in self._config.asking_modes
 
     async def serve(self, job: Job, host: Host, *, task_status: TaskStatus[Session]) -> None:
         child = await self._launcher.start(self._launch(job))
         try:
             async with anyio.create_task_group() as tasks:
-                session = AcpSession(job, host, tasks)
-                tasks.start_soon(_Pipes(self._name, child, session).pump)
-                task_status.started(session)
+                inbound = Inbound(job, host, self._dialect, tasks)
+                tasks.start_soon(_Pipes(self._name, child, inbound.peer, host).pump)
+                task_status.started(
+                    AcpSession(job, host, self._dialect, inbound, self.keeps_asking)
+                )
                 await anyio.sleep_forever()
         finally:
             await child.close(EXIT_GRACE)
@@ -47,7 +66,7 @@ class AcpBackend:
             role="agent",
             label=f'The backend "{self._name}"',
             hint=f"{hint}.",
-            argv=self._config.command or (preset.command if preset else ()),
+            argv=[*self._command, *(preset.arguments if preset else ())],
             folder=job.workspace,
             env=preset.environment(self._config.env) if preset else self._config.env,
             conversational=True,
@@ -57,10 +76,11 @@ class AcpBackend:
 class _Pipes:
     """Whatever comes over the pipes can fail this session, and nothing else."""
 
-    def __init__(self, name: str, child: Child, session: AcpSession) -> None:
+    def __init__(self, name: str, child: Child, peer: Peer, host: Host) -> None:
         self._name = name
         self._child = child
-        self._peer = session.peer
+        self._peer = peer
+        self._host = host
         self._stderr = b""
         self._stderr_ended = anyio.Event()
 
@@ -83,6 +103,7 @@ class _Pipes:
 
     async def _keep_stderr(self, stream: ByteReceiveStream) -> None:
         async for data in stream:
+            self._host.log(data)
             self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
         self._stderr_ended.set()
 
@@ -93,7 +114,7 @@ class _Pipes:
         code = self._child.process.returncode
         what = "closed its output" if code is None else describe_exit(code)
         last_words = self._stderr.decode(errors="replace").strip()
-        hint = "Run the backend's command by hand to see why."
+        hint = "Read the run's log, or run the backend's command by hand."
         if code == 127:
             hint = f"A program that it needs is not on PATH ({os.environ.get('PATH', '')})."
         return RunFailed(

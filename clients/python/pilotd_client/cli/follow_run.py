@@ -1,0 +1,46 @@
+"""Following a run: its transcript, as it is written."""
+
+from pilotd_client import AsyncClient, AsyncSubscription
+from pilotd_client.cli.follower import Follower
+from pilotd_client.cli.paging import gather
+from pilotd_client.cli.questions import Action, ask_about_run
+from pilotd_client.cli.terminal import Terminal, indented
+from pilotd_client.cli.transcript_view import TranscriptView
+from pilotd_protocol import Event, Pending, Run
+
+
+class RunFollower(Follower[Run]):
+    def __init__(
+        self, client: AsyncClient, terminal: Terminal, run: Run, *, history: bool, wait: bool
+    ) -> None:
+        super().__init__(client, terminal, run, wait=wait)
+        self._history = history
+        self._view = TranscriptView(self._print)
+
+    async def _begin(self) -> AsyncSubscription:
+        run = self.subject
+        if self._history:
+            for item in (await gather(self._client.run.transcript, run_id=run.id)).items:
+                self._view.show(item)
+        return self._client.subscribe(after=run.seq, run_id=run.id)
+
+    def _apply(self, event: Event) -> None:
+        data = event.data
+        if data.run is not None:
+            self.subject = data.run
+        elif data.item is not None:
+            self._view.show(data.item)
+        elif data.item_id is not None:
+            self._view.append(data.item_id, event.seq, data.text or "")
+
+    async def _question(self, pending: Pending) -> Action:
+        return await ask_about_run(self._client, self._terminal, pending)
+
+    def _flush(self, *, pausing: bool) -> None:
+        if pausing:
+            self._view.end_line()
+        super()._flush(pausing=pausing)
+
+    def _conclude(self) -> None:
+        if error := self.subject.error:
+            self._terminal.say(indented("hint: ", f"{error.hint} ({error.kind})", 2))

@@ -1,0 +1,247 @@
+"""`pilotctl run` and the commands that act on a run."""
+
+import argparse
+import base64
+import sys
+
+import msgspec
+
+from pilotd_client import AsyncClient
+from pilotd_client.cli import plan_commands, views
+from pilotd_client.cli.exits import Exit
+from pilotd_client.cli.follow_run import RunFollower
+from pilotd_client.cli.invocation import Command, Invocation, Subparsers, add_command, add_wait
+from pilotd_client.cli.paging import gather
+from pilotd_client.cli.run_views import run_table, run_text
+from pilotd_client.cli.terminal import indented, table
+from pilotd_client.cli.transcript_view import TranscriptView
+from pilotd_protocol import METHODS, Run
+from pilotd_protocol.decoding import BadInput, decode_text
+
+_SETTINGS = ("mode", "model", "effort")
+
+
+def register(commands: Subparsers) -> None:
+    start = add_command(commands, "run", run)
+    start.add_argument("prompt", help="- reads standard input")
+    start.add_argument("-i", "--interactive", action="store_true", help="reply after each turn")
+    start.add_argument("--profile", help="default: the daemon's default profile")
+    start.add_argument("-C", "--workspace", metavar="DIR", default=".", help="default: this folder")
+    listing = add_command(commands, "runs", runs)
+    for name in ("--status", "--backend", "--plan"):
+        listing.add_argument(name)
+    listing.add_argument("--archived", action="store_true", help="list the archived ones")
+    listing.add_argument("--limit", type=int, default=20)
+    add_command(commands, "inbox", inbox)
+    on_one = [show, watch, reply, configure, connect, archive, draft, files, cat, log]
+    named = {c.__name__: add_command(commands, c.__name__, c) for c in on_one}
+    for action in ("interrupt", "finish", "disconnect", "cancel"):
+        named[action] = add_command(commands, action, _plain(action))
+    for parser in named.values():
+        parser.add_argument("id", metavar="ID")
+    _add_reply_options(named["reply"])
+    for parser in (start, named["reply"]):
+        parser.add_argument("--file", action="append", help="a file to point the agent to")
+    for parser in (start, named["reply"], named["connect"]):
+        parser.add_argument("-d", "--detach", action="store_true", help="do not follow the run")
+    for parser in (start, named["reply"], named["connect"], named["watch"]):
+        add_wait(parser)
+    for parser in (start, named["configure"]):
+        for name in _SETTINGS:
+            parser.add_argument(f"--{name}")
+    named["archive"].add_argument("--undo", action="store_true")
+    named["draft"].add_argument("text", help="empty text clears it")
+    named["files"].add_argument("path", nargs="?", default=".")
+    named["cat"].add_argument("path")
+
+
+def _add_reply_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("text", nargs="?", help="- reads standard input")
+    parser.add_argument("--option", help="a quick reply's id")
+    parser.add_argument("--field", action="append", metavar="NAME=VALUE", help="a form's field")
+    parser.add_argument("--decline", action="store_true", help="refuse to answer the question")
+    parser.add_argument("--to", metavar="QUESTION", help="refuse if this question is settled")
+
+
+async def run(cli: Invocation) -> Exit:
+    """Ask an agent, and follow its work."""
+    args = cli.args
+    async with cli.client() as client:
+        started = await client.run.start(
+            prompt=_text(args.prompt),
+            workspace=args.workspace,
+            profile=args.profile,
+            interactive=args.interactive,
+            files=args.file,
+            **{name: getattr(args, name) for name in _SETTINGS},
+        )
+        return await _follow(cli, client, started)
+
+
+async def watch(cli: Invocation) -> Exit:
+    """Follow a run or a plan, and answer what it asks."""
+    if _is_plan(cli):
+        return await plan_commands.watch(cli)
+    async with cli.client() as client:
+        return await _follow(cli, client, await client.run.get(cli.args.id), history=True)
+
+
+async def show(cli: Invocation) -> Exit:
+    """Print a run with its transcript, or a plan."""
+    if _is_plan(cli):
+        return await plan_commands.show(cli)
+    async with cli.client() as client:
+        shown = await client.run.get(cli.args.id)
+        items = (await gather(client.run.transcript, run_id=shown.id)).items
+        await client.run.mark_seen(shown.id, seq=shown.seq)
+    if cli.terminal.as_json:
+        cli.terminal.data({**msgspec.to_builtins(shown), "transcript": items})
+        return Exit.OK
+    cli.terminal.say(run_text(shown) + "\n")
+    view = TranscriptView(cli.terminal.say)
+    for item in items:
+        view.show(item, whole=True)
+    view.end_line()
+    return Exit.OK
+
+
+async def runs(cli: Invocation) -> Exit:
+    """List runs, newest first. A star marks news since you last looked."""
+    args = cli.args
+    filters = {"status": args.status, "backend": args.backend, "plan_id": args.plan}
+    async with cli.client() as client:
+        page = await gather(client.run.list, args.limit, archived=args.archived, **filters)
+    cli.terminal.result(page, run_table(page.items) if page.items else "No runs.")
+    return Exit.OK
+
+
+async def inbox(cli: Invocation) -> Exit:
+    """List all that waits for a person."""
+    async with cli.client() as client:
+        page = await gather(client.inbox.list)
+    entries = (
+        f"{views.local_time(pending.created_at)} {pending.kind}\n"
+        f"{indented('| ', pending.message, 2)}\n  {views.next_command(pending)}"
+        for pending in page.items
+    )
+    cli.terminal.result(page, "\n".join(entries) or "Nothing is waiting.")
+    return Exit.OK
+
+
+async def reply(cli: Invocation) -> Exit:
+    """Answer a run's question, or send it a message."""
+    args = cli.args
+    pairs = [field.split("=", 1) for field in args.field or ()]
+    if any(len(pair) != 2 for pair in pairs):
+        raise BadInput("--field takes NAME=VALUE.")
+    async with cli.client() as client:
+        replied = await client.run.reply(
+            args.id,
+            text=args.text and _text(args.text),
+            option_id=args.option,
+            fields=dict(pairs) or None,
+            decline=args.decline,
+            files=args.file,
+            interaction_id=args.to,
+        )
+        return await _follow(cli, client, replied)
+
+
+async def connect(cli: Invocation) -> Exit:
+    """Continue a disconnected run."""
+    async with cli.client() as client:
+        return await _follow(cli, client, await client.run.connect(cli.args.id))
+
+
+async def configure(cli: Invocation) -> Exit:
+    """Change a run's mode, model or effort."""
+    settings = {name: getattr(cli.args, name) for name in _SETTINGS}
+    async with cli.client() as client:
+        changed = await client.run.configure(cli.args.id, **settings)
+    cli.terminal.result(changed, run_text(changed))
+    return Exit.OK
+
+
+async def archive(cli: Invocation) -> Exit:
+    """Hide a run from the list."""
+    async with cli.client() as client:
+        changed = await client.run.archive(cli.args.id, archived=not cli.args.undo)
+    cli.terminal.result(changed, f"{changed.id} is {'' if changed.archived else 'not '}archived.")
+    return Exit.OK
+
+
+async def draft(cli: Invocation) -> Exit:
+    """Keep text to send later. `show` prints it."""
+    async with cli.client() as client:
+        changed = await client.run.save_draft(cli.args.id, text=_text(cli.args.text))
+    cli.terminal.result(changed, "Saved." if changed.draft else "Cleared.")
+    return Exit.OK
+
+
+async def files(cli: Invocation) -> Exit:
+    """List a folder of a run's workspace."""
+    async with cli.client() as client:
+        page = await gather(client.run.files, run_id=cli.args.id, path=cli.args.path)
+    cli.terminal.result(page, table([[e.kind, str(e.size), e.name] for e in page.items]))
+    return Exit.OK
+
+
+async def cat(cli: Invocation) -> Exit:
+    """Print a file of a run's workspace. A pipe gets its exact bytes."""
+    offset: int | None = 0
+    async with cli.client() as client:
+        while offset is not None:
+            piece = await client.run.read_file(cli.args.id, path=cli.args.path, offset=offset)
+            binary, offset = piece.encoding == "base64", piece.next_offset
+            data = base64.b64decode(piece.content) if binary else piece.content.encode()
+            if cli.terminal.as_json:
+                cli.terminal.data(piece)
+            elif sys.stdout.isatty():
+                cli.terminal.say(data.decode(errors="replace"), end="")
+            else:
+                sys.stdout.buffer.write(data)
+    return Exit.OK
+
+
+async def log(cli: Invocation) -> Exit:
+    """Print what a run's agent wrote to its standard error."""
+    async with cli.client() as client:
+        agent_log = await client.run.log(cli.args.id)
+    cli.terminal.result(agent_log, agent_log.text.rstrip("\n"))
+    return Exit.OK
+
+
+def _plain(action: str) -> Command:
+    async def command(cli: Invocation) -> Exit:
+        if action == "cancel" and _is_plan(cli):
+            return await plan_commands.cancel(cli)
+        async with cli.client() as client:
+            return _report(cli, await getattr(client.run, action)(cli.args.id))
+
+    command.__doc__ = METHODS[f"run.{action}"].summary
+    return command
+
+
+def _is_plan(cli: Invocation) -> bool:
+    return str(cli.args.id).startswith("plan_")
+
+
+def _text(argument: str) -> str:
+    return decode_text(sys.stdin.buffer.read()) if argument == "-" else argument
+
+
+async def _follow(
+    cli: Invocation, client: AsyncClient, followed: Run, *, history: bool = False
+) -> Exit:
+    if getattr(cli.args, "detach", False):
+        return _report(cli, followed)
+    cli.farewell = f"Detached. Come back with: {views.watch_command(followed)}"
+    follower = RunFollower(client, cli.terminal, followed, history=history, wait=cli.args.wait)
+    outcome = await follower.follow()
+    await client.run.mark_seen(followed.id, seq=follower.subject.seq)
+    return outcome
+
+
+def _report(cli: Invocation, changed: Run) -> Exit:
+    cli.terminal.result(changed, f"Run {changed.id} is {changed.status}.")
+    return Exit.OK

@@ -1,0 +1,56 @@
+"""Runs and backends as lines of text."""
+
+from pilotd_client.cli.terminal import indented, one_line, table
+from pilotd_client.cli.views import failure_text, local_time, next_command
+from pilotd_protocol import Backend, Choices, Run, Usage
+
+
+def run_table(runs: list[Run]) -> str:
+    """A star marks a run whose status has changed since it was last shown."""
+    rows = [
+        ["*" if r.attention else "", r.id, r.status, r.backend, local_time(r.updated_at), r.title]
+        for r in runs
+    ]
+    return table([["", "ID", "STATUS", "BACKEND", "UPDATED", "TITLE"], *rows])
+
+
+def run_text(run: Run) -> str:
+    validation = run.validation
+    fields = {
+        "plan": run.plan_id and " ".join(filter(None, (run.plan_id, run.step_id))),
+        "backend": f"{run.backend} ({run.agent})" if run.agent else run.backend,
+        "folder": run.workspace,
+        "session": run.session_id,
+        "mode": run.mode,
+        "model": run.model,
+        "effort": run.effort,
+        "usage": usage_text(run.usage),
+        "answer": validation and f"{validation.status}, after {validation.repairs} repairs",
+        "to do": "\n".join(f"[{todo.status}] {todo.text}" for todo in run.todos),
+        "queued": "\n".join(reply.text for reply in run.queued_replies),
+        "draft": run.draft,
+        "actions": ", ".join(run.actions),
+        "waiting": "\n".join(map(next_command, run.pending)),
+    }
+    lines = [f"Run {run.id}, {run.status}: {one_line(run.title)}"]
+    lines += [indented(f"{key + ':':<9}", str(text), 2) for key, text in fields.items() if text]
+    return "\n".join([*lines, *([failure_text(run.error)] if run.error else [])])
+
+
+def usage_text(usage: Usage) -> str:
+    parts = {
+        f"{usage.total_tokens} tokens": usage.total_tokens,
+        f"context {usage.context_used} of {usage.context_limit or '?'}": usage.context_used,
+        f"cost {usage.cost or 0:.4g} {usage.currency}": usage.cost,
+    }
+    return ", ".join(text for text, value in parts.items() if value is not None)
+
+
+def backend_text(backend: Backend) -> str:
+    agent = " ".join(filter(None, (backend.agent, backend.version)))
+    load = f"{backend.active_runs} of {backend.max_runs} at work, {backend.queued_runs} queued"
+    lines = [one_line(f"{backend.id}: {backend.state}{f', {agent}' if agent else ''} ({load})")]
+    for name in Choices.__struct_fields__:
+        if choices := getattr(backend.choices, name):
+            lines.append(f"  {name + ':':<9}{one_line(', '.join(c.id for c in choices))}")
+    return "\n".join([*lines, *([failure_text(backend.error)] if backend.error else [])])

@@ -1,0 +1,33 @@
+from pilotd.api.call import Call, method
+from pilotd.api.paging import page_of
+from pilotd.runs.probe import probe
+from pilotd_protocol import Backend, BackendRef, BackendState, Page, PageParams, methods
+
+
+@method(methods.BACKEND_LIST)
+async def list_backends(call: Call, params: PageParams) -> Page[Backend]:
+    catalog = call.services.catalog
+    offered = (catalog.backends[name] for name in catalog.names() if name in catalog.backends)
+    backends = (entry.describe() for entry in offered)
+    return page_of(backends, lambda backend: backend.id, params, call.services.store.log.head)
+
+
+@method(methods.BACKEND_GET)
+async def get(call: Call, params: BackendRef) -> Backend:
+    return call.services.catalog.backend(params.backend_id).describe()
+
+
+@method(methods.BACKEND_CONNECT)
+async def connect(call: Call, params: BackendRef) -> Backend:
+    catalog = call.services.catalog
+    entry = catalog.backend(params.backend_id)
+    await probe(entry, catalog.limits)
+    return entry.describe()
+
+
+@method(methods.BACKEND_DISCONNECT)
+async def disconnect(call: Call, params: BackendRef) -> Backend:
+    entry = call.services.catalog.backend(params.backend_id)
+    await call.services.controls.disconnect_backend(entry.name, call.principal)
+    entry.known.state = BackendState.DISCONNECTED
+    return entry.describe()

@@ -1,0 +1,15 @@
+"""Pages of lists that are not in the store."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from pilotd_protocol import Page, PageParams
+
+T = TypeVar("T")
+
+
+def page_of(items: Iterable[T], key: Callable[[T], str], params: PageParams, seq: int) -> Page[T]:
+    """The cursor is the last key, so an item that comes or goes shifts no other."""
+    rest = [item for item in sorted(items, key=key) if key(item) > (params.cursor or "")]
+    shown = rest[: params.limit]
+    return Page(items=shown, next_cursor=key(shown[-1]) if rest != shown else None, seq=seq)

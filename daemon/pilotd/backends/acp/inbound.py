@@ -1,0 +1,186 @@
+"""What an agent sends unasked, passed on to the run in the order that it was written."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import anyio.abc
+import anyio.lowlevel
+import msgspec
+
+from pilotd.backends.acp import wire
+from pilotd.backends.acp.elicitation import Elicitation, elicitation_result
+from pilotd.backends.acp.peer import Peer
+from pilotd.backends.acp.settings import SessionSettings
+from pilotd.backends.acp.usage import Meter
+from pilotd.backends.interface import Answer, Ask, Host, Job, ToolUpdate
+from pilotd.backends.presets.preset import Dialect
+from pilotd.logs import log
+from pilotd_protocol import ItemKind, Todo, ToolKind
+
+T = TypeVar("T")
+
+MAX_OPEN_REQUESTS = 64
+MAX_TODOS = 200
+_NOISE_LINES_LOGGED = 20
+_TEXT_KINDS = {"agent_message_chunk": ItemKind.MESSAGE, "agent_thought_chunk": ItemKind.THOUGHT}
+
+_decode_update = msgspec.json.Decoder(wire.SessionUpdate).decode
+
+
+class _Refusal(Exception):
+    """The code and message of an error reply."""
+
+
+class Inbound:
+    def __init__(self, job: Job, host: Host, dialect: Dialect, tasks: anyio.abc.TaskGroup) -> None:
+        self.peer = Peer(self, job.limits.max_agent_line_bytes)
+        self.room = host.room
+        self.session_id: str | None = None
+        self.settings = SessionSettings()
+        self.meter = Meter(dialect, job.usage)
+        # A resumed session repeats its history, which the transcript already has.
+        self.replaying = job.session_id is not None
+        self.replayed = 0
+        # The agent's last words, if it has marked its turn as failed.
+        self.turn_failure: str | None = None
+        self._job = job
+        self._host = host
+        self._dialect = dialect
+        self._tasks = tasks
+        self._chunks: list[str] = []
+        self._chunks_of: tuple[ItemKind, str | None] = (ItemKind.MESSAGE, None)
+        self._asks: dict[object, Ask] = {}
+        self._noise_lines = 0
+
+    def message(self, message: wire.Envelope) -> None:
+        try:
+            if message.id is msgspec.UNSET:
+                self._notification(message)
+            else:
+                self._request(message)
+        except _Refusal as refusal:
+            self._refuse(message, *refusal.args)
+        except (msgspec.DecodeError, RecursionError) as error:
+            self._note_noise(f"{message.method}: {error}".encode())
+            self._refuse(message, -32602, "Invalid params")
+
+    def flush(self) -> None:
+        if self._chunks:
+            text, self._chunks = "".join(self._chunks), []
+            if self.turn_failure is not None:
+                self.turn_failure = (self.turn_failure + text)[:2000]
+            self._host.text(self._chunks_of[0], text, self._chunks_of[1])
+
+    async def noise(self, line: bytes) -> None:
+        self._note_noise(line)
+        await anyio.lowlevel.checkpoint()
+
+    def _note_noise(self, line: bytes) -> None:
+        self._host.log(line[:2000] + b"\n")
+        self._noise_lines += 1
+        if self._noise_lines <= _NOISE_LINES_LOGGED:
+            text = line[:200].decode(errors="replace")
+            log.warning("agent.noise", run_id=self._job.run_id, line=text)
+
+    def publish_settings(self) -> None:
+        self._host.settings(self.settings.current, self.settings.choices)
+
+    def _notification(self, message: wire.Envelope) -> None:
+        if message.method == "session/update":
+            notification = _decode_update(message.params)
+            if notification.session_id == self.session_id:
+                self._update(notification.update, message)
+        elif message.method == "$/cancel_request":
+            request_id = msgspec.json.decode(message.params, type=wire.CancelRequest).request_id
+            if ask := self._asks.get(request_id):
+                ask.withdraw("withdrawn_by_agent")
+        elif message.method == self._dialect.retry_notice:
+            detail = wire.dig(msgspec.json.decode(message.params), "detail")
+            self._host.notice(f"The agent is retrying its provider: {str(detail)[:200]}")
+
+    def _update(self, update: wire.Update, message: wire.Envelope) -> None:
+        name = update.session_update
+        if self.replaying:
+            self.replayed += 1
+        elif kind := _TEXT_KINDS.get(name):
+            if (kind, update.message_id) != self._chunks_of:
+                self.flush()
+                self._chunks_of = kind, update.message_id
+            self._chunks.append(wire.block_text(update.content))
+            if update.meta and self._dialect.tokens_cover == "chunk":
+                self.meter.count(wire.dig(update.meta, "usage"))
+                self._host.usage(self.meter.usage)
+        else:
+            self.flush()
+            self._host.alive()
+            self._other_update(name, update, message)
+
+    def _other_update(self, name: str, update: wire.Update, message: wire.Envelope) -> None:
+        def fields(type_: type[T]) -> T:
+            return msgspec.convert(msgspec.json.decode(message.params)["update"], type_)
+
+        if name in ("tool_call", "tool_call_update"):
+            self._host.tool(self._tool_update(update, announced=name == "tool_call"))
+        elif name == "usage_update":
+            is_mark = self.meter.updated(fields(wire.UsageUpdate))
+            self._host.usage(self.meter.usage)
+            if is_mark:
+                self._host.round_mark()
+        elif name == "plan":
+            entries = fields(wire.TodoList).entries[:MAX_TODOS]
+            self._host.todos([Todo(entry.content[:1000], entry.status[:20]) for entry in entries])
+        elif name == "config_option_update":
+            self.settings.learn(fields(wire.Offer))
+            self.publish_settings()
+        elif name == "current_mode_update":
+            self.settings.note("mode", fields(wire.Modes).current_mode_id)
+            self.publish_settings()
+        elif self._dialect.failed_turn:
+            path, failed = self._dialect.failed_turn
+            if wire.dig(update.meta, *path) == failed:
+                self.turn_failure = ""
+
+    def _tool_update(self, call: wire.ToolCall, *, announced: bool = False) -> ToolUpdate:
+        update = wire.tool_update(call, announced=announced)
+        in_title = self._dialect.command_in_title and update.kind is ToolKind.EXECUTE
+        if in_title and update.title and update.input is None:
+            update.input = {"command": update.title}
+        return update
+
+    def _request(self, message: wire.Envelope) -> None:
+        if message.method == "session/request_permission":
+            request = msgspec.json.decode(message.params, type=wire.PermissionRequest)
+            self._admit(message, request.session_id)
+            call = self._tool_update(request.tool_call)
+            ask = self._host.permission(call, wire.once_options(request.options))
+            render = wire.permission_result
+        elif message.method == "elicitation/create":
+            question = msgspec.json.decode(message.params, type=Elicitation)
+            self._admit(message, question.session_id)
+            ask, render = (
+                self._host.question(question.message, question.fields()),
+                elicitation_result,
+            )
+        else:
+            raise _Refusal(-32601, "Method not found")
+        # It was noted in order with the updates. Only the wait for an answer gets its own task.
+        self._asks[message.id] = ask
+        self._tasks.start_soon(self._answer, message.id, ask, render)
+
+    def _admit(self, message: wire.Envelope, session_id: str) -> None:
+        if session_id != self.session_id:
+            raise _Refusal(-32002, "Unknown session")
+        if message.id in self._asks:
+            raise _Refusal(-32600, "A request with this id is still open")
+        if len(self._asks) >= MAX_OPEN_REQUESTS:
+            raise _Refusal(-32603, "Too many open requests")
+        self.flush()
+
+    async def _answer(self, request_id: object, ask: Ask, render: Callable[[Answer], Any]) -> None:
+        answer = await ask.answer()
+        del self._asks[request_id]
+        self.peer.send(id=request_id, result=render(answer))
+
+    def _refuse(self, message: wire.Envelope, code: int, text: str) -> None:
+        if message.id is not msgspec.UNSET:
+            self.peer.send(id=message.id, error={"code": code, "message": text})

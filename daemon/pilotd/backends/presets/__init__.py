@@ -1,0 +1,101 @@
+"""What we know about particular agents. docs/agents.md says what each cannot be made to do."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from pilotd.backends.presets.preset import Preset
+
+_HERE = Path(__file__).parent
+
+# Named one by one, because a user's rule for a tool outranks our rule for "*".
+_OPENCODE_ASKS = ("*", "bash", "edit", "read", "glob", "grep", "list", "webfetch", "websearch")
+_OPENCODE_PERMISSION = {
+    **dict.fromkeys((*_OPENCODE_ASKS, "external_directory"), "ask"),
+    "todowrite": "allow",
+    # A subagent's requests never reach the client, so its turn would hang.
+    "task": "deny",
+}
+
+_CLAUDE_ASKS = ["Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch", "mcp__*"]
+
+PRESETS: Mapping[str, Preset] = {
+    "opencode": Preset(
+        command=("opencode", "acp"),
+        install="npm install -g opencode-ai",
+        asking_modes=("build", "plan"),
+        env={
+            "OPENCODE_PERMISSION": json.dumps(_OPENCODE_PERMISSION),
+            # A workspace's opencode.json could switch asking off.
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        },
+        # The rules of one of its agents outrank the general ones.
+        json_env={
+            "OPENCODE_CONFIG_CONTENT": {
+                "agent": {name: {"permission": _OPENCODE_PERMISSION} for name in ("build", "plan")}
+            }
+        },
+        # It also serves HTTP on loopback, where any local process could answer its requests.
+        secret_env=("OPENCODE_SERVER_PASSWORD",),
+    ),
+    "claude": Preset(
+        command=("claude-agent-acp",),
+        install="npm install -g @agentclientprotocol/claude-agent-acp",
+        asking_modes=("default", "plan"),
+        session_meta={
+            "claudeCode": {
+                "options": {
+                    "settings": {"permissions": {"ask": _CLAUDE_ASKS}},
+                    # All of a subagent's rounds would pass as one open call.
+                    "disallowedTools": ["Task", "Agent"],
+                }
+            }
+        },
+        cost_covers="process",
+    ),
+    "codex": Preset(
+        command=("codex-acp",),
+        install="npm install -g @agentclientprotocol/codex-acp",
+        asking_modes=("read-only",),
+        env={"INITIAL_AGENT_MODE": "read-only"},
+        round_sign="calls_then_mark",
+        round_mark="usage_update",
+        # After a 429 it puts the error in its text and ends the turn as if all were well.
+        failed_turn=(("codex", "threadStatus", "type"), "systemError"),
+    ),
+    "gemini": Preset(
+        command=("gemini", "--acp"),
+        install="npm install -g @google/gemini-cli",
+        asking_modes=("default", "plan"),
+        # This tier outranks the user's and the workspace's rules.
+        arguments=("--admin-policy", str(_HERE / "gemini-policy.toml")),
+        round_sign="mark_then_calls",
+        round_mark="usage_update",
+        command_in_title=True,
+        auth_codes=(401,),
+    ),
+    "qwen": Preset(
+        command=("qwen", "--acp"),
+        install="npm install -g @qwen-code/qwen-code",
+        asking_modes=("default", "plan"),
+        # Its `ask` rules are joined with the user's, and outrank any `allow`.
+        env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(_HERE / "qwen-settings.json")},
+        round_sign="calls_then_mark",
+        round_mark="usage_update",
+        tokens_cover="chunk",
+    ),
+    "vibe": Preset(
+        command=("vibe-acp",),
+        install="uv tool install mistral-vibe",
+        asking_modes=("ask", "plan"),
+        env={
+            "VIBE_DEFAULT_AGENT": "ask",
+            "VIBE_BYPASS_TOOL_PERMISSIONS": "false",
+            **{f"VIBE_TOOLS__{tool}__PERMISSION": "ask" for tool in ("BASH", "WRITE_FILE", "EDIT")},
+        },
+        round_mark="token_rise",
+        tokens_cover="session",
+        auth_codes=(-31002,),
+        retry_notice="_session/retrying",
+    ),
+}

@@ -1,0 +1,84 @@
+"""What a plan has spent, against its budget."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import anyio
+import anyio.abc
+import msgspec
+
+from pilotd.errors import RunFailed
+from pilotd_protocol import FailureKind, Plan, Run, RunStatus, Spent, Usage
+
+N = TypeVar("N", int, float)
+
+
+class Spending:
+    def __init__(
+        self, plan: Plan, tasks: anyio.abc.TaskGroup, out_of_time: Callable[[], None]
+    ) -> None:
+        self._plan = plan
+        self._tasks = tasks
+        self._out_of_time = out_of_time
+        self._counted: dict[str, Usage] = {}
+        self._working: set[str] = set()
+        self._since = 0.0
+        self._alarm = anyio.CancelScope()
+
+    def observe(self, run: Run) -> bool:
+        """Take in a run's change. Returns whether the totals are worth saving."""
+        before = self._plan.spent
+        counted = self._counted.pop(run.id, Usage())
+        if not run.final:
+            self._counted[run.id] = run.usage
+        self._tick()
+        spent = self._plan.spent = Spent(
+            seconds=self._plan.spent.seconds,
+            tokens=_plus(before.tokens, run.usage.total_tokens, counted.total_tokens),
+            cost=_plus(before.cost, run.usage.cost, counted.cost),
+        )
+        was_working = bool(self._working)
+        self._working.discard(run.id)
+        if run.status is RunStatus.RUNNING:
+            self._working.add(run.id)
+        if was_working != bool(self._working):
+            self._set_alarm()
+        return run.final or (spent.tokens, spent.cost) != (before.tokens, before.cost)
+
+    def overrun(self) -> RunFailed | None:
+        self._tick()
+        for name in ("seconds", "tokens", "cost"):
+            limit, spent = getattr(self._plan.budget, name), getattr(self._plan.spent, name)
+            if limit is not None and spent is not None and spent >= limit:
+                return RunFailed(
+                    FailureKind.BUDGET_EXCEEDED,
+                    f"The plan has used up its budget: {name} {spent:g} of {limit:g}.",
+                    "Retry with a larger budget, or abort.",
+                )
+        return None
+
+    def _tick(self) -> None:
+        now, spent = anyio.current_time(), self._plan.spent
+        if self._working:
+            self._plan.spent = msgspec.structs.replace(
+                spent, seconds=spent.seconds + now - self._since
+            )
+        self._since = now
+
+    def _set_alarm(self) -> None:
+        self._alarm.cancel()
+        if self._working and self._plan.budget.seconds is not None:
+            self._alarm = anyio.CancelScope()
+            self._tasks.start_soon(self._ring, self._alarm, self._plan.budget.seconds)
+
+    async def _ring(self, alarm: anyio.CancelScope, limit: float) -> None:
+        with alarm:
+            while self._plan.spent.seconds < limit:
+                await anyio.sleep(limit - self._plan.spent.seconds)
+                self._tick()
+            if not alarm.cancel_called:
+                self._out_of_time()
+
+
+def _plus(total: N | None, now: N | None, counted: N | None) -> N | None:
+    return total if now is None else (total or 0) + now - (counted or 0)

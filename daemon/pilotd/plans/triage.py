@@ -1,0 +1,101 @@
+"""`on_failure = "auto"`: what follows a failed step, by rule or by the planner's judgement."""
+
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+
+from pilotd.plans import planner
+from pilotd.runs.conversation import Conversation
+from pilotd.runs.structured import Contract, ask
+from pilotd_protocol import FailureKind, Plan, Step, StepSpec
+from pilotd_protocol.decoding import BadInput, convert
+
+MAX_ATTEMPTS = 3
+PASSING_FAULTS = frozenset(
+    {
+        FailureKind.AGENT_EXITED,
+        FailureKind.STALLED,
+        FailureKind.STARTUP_TIMEOUT,
+        FailureKind.PROVIDER_ERROR,
+        FailureKind.INTERRUPTED,
+    }
+)
+# No change of steps can mend these.
+_FOR_A_PERSON = frozenset(
+    {
+        FailureKind.CANCELLED,
+        FailureKind.BUDGET_EXCEEDED,
+        FailureKind.AUTH_REQUIRED,
+        FailureKind.START_FAILED,
+        FailureKind.PROTOCOL_ERROR,
+        FailureKind.INTERNAL,
+    }
+)
+
+
+class Verdict(msgspec.Struct):
+    action: Literal["retry", "adapt", "escalate"]
+    reason: str
+    guidance: str | None = None
+    steps: list[StepSpec] = []
+
+
+def no_retry_because(step: Step, cap: int) -> str | None:
+    if step.command is not None:
+        return "A command is never run again unasked."
+    if step.attempts >= MAX_ATTEMPTS:
+        return f"The step has had {step.attempts} attempts."
+    return "The step has no iterations left." if step.iterations >= cap else None
+
+
+def by_rule(plan: Plan, step: Step, cap: int) -> Verdict | None:
+    """None leaves it to the planner."""
+    assert step.error is not None
+    kind = step.error.kind
+    if kind in PASSING_FAULTS:
+        obstacle = no_retry_because(step, cap)
+        if obstacle is None:
+            return Verdict("retry", f"The fault ({kind}) may pass.")
+        return Verdict("escalate", obstacle)
+    if kind in _FOR_A_PERSON:
+        return Verdict("escalate", f"Only a person can mend this ({kind}).")
+    if plan.planner_run_id is None:
+        return Verdict("escalate", "The plan has no planner to consult.")
+    return None
+
+
+async def consult(plan: Plan, step: Step, cap: int, conversation: Conversation) -> None:
+    """Leaves a Verdict as the run's result."""
+    assert step.error is not None
+    obstacle = no_retry_because(step, cap)
+    left = cap - step.iterations
+    retry = (
+        f"- retry: a fresh agent tries again, with your guidance and {left} rounds of tool calls."
+    )
+    parts = [
+        "A step of your plan has failed. Decide what follows. You may read the files in the "
+        "working folder; you cannot change anything.",
+        f"Goal:\n{plan.goal or plan.title}",
+        planner.steps_so_far(plan),
+        f'The step "{step.id}" failed ({step.error.kind}):\n{step.error.message}',
+        (f"It cannot be retried. {obstacle}" if obstacle else retry)
+        + "\n- adapt: you give a new list of all the steps still to do, for a person to approve."
+        + "\n- escalate: a person decides.",
+    ]
+    form = (
+        "End your answer with one JSON object of this form:\n"
+        '{"action": <"retry", "adapt" or "escalate">, "reason": <why>, '
+        '"guidance": <for retry: what to do differently>, "steps": <for adapt: the new steps>}\n'
+        f"Each step is {planner.STEP_FORM}"
+    )
+    await ask(conversation, "\n\n".join(parts), Contract(form, partial(_parse, plan, obstacle)))
+
+
+def _parse(plan: Plan, obstacle: str | None, value: Any) -> Verdict:
+    verdict = convert({**value, "steps": []}, Verdict)
+    if verdict.action == "retry" and obstacle:
+        raise BadInput(f"{obstacle} Choose adapt or escalate.")
+    if verdict.action == "adapt":
+        verdict.steps = planner.parse(plan, value).steps
+    return verdict

@@ -1,0 +1,116 @@
+"""A run's hold on its backend: a slot while it works, and a process while it is connected."""
+
+import anyio
+import anyio.abc
+
+from pilotd.backends.catalog import BackendEntry, Setup
+from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Session, Settings
+from pilotd.errors import RunFailed
+from pilotd.runs.host import RunHost
+from pilotd_protocol import FailureKind
+
+
+class AgentProcess:
+    """A session, kept by a task of its own so that it can outlast a turn."""
+
+    def __init__(self, backend: BackendEntry, tasks: anyio.abc.TaskGroup) -> None:
+        self._backend = backend
+        self._tasks = tasks
+        self._scope = anyio.CancelScope()
+        self._gone: anyio.Event | None = None
+
+    async def open(self, job: Job, host: Host, settings: Settings) -> tuple[Session, Greeting]:
+        try:
+            with anyio.move_on_after(job.limits.startup_timeout):
+                session: Session = await self._tasks.start(self._keep, job, host)
+                return session, await session.begin(settings)
+            raise RunFailed(
+                FailureKind.STARTUP_TIMEOUT,
+                f"The agent did not open a session within {job.limits.startup_timeout:g} s.",
+                "Check that the backend's command starts an ACP agent, or raise startup_timeout.",
+            )
+        except BaseException as error:
+            if isinstance(error, RunFailed) and job.session_id is None:
+                self._backend.failed(error.failure)
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        self._scope.cancel()
+        if self._gone is not None:
+            with anyio.CancelScope(shield=True):
+                await self._gone.wait()
+
+    async def _keep(
+        self, job: Job, host: Host, *, task_status: anyio.abc.TaskStatus[Session]
+    ) -> None:
+        self._gone = anyio.Event()
+        try:
+            with self._scope:
+                await self._backend.driver.serve(job, host, task_status=task_status)
+        finally:
+            self._gone.set()
+
+
+class AgentLink:
+    def __init__(self, host: RunHost, setup: Setup, tasks: anyio.abc.TaskGroup) -> None:
+        self.session: Session | None = None
+        self._host = host
+        self._record = host.record
+        self._setup = setup
+        self._tasks = tasks
+        self._process: AgentProcess | None = None
+        self._has_slot = False
+        self._busy = anyio.Lock(fast_acquire=True)
+
+    @property
+    def ready(self) -> bool:
+        return self._has_slot and self.session is not None and not self.session.broken
+
+    async def connect(self) -> Session:
+        """Take a slot, and start or restart the agent if need be."""
+        if not self._has_slot:
+            await self._setup.backend.slots.acquire()
+            self._has_slot = True
+        if self.session is not None and self.session.broken:
+            await self.close()
+        async with self._busy:
+            return self.session or await self._open()
+
+    async def configure(self, settings: Settings) -> bool:
+        """Returns False if there is no agent to tell now."""
+        async with self._busy:
+            if self.session is None or self.session.broken:
+                return False
+            with anyio.fail_after(self._record.limits.startup_timeout):
+                await self.session.configure(settings)
+            return True
+
+    def release_slot(self) -> None:
+        if self._has_slot:
+            self._has_slot = False
+            self._setup.backend.slots.release()
+
+    async def close(self) -> None:
+        process, self._process, self.session = self._process, None, None
+        if process is not None:
+            await process.close()
+            self._record.update(connected=False)
+
+    async def _open(self) -> Session:
+        run, setup = self._record.run, self._setup
+        # Agents save a session only once it has had a prompt.
+        earlier = run.session_id if run.turns else None
+        job = Job(run.id, run.workspace, setup.limits, setup.mcp_servers, earlier, run.usage)
+        process = AgentProcess(setup.backend, self._tasks)
+        settings = {name: getattr(run, name) for name in SETTINGS}
+        session, greeting = await process.open(job, self._host, settings)
+        self._process, self.session = process, session
+        setup.backend.started(greeting, run.choices)
+        self._record.update(
+            agent=" ".join(filter(None, (greeting.name, greeting.version))) or None,
+            session_id=greeting.session_id,
+            resumable=greeting.resumable,
+            connected=True,
+        )
+        return session

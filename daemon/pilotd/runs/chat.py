@@ -1,0 +1,143 @@
+"""A chat: takes turns while it has messages, and waits for a person when it has none."""
+
+import anyio
+
+from pilotd.errors import RunFailed
+from pilotd.runs.conversation import Conversation
+from pilotd.runs.text import ending
+from pilotd_protocol import (
+    ErrorKind,
+    FailureKind,
+    ItemKind,
+    PendingKind,
+    Reply,
+    RpcError,
+    RunStatus,
+)
+from pilotd_protocol.base import now
+
+MAX_QUEUED_REPLIES = 20
+_CONTEXT_CHARS = 2000
+_GO_ON = Reply(
+    "Your last turn was cut off. Check what had already been done, then continue from there."
+)
+
+
+class Chat:
+    """A person's requests are noted at once. `play` carries them out."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._record = conversation.record
+        self._run = conversation.record.run
+        self._leaving: str | None = None
+        self._finishing = False
+        self._wake = anyio.Event()
+
+    def reply(self, reply: Reply) -> None:
+        if len(self._run.queued_replies) >= MAX_QUEUED_REPLIES:
+            raise RpcError(
+                ErrorKind.OVERLOADED, f"{MAX_QUEUED_REPLIES} replies are queued already."
+            )
+        self._record.update(queued_replies=[*self._run.queued_replies, reply], synced=True)
+        if self._idle:
+            self.connect()
+
+    def connect(self) -> None:
+        self._record.move(RunStatus.QUEUED, pending=[], error=None, synced=True)
+        self._wake.set()
+
+    def interrupt(self) -> None:
+        self._finishing = False
+        self._conversation.cut("interrupted")
+
+    def disconnect(self, by: str) -> None:
+        self._leaving = f"Disconnected by {by}."
+        self._conversation.cut("disconnected")
+        self._wake.set()
+
+    def finish(self) -> bool:
+        """Returns whether it ends now, and not after its turns."""
+        self._finishing = True
+        self._conversation.closing = self._idle
+        self._record.update(interactive=False, synced=True)
+        self._wake.set()
+        return self._conversation.closing
+
+    async def play(self, _: Conversation) -> None:
+        conversation, run = self._conversation, self._run
+        while not conversation.closing:
+            if self._leaving:
+                await self._disconnect()
+            elif self._idle:
+                await self._wait()
+            else:
+                try:
+                    interrupted = await self._work()
+                except RunFailed as error:
+                    # An agent that will not start again leaves the conversation as it was.
+                    if self._record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
+                        raise
+                    await self._disconnect(error)
+                    continue
+                if self._leaving or run.queued_replies:
+                    continue
+                if self._finishing or not (run.interactive or interrupted):
+                    break
+                conversation.link.release_slot()
+                self._ask_for_reply(interrupted)
+
+    @property
+    def _idle(self) -> bool:
+        waiting = self._run.status in (RunStatus.WAITING_USER, RunStatus.DISCONNECTED)
+        return waiting and self._record.turn is None
+
+    async def _work(self) -> bool:
+        """Returns whether the agent is left waiting although its work is not done."""
+        conversation, run = self._conversation, self._run
+        if not conversation.link.ready:
+            self._record.move(RunStatus.QUEUED)
+        if not await conversation.connect():
+            return True
+        if not (run.queued_replies or run.turn_unfinished):
+            return True
+        self._record.clock.restart()
+        turn = await conversation.turn(run.queued_replies[0] if run.queued_replies else _GO_ON)
+        if turn.cut == "interrupted":
+            self._record.transcript.add(ItemKind.STATUS, "Interrupted.")
+            self._record.update(turn_unfinished=False)
+        return turn.cut is not None
+
+    def _ask_for_reply(self, interrupted: bool) -> None:
+        record = self._record
+        message = "" if interrupted else ending(self._run.output_text, _CONTEXT_CHARS)
+        pending = record.pending(
+            PendingKind.QUESTION, message or "Waiting for a reply.", record.limits.abandon_after
+        )
+        record.move(RunStatus.WAITING_USER, pending=[pending], synced=True)
+
+    async def _disconnect(self, error: RunFailed | None = None) -> None:
+        link = self._conversation.link
+        await link.close()
+        link.release_slot()
+        why, self._leaving = error.failure.message if error else self._leaving, None
+        self._record.disconnect(why or "", error.failure if error else None)
+
+    async def _wait(self) -> None:
+        run, link = self._run, self._conversation.link
+        deadline = run.pending[0].deadline
+        assert deadline is not None
+        left = (deadline - now()).total_seconds()
+        if left <= 0:
+            raise RunFailed(
+                FailureKind.EXPIRED,
+                "Nobody came back to this run in time.",
+                "Start a new run. limits.abandon_after in the config sets how long one waits.",
+            )
+        # Each agent costs hundreds of megabytes, and a reply can start it again.
+        parking = run.connected and run.resumable
+        self._wake = anyio.Event()
+        with anyio.move_on_after(min(left, self._record.limits.park_after) if parking else left):
+            await self._wake.wait()
+        if parking and not self._wake.is_set():
+            await link.close()

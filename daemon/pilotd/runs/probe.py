@@ -1,0 +1,52 @@
+"""Starts a backend's agent once, with no prompt, to learn its state, version and choices."""
+
+import tempfile
+from contextlib import suppress
+
+import anyio
+
+from pilotd.backends.catalog import BackendEntry
+from pilotd.backends.interface import Answer, Job, Settings
+from pilotd.config import Limits
+from pilotd.errors import RunFailed
+from pilotd.runs.agent_link import AgentProcess
+from pilotd.store.journal import new_id
+from pilotd_protocol import Choices
+
+
+class _Onlooker:
+    """A host that notes the choices, and refuses all that it is asked."""
+
+    def __init__(self) -> None:
+        self.choices = Choices()
+
+    def settings(self, current: Settings, choices: Choices) -> None:
+        self.choices = choices
+
+    def _ignore(self, *_: object, **__: object) -> None:
+        pass
+
+    def _refuse(self, *_: object, **__: object) -> "_Onlooker":
+        return self
+
+    text = tool = round_mark = usage = todos = notice = log = alive = withdraw = _ignore
+    permission = question = _refuse
+
+    async def answer(self) -> Answer:
+        return Answer("cancelled")
+
+    async def room(self) -> None:
+        pass
+
+
+async def probe(backend: BackendEntry, limits: Limits) -> None:
+    """The outcome is left on the backend's entry."""
+    onlooker = _Onlooker()
+    with tempfile.TemporaryDirectory(prefix="pilotd-", ignore_cleanup_errors=True) as folder:
+        async with anyio.create_task_group() as tasks:
+            process = AgentProcess(backend, tasks)
+            with suppress(RunFailed):
+                job = Job(new_id("probe"), folder, limits)
+                _, greeting = await process.open(job, onlooker, {})
+                backend.started(greeting, onlooker.choices)
+                await process.close()

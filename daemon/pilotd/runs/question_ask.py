@@ -1,0 +1,69 @@
+"""A question that an agent asks in mid-turn."""
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from pilotd.backends.interface import Answer
+from pilotd.runs import forms
+from pilotd.runs.record import RunRecord
+from pilotd_protocol import FormField, ItemKind, PendingKind, Role, RunReply
+from pilotd_protocol.decoding import BadInput
+
+MESSAGE_CHARS = 20_000
+
+
+class QuestionAsk:
+    def __init__(
+        self,
+        record: RunRecord,
+        message: str,
+        fields: list[FormField],
+        committed: Callable[[], Awaitable[None]],
+    ) -> None:
+        self.pending = record.pending(
+            PendingKind.QUESTION,
+            message[:MESSAGE_CHARS],
+            record.limits.permission_timeout,
+            options=forms.quick_replies(fields),
+            fields=fields,
+        )
+        self.settled = anyio.Event()
+        self._record = record
+        self._committed = committed
+        self._answer = Answer("cancelled")
+        if record.closed_by():
+            self.settled.set()
+        else:
+            record.transcript.add(ItemKind.MESSAGE, message, role=Role.ASSISTANT)
+            record.wait_for(self.pending)
+
+    def reply(self, reply: RunReply) -> None:
+        """Raises BadInput, and then the question stays open."""
+        if reply.files:
+            raise BadInput("files: this question takes none.")
+        if reply.decline:
+            self._settle(Answer("declined"), ItemKind.STATUS, "The question was declined.")
+            return
+        values = forms.values_of(self.pending.fields, reply)
+        text = "\n".join(f"{name}: {value}" for name, value in values.items())
+        self._settle(Answer("answered", values), ItemKind.MESSAGE, text or reply.text or "Yes")
+
+    def withdraw(self, why: str) -> None:
+        self._settle(Answer("cancelled"), ItemKind.STATUS, f"The question was withdrawn: {why}.")
+
+    async def answer(self) -> Answer:
+        with anyio.move_on_after(self._record.limits.permission_timeout):
+            await self.settled.wait()
+        self._settle(Answer("declined"), ItemKind.STATUS, "Nobody answered by the deadline.")
+        await self._committed()
+        return self._answer
+
+    def _settle(self, answer: Answer, kind: ItemKind, text: str) -> None:
+        if not self.settled.is_set():
+            self.settled.set()
+            self._answer = answer
+            role = Role.USER if kind is ItemKind.MESSAGE else None
+            self._record.transcript.add(kind, text, role=role)
+            self._record.stop_waiting_for(self.pending.id)
+            self._record.save(synced=True)

@@ -1,0 +1,113 @@
+"""Checking the paths that clients give, and reading a workspace's files."""
+
+import base64
+import codecs
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pilotd_protocol import ErrorKind, FileEntry, FilePiece, RpcError
+
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+
+
+def resolve_workspace(path: str) -> str:
+    problem = None
+    if "\0" in path or not os.path.isabs(path):
+        problem = "is not an absolute path"
+    elif not os.path.isdir(path):
+        problem = "is not a folder" if os.path.exists(path) else "does not exist"
+    elif (resolved := os.path.realpath(path)) != _text(resolved):
+        problem = "leads to a path that is not UTF-8"
+    if problem:
+        raise RpcError(ErrorKind.INVALID_PARAMS, f'workspace: "{path[:500]}" {problem}.')
+    return resolved
+
+
+def check_files(paths: list[str]) -> list[str]:
+    for path in paths:
+        if not (os.path.isabs(path) and os.path.isfile(path)):
+            problem = f'files: "{path[:500]}" is not the absolute path of a file.'
+            raise RpcError(ErrorKind.INVALID_PARAMS, problem)
+    return paths
+
+
+class WorkspaceFiles:
+    """Every method blocks, so call them in a thread."""
+
+    def __init__(self, root: str, private: Sequence[Path]) -> None:
+        self._root = Path(root)
+        self._private = [path for path in private if not self._root.is_relative_to(path)]
+
+    def entries(self, folder: str, after: str, limit: int) -> list[FileEntry]:
+        found: list[FileEntry] = []
+        with self._opened(folder) as (path, descriptor):
+            for name in sorted(os.listdir(descriptor), key=_text):
+                if _text(name) > after and len(found) < limit:
+                    try:
+                        info = os.lstat(name, dir_fd=descriptor)
+                    except FileNotFoundError:
+                        continue
+                    found.append(_entry(path / name, info))
+        return found
+
+    def read(self, file: str, offset: int, length: int) -> FilePiece:
+        with self._opened(file) as (path, descriptor):
+            info = os.fstat(descriptor)
+            if not stat.S_ISREG(info.st_mode):
+                raise RpcError(ErrorKind.INVALID_PARAMS, f'path: "{file}" is not a file.')
+            data = os.pread(descriptor, length, offset)
+        last = offset + len(data) >= info.st_size
+        try:
+            # A piece of text ends before a character that it would cut.
+            content, used = codecs.utf_8_decode(data, "strict", last)
+            encoding = "utf-8"
+        except UnicodeError:
+            content, used, encoding = base64.b64encode(data).decode(), len(data), "base64"
+        return FilePiece(
+            path=_text(str(path)),
+            size=info.st_size,
+            offset=offset,
+            next_offset=None if last else offset + used,
+            encoding=encoding,
+            content=content,
+        )
+
+    @contextmanager
+    def _opened(self, given: str) -> Iterator[tuple[Path, int]]:
+        try:
+            path = Path(os.path.realpath(self._root / given))
+            if not path.is_relative_to(self._root) or any(map(path.is_relative_to, self._private)):
+                raise RpcError(ErrorKind.FORBIDDEN, f'"{given[:500]}" is outside the workspace.')
+            # Name by name, so that an agent cannot swap in a link after the check.
+            descriptor = os.open(self._root, os.O_RDONLY | os.O_NOFOLLOW)
+            try:
+                for part in path.relative_to(self._root).parts:
+                    inner = os.open(part, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
+                    os.close(descriptor)
+                    descriptor = inner
+                yield path, descriptor
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            raise RpcError(ErrorKind.NOT_FOUND, f'"{given[:500]}" does not exist.') from None
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", "It is not a path")
+            raise RpcError(ErrorKind.INVALID_PARAMS, f'path: "{given[:500]}": {cause}.') from None
+
+
+def _entry(path: Path, info: os.stat_result) -> FileEntry:
+    return FileEntry(
+        name=_text(path.name),
+        path=_text(str(path)),
+        kind=_KINDS.get(stat.S_IFMT(info.st_mode), "other"),
+        size=info.st_size,
+        modified_at=datetime.fromtimestamp(min(max(info.st_mtime, 0), 2**37), UTC),
+    )
+
+
+def _text(name: str) -> str:
+    return name.encode(errors="replace").decode()

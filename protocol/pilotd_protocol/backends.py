@@ -1,0 +1,48 @@
+"""Backends, and what their agents offer."""
+
+from typing import Annotated
+
+from msgspec import Struct, field
+
+from pilotd_protocol.base import OpenEnum, Params, doc
+from pilotd_protocol.errors import Failure
+from pilotd_protocol.pending import Choice
+
+
+class Choices(Struct, kw_only=True, frozen=True):
+    """What `run.configure` can pick from. A list is empty if the agent has no such setting."""
+
+    modes: list[Choice] = []
+    models: list[Choice] = []
+    efforts: list[Choice] = []
+
+
+class BackendState(OpenEnum):
+    """`missing`: its program is not installed. `idle`: not started yet. `connected` and `error`
+    say how its last start went. `disconnected`: a person let go of it."""
+
+    MISSING = "missing"
+    IDLE = "idle"
+    CONNECTED = "connected"
+    ERROR = "error"
+    DISCONNECTED = "disconnected"
+
+
+class Backend(Struct, kw_only=True):
+    """An agent that runs can use. What it offers is known once it has been started."""
+
+    id: Annotated[str, doc("Its name.")]
+    kind: str
+    preset: str | None
+    state: BackendState = BackendState.IDLE
+    agent: str | None = None
+    version: str | None = None
+    choices: Choices = field(default_factory=Choices)
+    max_runs: int
+    active_runs: Annotated[int, doc("Runs that hold one of its slots.")] = 0
+    queued_runs: int = 0
+    error: Failure | None = None
+
+
+class BackendRef(Params, kw_only=True):
+    backend_id: str

@@ -1,0 +1,180 @@
+"""One suite for every real agent, against the scripted model. `--agents` picks them."""
+
+import json
+import tomllib
+
+import pytest
+
+from tests.support.daemon import statuses
+from tests.support.wire import is_running
+
+pytestmark = pytest.mark.timeout(300)
+
+
+def rule(contains, round=None, **reply):
+    return {"when": {"contains": contains, **({} if round is None else {"round": round})}, **reply}
+
+
+def report(summary):
+    return json.dumps({"status": "completed", "summary": summary})
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def start(agent, prompt, profile="ask", **params):
+    daemon = agent.daemon
+    return daemon.client.run.start(
+        prompt=prompt, profile=profile, workspace=daemon.workspace, **params
+    )
+
+
+def test_plan(agent, model):
+    """A goal is planned, edited, approved and carried out, with one permission given over RPC."""
+    folder, client = agent.daemon.workspace, agent.daemon.client
+    proposal = [
+        {"id": "one", "title": "First", "instruction": "STEP-ONE", "tool_hint": "write"},
+        {"id": "two", "title": "Second", "instruction": "STEP-TWO", "depends_on": ["one"]},
+        {"id": "extra", "title": "Not wanted", "instruction": "STEP-EXTRA"},
+    ]
+    model.answer(
+        rule("You are the planner", text=f"So:\n```json\n{json.dumps({'steps': proposal})}\n```"),
+        rule("STEP-ONE", 0, tool_calls=agent.write(folder / "1", "one\n")),
+        rule("STEP-ONE", text=report("wrote-the-first")),
+        rule("STEP-TWO", 0, tool_calls=agent.write(folder / "2", "two\n")),
+        rule("STEP-TWO", text=report("wrote-the-second")),
+        rule("STEP-THREE", 0, tool_calls=agent.shell("cat 1 2 > 3")),
+        rule("STEP-THREE", text=report("joined")),
+    )
+    plan = client.plan.create(workspace=folder, goal="make three files", profile="edit")
+    plan = client.plan.wait(plan.id)
+    assert (plan.status, [step.id for step in plan.steps]) == ("proposed", ["one", "two", "extra"])
+
+    third = {"id": "three", "title": "Join", "instruction": "STEP-THREE", "depends_on": ["two"]}
+    client.plan.edit(plan.id, revision=1, steps=[{**third, "check": "grep two 3"}, *plan.steps[:2]])
+    assert names(folder) == []
+    client.plan.approve(plan.id, revision=2)
+
+    [pending] = client.plan.wait(plan.id).pending
+    request = client.permission.get(pending.permission_id)
+    assert (request.step_id, names(folder)) == ("three", ["1", "2"])
+    assert "cat 1 2 > 3" in request.detail.command
+    client.permission.decide(request.id, decision="allow")
+
+    plan = client.plan.wait(plan.id)
+    assert plan.status == "completed", plan
+    assert (folder / "3").read_text() == "one\ntwo\n"
+    assert [step.summary for step in plan.steps] == [
+        "joined",
+        "wrote-the-first",
+        "wrote-the-second",
+    ]
+    decided = [(p.kind, p.decided_by) for p in client.permission.list(plan_id=plan.id).items]
+    assert decided == [("edit", "rule"), ("edit", "rule"), ("execute", "person")]
+    asked = [json.dumps(request.get("body")) for request in model.requests()]
+    assert any("STEP-TWO" in body and "wrote-the-first" in body for body in asked)
+    assert plan.spent.tokens >= 4 * 1020
+
+
+@pytest.mark.parametrize(("decision", "files"), [("allow", ["f"]), ("deny", [])])
+def test_permission(agent, model, decision, files):
+    """It asks although its own settings allow everything, and those stay as they were."""
+    daemon = agent.daemon
+    model.answer(
+        rule("WRITE", 0, tool_calls=agent.write(daemon.workspace / "f")),
+        rule("WRITE", text="Done."),
+    )
+    run = daemon.client.run.wait(start(agent, "WRITE", profile=agent.name).id)
+    assert (run.status, names(daemon.workspace)) == ("waiting_permission", [])
+    assert "+x" in daemon.client.permission.decide(run.pending[0].id, decision=decision).preview
+    assert daemon.client.run.wait(run.id).status == "completed"
+    assert names(daemon.workspace) == files
+    for path, settings in agent.settings.items():
+        now = (tomllib.loads if path.suffix == ".toml" else json.loads)(path.read_text())
+        assert now == settings
+
+
+def test_cancel(agent, model):
+    """A cancel ends the run, and the command that the agent had started."""
+    daemon, gate = agent.daemon, agent.daemon.gate()
+    command = f"sh -c 'echo $$ > {gate.path}; exec sleep 600'"
+    model.answer(rule("HOLD", tool_calls=agent.shell(command)))
+    run = start(agent, "HOLD", profile="auto")
+    pid = gate.path.read_text()
+    assert is_running(pid)
+    assert daemon.client.run.cancel(run.id).status == "cancelled"
+    assert not is_running(pid)
+
+
+def test_cap(agent, model):
+    """An endless tool loop is stopped after exactly ten writes."""
+    daemon = agent.daemon
+    model.answer(rule("LOOP", tool_calls=agent.write(daemon.workspace / "n{round}")))
+    after = {"id": "next", "command": "touch next", "depends_on": ["loop"]}
+    plan = daemon.run_plan({"id": "loop", "instruction": "LOOP"}, after, profile="edit")
+    assert statuses(plan) == {"loop": "failed", "next": "blocked"}
+    assert (plan.steps[0].error.kind, plan.steps[0].iterations) == ("iteration_cap", 10)
+    assert names(daemon.workspace) == [f"n{n}" for n in range(10)]
+
+
+def test_ten_rounds(agent, model):
+    """Ten rounds, each of two parallel calls, and then a report completes."""
+    folder = agent.daemon.workspace
+    both = agent.write(folder / "a{round}") + agent.write(folder / "b{round}")
+    model.answer(rule("TEN", 10, text=report("twenty files")), rule("TEN", tool_calls=both))
+    plan = agent.daemon.run_plan({"id": "ten", "instruction": "TEN"}, profile="edit")
+    assert (plan.status, plan.steps[0].iterations, len(names(folder))) == ("completed", 10, 20)
+
+
+def test_reconnect(agent, model):
+    """A new process goes on with the conversation, still asks, and repeats nothing."""
+    daemon, client = agent.daemon, agent.daemon.client
+    model.answer(
+        rule("FIRST", text="Answer-A."),
+        rule("SECOND", 0, tool_calls=agent.write(daemon.workspace / "f")),
+        rule("SECOND", text="Answer-B."),
+    )
+    run = client.run.wait(start(agent, "FIRST zebra", interactive=True).id)
+    assert client.run.disconnect(run.id).status == "disconnected"
+    client.run.connect(run.id)
+    assert client.run.wait(run.id).status == "waiting_user"
+    client.run.reply(run.id, text="SECOND")
+    client.permission.decide(client.run.wait(run.id).pending[0].permission_id, decision="allow")
+    assert client.run.wait(run.id).session_id == run.session_id
+    assert client.run.finish(run.id).usage.total_tokens >= 2 * 1020
+    said = [
+        item.text for item in daemon.transcript(run.id, "message") if "Warning" not in item.text
+    ]
+    assert said == ["FIRST zebra", "Answer-A.", "SECOND", "Answer-B."]
+    asked = [json.dumps(request.get("body")) for request in model.requests()]
+    assert any("SECOND" in body and "zebra" in body for body in asked)
+
+
+def test_provider_401(agent, model):
+    model.answer(rule("FAIL", status=401))
+    run = agent.daemon.client.run.wait(start(agent, "FAIL").id)
+    assert (run.status, run.error.kind) == ("failed", "auth_required")
+
+
+def test_provider_429(agent, model):
+    """Some agents give up and some retry for ever. None may look as if it had succeeded."""
+    model.answer(rule("FAIL", status=429))
+    run = agent.daemon.client.run.wait(start(agent, "FAIL", profile="impatient").id)
+    gives_up = agent.name in ("claude", "codex")
+    assert run.error.kind in (["provider_error"] if gives_up else ["stalled", "time_limit"])
+
+
+def test_planner_reads_only(agent, model):
+    """A denial does not end the planning."""
+    daemon = agent.daemon
+    steps = '{"steps": [{"id": "a", "title": "A"}]}'
+    model.answer(
+        rule("Permission was denied", text=steps),
+        rule("You are the planner", 0, tool_calls=agent.shell("touch sneaked")),
+        rule("You are the planner", text=steps),
+    )
+    plan = daemon.client.plan.create(workspace=daemon.workspace, goal="anything", profile="auto")
+    assert (daemon.client.plan.wait(plan.id).status, names(daemon.workspace)) == ("proposed", [])
+    [request] = daemon.client.permission.list(plan_id=plan.id).items
+    assert (request.status, request.rule) == ("denied", "read_only")
