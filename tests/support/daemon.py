@@ -138,6 +138,14 @@ class Daemon:
         path.write_text(textwrap.dedent(source))
         return f"@script {path}"
 
+    def when_resumed(self, source):
+        """What the scripted agent runs if its first prompt names no script."""
+        (self.workspace / "agent_script.py").write_text(textwrap.dedent(source))
+
+    def messages(self, run_id):
+        """The text of a run's messages, without the first prompt."""
+        return [item.text for item in self.transcript(run_id, "message")[1:]]
+
     def gate(self):
         return Gate(self.root / f"gate{next(self._numbers)}")
 
@@ -146,6 +154,9 @@ class Daemon:
         return self.client.run.start(
             prompt=prompt, profile=profile, workspace=self.workspace, **params
         )
+
+    def waiting_chat(self, source, profile="ask", **params):
+        return self.client.run.wait(self.chat(source, profile, interactive=True, **params).id)
 
     def finished_chat(self, source, profile="ask"):
         return self.client.run.wait(self.chat(source, profile).id, until="final")
@@ -212,6 +223,11 @@ class Daemon:
                 except ValueError:
                     keep({"event": None, "not_json": line})
         keep({"event": "end of log"})
+
+
+def scripted(before_handshake, **settings):
+    """A backend whose scripted agent first runs some Python, which can set its globals."""
+    return {**SCRIPTED, "env": {"BEFORE_HANDSHAKE": before_handshake}, **settings}
 
 
 class Gate:

@@ -20,6 +20,11 @@ OPTIONS = [
     {"optionId": "no", "name": "No", "kind": "reject_once"},
 ]
 
+CAPABILITIES = {"loadSession": True, "sessionCapabilities": {"resume": {}}}
+REFUSED = ()
+OLDER_FIELDS = False
+
+settings = {"mode": "default", "model": "small", "effort": "low"}
 prompt = ""
 prompt_id = None
 cancelled = threading.Event()
@@ -108,7 +113,9 @@ def _next_prompt():
 
 def _play():
     try:
-        for path in re.findall(r"@script (\S+\.py)", _next_prompt())[-1:]:
+        # The prompt that continues a turn names no script, so a workspace may hold one.
+        named = re.findall(r"@script (\S+\.py)", _next_prompt())
+        for path in named[-1:] or filter(os.path.exists, ["agent_script.py"]):
             with open(path) as source:
                 exec(source.read(), globals())
     except BaseException:
@@ -118,15 +125,63 @@ def _play():
         end_turn("cancelled" if cancelled.is_set() else "end_turn")
 
 
+def offer():
+    """The effort option appears only with the model that has one."""
+    values = {"mode": ["default", "plan", "yolo"], "model": ["small", "large"]}
+    if OLDER_FIELDS:
+        modes = [{"id": value, "name": value} for value in values["mode"]]
+        models = [{"modelId": value, "name": value} for value in values["model"]]
+        return {
+            "modes": {"currentModeId": settings["mode"], "availableModes": modes},
+            "models": {"currentModelId": settings["model"], "availableModels": models},
+        }
+    values |= {"effort": ["low", "high"]} if settings["model"] == "large" else {}
+    options = [
+        {
+            "id": name,
+            "category": "thought_level" if name == "effort" else name,
+            "type": "select",
+            "currentValue": settings[name],
+            "options": [{"value": value, "name": value.title()} for value in offered],
+        }
+        for name, offered in values.items()
+    ]
+    return {"configOptions": options}
+
+
+def elicit(message, required=(), **properties):
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return request("elicitation/create", mode="form", message=message, requestedSchema=schema)[
+        "result"
+    ]
+
+
 def _receive(message):
+    def answer(**result):
+        raw(line(id=message["id"], result=result))
+
+    params = message.get("params")
     match message.get("method"):
         case None:
             _replies.pop(message["id"], queue.SimpleQueue()).put(message)
         case "initialize":
             info = {"name": "scripted", "version": "1.0"}
-            raw(line(id=message["id"], result={"protocolVersion": 1, "agentInfo": info}))
+            answer(protocolVersion=1, agentInfo=info, agentCapabilities=CAPABILITIES)
         case "session/new":
-            raw(line(id=message["id"], result={"sessionId": SESSION}))
+            answer(sessionId=SESSION, **offer())
+        case "session/load" | "session/resume" if message["method"] in REFUSED:
+            raw(line(id=message["id"], error={"code": -32002, "message": "No such session"}))
+        case "session/load" | "session/resume":
+            say("replayed before the reply")
+            answer(**offer())
+            say("replayed after the reply")
+        case "session/set_config_option":
+            settings[params["configId"]] = params["value"]
+            answer(**offer())
+        case "session/set_mode" | "session/set_model":
+            name = message["method"].removeprefix("session/set_")
+            settings[name] = params[f"{name}Id"]
+            answer()
         case "session/prompt":
             cancelled.clear()
             _prompts.put(message)

@@ -106,6 +106,9 @@ class Host(Protocol):
     def alive(self) -> None:
         """The agent showed some other sign of work."""
 
+    def lost(self) -> None:
+        """The agent has gone, or can no longer be talked to."""
+
     async def room(self) -> None:
         """Wait until the store can take more."""
 

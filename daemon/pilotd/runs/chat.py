@@ -135,7 +135,7 @@ class Chat:
                 "Start a new run. limits.abandon_after in the config sets how long one waits.",
             )
         # Each agent costs hundreds of megabytes, and a reply can start it again.
-        parking = run.connected and run.resumable
+        parking = link.session is not None and run.resumable
         self._wake = anyio.Event()
         with anyio.move_on_after(min(left, self._record.limits.park_after) if parking else left):
             await self._wake.wait()

@@ -186,6 +186,9 @@ class RunHost:
     def alive(self) -> None:
         self.record.clock.sign_of_life()
 
+    def lost(self) -> None:
+        self.record.update(connected=False)
+
     async def room(self) -> None:
         limit = self.record.limits.max_output_bytes
         if self.record.transcript.bytes_written + self._logged_bytes > limit:

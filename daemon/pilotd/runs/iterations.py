@@ -43,16 +43,17 @@ class Iterations:
         self._rounds = max(self._rounds, self._marks - 1)
 
     def call_began(self, call_id: str) -> None:
+        if call_id in self._open:
+            return
         if self._sign != "open_calls":
             self._rounds = max(self._rounds, self._marks + (self._sign == "calls_then_mark"))
-        elif call_id not in self._open:
-            if not self._open or self._late == LATE_CALLS_PER_ROUND:
-                self._call_rounds += 1
-                self._rounds = max(self._rounds, self._call_rounds)
-                self._open, self._late = set(), None
-            elif self._late is not None:
-                self._late += 1
-            self._open.add(call_id)
+        elif not self._open or self._late == LATE_CALLS_PER_ROUND:
+            self._call_rounds += 1
+            self._rounds = max(self._rounds, self._call_rounds)
+            self._open, self._late = set(), None
+        elif self._late is not None:
+            self._late += 1
+        self._open.add(call_id)
 
     def call_ran(self) -> None:
         self._late = self._late or 0

@@ -29,7 +29,7 @@ class _Onlooker:
     def _refuse(self, *_: object, **__: object) -> "_Onlooker":
         return self
 
-    text = tool = round_mark = usage = todos = notice = log = alive = withdraw = _ignore
+    text = tool = round_mark = usage = todos = notice = log = alive = lost = withdraw = _ignore
     permission = question = _refuse
 
     async def answer(self) -> Answer:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.daemon import SCRIPTED
+from tests.support.daemon import SCRIPTED, scripted
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_noise_between_messages_is_passed_over(daemon, noise):
 
 
 def test_noise_before_the_handshake_is_logged(start_daemon):
-    noisy = {**SCRIPTED, "env": {"BEFORE_HANDSHAKE": r"raw(b'migrating...\n\n')"}}
+    noisy = scripted(r"raw(b'migrating...\n\n')")
     daemon = start_daemon(backends={"noisy": noisy})
     assert daemon.finished_chat("", "noisy").status == "completed"
     assert daemon.wait_for_log("agent.noise")["line"] == "migrating..."
@@ -120,3 +120,28 @@ def test_runs_beyond_max_runs_wait_their_turn(start_daemon):
     gate.open()
     daemon.client.run.wait(others[-1].id)
     assert (daemon.workspace / "order").read_text() == "023"
+
+
+def test_an_agent_of_another_protocol_version_is_refused(start_daemon):
+    answer = "input(); raw(line(id=1, result={'protocolVersion': 2}))"
+    run = start_daemon(backends={"newer": scripted(answer)}).finished_chat("", "newer")
+    assert (run.error.kind, run.error.message) == (
+        "protocol_error",
+        "The agent speaks ACP version 2.",
+    )
+
+
+def test_an_agent_that_asks_and_never_reads_fails_alone(daemon):
+    source = """
+        _receive = lambda message: threading.Event().wait()
+        while True: raw(line(id=0, method="x") * 1000)
+    """
+    assert daemon.finished_chat(source).error.kind == "protocol_error"
+
+
+@pytest.mark.parametrize("descriptor", [1, 2])
+def test_endless_noise_ends_at_the_output_limit(start_daemon, descriptor):
+    daemon = start_daemon(limits={"max_output_bytes": 100_000, "cancel_grace": 0.1})
+    run = daemon.finished_chat(f"while True: os.write({descriptor}, b'noise\\n' * 1000)")
+    assert run.error.kind == "output_limit"
+    assert daemon.client.run.log(run.id).text.startswith("noise")

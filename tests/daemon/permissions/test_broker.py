@@ -103,3 +103,29 @@ def test_an_edit_is_previewed_as_a_diff_and_waits_on_its_plan_too(daemon):
     assert daemon.client.permission.get(pending.id).preview == "--- /p/f\n+++ /p/f\n a\n-b\n+c"
     daemon.client.permission.decide(pending.id, decision="allow")
     assert daemon.client.plan.wait(plan.id).status == "completed"
+
+
+def test_the_preview_says_when_a_command_runs_elsewhere(daemon):
+    asked = pending_request(daemon, "ask(command='rm -r build', workdir='/elsewhere')")
+    assert asked.preview == "# in '/elsewhere'\nrm -r build"
+    daemon.client.run.cancel(asked.run_id)
+
+
+def test_a_request_outlasts_its_client_and_the_agent_can_take_it_back(daemon):
+    gate = daemon.gate()
+    source = f"""
+        params = dict(sessionId=SESSION, toolCall=dict(toolCallId="t"), options=OPTIONS)
+        raw(line(id="q", method="session/request_permission", params=params))
+        {gate.python}
+        raw(line(method="$/cancel_request", params=dict(requestId="q")))
+        cancelled.wait()
+    """
+    with daemon.socket() as socket:
+        params = {"prompt": daemon.script(source), "workspace": str(daemon.workspace)}
+        run_id = exchange(socket, request("run.start", params))["result"]["id"]
+        exchange(socket, request("run.wait", {"run_id": run_id}))
+    [asked] = daemon.client.permission.list(run_id=run_id, status="pending").items
+    gate.open()
+    settled = daemon.until(lambda e: e.data.permission and e.data.permission.rule, run_id=run_id)
+    assert (settled.data.permission.id, settled.data.permission.status) == (asked.id, "withdrawn")
+    daemon.client.run.cancel(run_id)

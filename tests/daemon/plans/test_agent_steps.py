@@ -92,6 +92,7 @@ def test_the_cap_is_held_at_the_permission_gate(daemon, cap):
     "one_round",
     [
         "end_call(begin_call())",
+        "update('tool_call_update', toolCallId=begin_call(), status='failed', locations=[{}, 5])",
         "update('tool_call', toolCallId='same', title='t'); end_call('same')",
         "update('tool_call', toolCallId=str(n), title='t', status='completed')",
         "request('session/request_permission', toolCall={'toolCallId': str(n)}, options=OPTIONS)",
@@ -144,3 +145,23 @@ def test_a_step_goes_on_after_a_denial_that_ended_its_turn(daemon, stop_reason):
     [step] = daemon.run_plan(daemon.agent_step(source), profile="read_only").steps
     assert step.status == "completed"
     assert "rm -r x" in prompts(daemon, step)[1]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '{"status": "failed", "summary": "expected {"status": "completed", "summary": "ok"} here"}',
+        '{"status": "completed", "summary": "ok"} is due. {"status": "failed", "summary": ""x""}',
+        '{"status": "completed", "summary": "ok"} No, wait. {"status": "failed"}',
+    ],
+)
+def test_a_malformed_report_of_failure_is_not_passed_over(daemon, answer):
+    step = daemon.agent_step(f"say({answer!r}); end_turn(); report('as I said', 'failed')")
+    [step] = daemon.run_plan(step, profile="ask", on_failure="fail").steps
+    assert (step.status, step.summary) == ("failed", "as I said")
+
+
+def test_a_call_that_never_ends_does_not_switch_the_cap_off(daemon):
+    step = daemon.agent_step("\n    begin_call()" + LOOP)
+    [step] = daemon.run_plan(step, profile="auto", on_failure="fail").steps
+    assert (step.error.kind, len(list(daemon.workspace.iterdir()))) == ("iteration_cap", 20)

@@ -158,3 +158,13 @@ def test_a_workspace_that_vanishes_fails_the_step(daemon):
     daemon.workspace.rmdir()
     daemon.client.plan.approve(plan.id, revision=1)
     assert "is gone" in daemon.client.plan.wait(plan.id).steps[0].error.message
+
+
+def test_a_late_answer_to_a_failure_does_not_land_on_the_next(daemon):
+    plan = daemon.run_plan(traced("a", then="false"))
+    answer = {"action": "retry", "interaction_id": plan.pending[0].interaction_id}
+    daemon.client.plan.resolve(plan.id, **answer)
+    daemon.client.plan.wait(plan.id)
+    with refused("already_settled"):
+        daemon.client.plan.resolve(plan.id, **answer)
+    assert trace(daemon) == ["a", "a"]

@@ -1,4 +1,7 @@
 import signal
+import sqlite3
+import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -49,7 +52,7 @@ def test_a_child_without_our_environment_is_found_too(daemon):
     assert not is_running(planted(daemon))
 
 
-@pytest.mark.parametrize("how", ["cancel", signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["cancel", signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_no_process_outlives_a_cancel_a_stop_or_a_crash(start_daemon, how):
     daemon = start_daemon()
     plan = daemon.approved({"id": "a", "command": f"{STUBBORN}; sleep 600"})
@@ -99,3 +102,29 @@ def test_time_spent_waiting_for_a_person_is_not_counted(start_daemon):
     limits = {"idle_timeout": 1.5, "run_timeout": 2, "permission_timeout": 2.5}
     run = start_daemon(limits=limits).finished_chat("say(ask(command='make'))")
     assert (run.status, run.output_text) == ("completed", "no")
+
+
+def test_an_agent_that_ignores_the_end_of_its_input_is_ended_after_a_crash(start_daemon):
+    daemon = start_daemon()
+    source = f"""
+        os._exit = lambda code: threading.Event().wait()
+        os.system({STUBBORN + " >&2"!r})
+        say(os.getpid())
+    """
+    run = daemon.waiting_chat(source)
+    daemon.stop(signal.SIGKILL)
+    assert is_running(run.output_text) and is_running(planted(daemon))
+    daemon.start()
+    assert not is_running(run.output_text) and not is_running(planted(daemon))
+
+
+def test_a_stranger_that_has_a_recorded_pid_is_left_alone(start_daemon):
+    daemon = start_daemon()
+    daemon.stop()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
+        with closing(sqlite3.connect(daemon.state / "pilotd.db", isolation_level=None)) as database:
+            database.execute(
+                "INSERT INTO processes VALUES ('run_0', 'agent', ?, 1)", [stranger.pid]
+            )
+        daemon.start()
+        assert stranger.poll() is None

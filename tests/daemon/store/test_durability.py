@@ -82,3 +82,22 @@ def test_lists_come_in_pages(start_daemon):
     second = daemon.client.plan.list(limit=3, cursor=first.next_cursor)
     assert [plan.id for plan in first.items + second.items] == made[::-1]
     assert second.next_cursor is None
+
+
+def test_numbers_of_events_that_a_power_cut_took_back_are_not_used_again(start_daemon):
+    daemon = start_daemon()
+    run = daemon.chat("say('streamed'); cancelled.wait()")
+    seen = daemon.until_text("streamed", run_id=run.id).seq
+    daemon.stop(signal.SIGKILL)
+    with closing(sqlite3.connect(daemon.state / "pilotd.db", isolation_level=None)) as database:
+        for table, column in (("events", "seq"), ("items", "n")):
+            database.execute(f"DELETE FROM {table} WHERE {column} >= ?", [seen])
+        database.execute("UPDATE meta SET value = 'an earlier boot' WHERE key = 'boot'")
+    assert seen not in [event.seq for event in daemon.start().events()]
+
+
+def test_a_position_that_was_just_read_can_always_be_subscribed_to(daemon):
+    flood = "@load chunks=60000 size=500 tools=500"
+    run = daemon.client.run.start(prompt=flood, profile="load", workspace=daemon.workspace)
+    while not (run := daemon.client.run.get(run.id)).final:
+        assert daemon.client.event.list(after=run.seq, types=[]).seq >= run.seq

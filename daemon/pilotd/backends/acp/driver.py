@@ -100,11 +100,13 @@ class _Pipes:
             except Exception:
                 log.exception("agent.reader_failed", backend=self._name)
                 self._peer.fail(internal_failure())
+            self._host.lost()
 
     async def _keep_stderr(self, stream: ByteReceiveStream) -> None:
         async for data in stream:
             self._host.log(data)
             self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
+            await self._host.room()
         self._stderr_ended.set()
 
     async def _exit_reason(self) -> RunFailed:

@@ -1,0 +1,60 @@
+"""An ACP agent that plays back the recording named by $CAPTURE.
+
+A line is {"send": MESSAGE}, or {"expect": {"id", "method"}} for what the client sent at that
+point. The recordings are of the pinned agents against the scripted model, with long text cut.
+"""
+
+import json
+import os
+import sys
+
+with open(os.environ["CAPTURE"]) as file:
+    script = [json.loads(line.replace("/workspace", os.getcwd())) for line in file]
+received = open(os.path.join(os.environ["HOME"], "received.jsonl"), "ab", buffering=0)  # noqa: SIM115
+
+
+def send(message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def receive():
+    """Settings were not part of the recordings, so they are simply accepted."""
+    for line in sys.stdin.buffer:
+        received.write(line)
+        message = json.loads(line)
+        if not message.get("method", "").startswith("session/set_"):
+            return message
+        send({"id": message["id"], "result": {}})
+    sys.exit()
+
+
+def fits(message, expected):
+    same_id = "method" in message or message["id"] == expected.get("id")
+    return same_id and message.get("method") == expected.get("method")
+
+
+def main():
+    ids, early, position = {}, [], 0
+    while position < len(script):
+        entry = script[position]
+        if "send" in entry:
+            message = entry["send"]
+            send(message if "method" in message else {**message, "id": ids[message["id"]]})
+        elif found := next((m for m in early if fits(m, entry["expect"])), None):
+            early.remove(found)
+            if "method" in found:
+                ids[entry["expect"].get("id")] = found.get("id")
+        else:
+            early.append(message := receive())
+            # A later process of the same recording starts further on.
+            if message.get("method") in ("session/load", "session/resume"):
+                position = next(
+                    n for n, e in enumerate(script) if fits(message, e.get("expect", {}))
+                )
+            continue
+        position += 1
+    while True:
+        receive()
+
+
+main()
