@@ -30,6 +30,7 @@ class Limits(Section, kw_only=True, frozen=True):
     permission_timeout: Seconds = 3600
     park_after: Seconds = 60
     abandon_after: Seconds = 7 * 86_400
+    provider_retry_delay: Seconds = 30
     cancel_grace: Seconds = 5
     max_request_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
     max_agent_line_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB

@@ -118,6 +118,9 @@ class Run(Struct, kw_only=True):
     queued_replies: list[Reply] = []
     turns: Annotated[int, doc("Prompts sent.")] = 0
     turn_unfinished: Annotated[bool, doc("The last turn is under way, or was cut off.")] = False
+    interrupted: Annotated[bool, doc("A person stopped the last turn, so it awaits a reply.")] = (
+        False
+    )
     recent_turns: list[TurnSummary] = []
     iterations: int = 0
     max_iterations: Annotated[int | None, doc("Null if the run has no cap.")] = None

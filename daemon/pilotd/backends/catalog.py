@@ -23,6 +23,7 @@ class BackendEntry:
         self.name = name
         self.driver: Driver = AcpDriver(name, config, PRESETS.get(preset or ""), launcher)
         self.slots = anyio.Semaphore(config.max_runs)
+        self.probing = anyio.Lock()
         self.known = Backend(id=name, kind=config.kind, preset=preset, max_runs=config.max_runs)
 
     def check_mode(self, mode: str, autonomy: Autonomy) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import anyio
 import anyio.abc
 import msgspec
 
@@ -17,11 +18,12 @@ from pilotd.plans import graph, planner, triage
 from pilotd.plans.attempt import attempt, summary_of
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.spending import Spending
-from pilotd.runs.conversation import Script
+from pilotd.runs.conversation import Conversation, Script
 from pilotd.runs.service import Runs
 from pilotd_protocol import (
     Failure,
     FailureKind,
+    ItemKind,
     PlanStatus,
     RpcError,
     Run,
@@ -45,9 +47,11 @@ class Scheduler:
     ) -> None:
         self.record = record
         self.plan = record.plan
-        self.spending = Spending(self.plan, tasks, self._stop_over_budget)
+        self.spending = Spending(self.plan, tasks, record.save_spent, self._stop_over_budget)
         self._runs = runs
         self._catalog = catalog
+        # Seconds for the next run of a step, or of the planner (None), to wait before it starts.
+        self._delays: dict[str | None, float] = {}
         self._cap = min(self.plan.max_iterations, catalog.limits.max_iterations)
 
     def draft(self, feedback: str | None = None) -> None:
@@ -137,7 +141,7 @@ class Scheduler:
             return False
         run = self._runs.start(
             RunKind.STEP,
-            partial(attempt, plan, step),
+            partial(_after, self._delays.pop(step.id, 0), partial(attempt, plan, step)),
             setup,
             shell=shell,
             observer=partial(self._step_changed, step, step.iterations),
@@ -163,7 +167,7 @@ class Scheduler:
         setup = self._catalog.setup(plan.profile)
         run = self._runs.start(
             RunKind.PLANNER,
-            script,
+            partial(_after, self._delays.pop(None, 0), script),
             setup,
             observer=self._planner_changed,
             title=title,
@@ -231,7 +235,7 @@ class Scheduler:
     def _judged(self, step: Step, run: Run) -> None:
         if run.error is None:
             self._carry_out(step, msgspec.convert(run.result, triage.Verdict), "planner")
-        elif run.error.kind is FailureKind.INTERRUPTED:
+        elif self._retries_planner(run.error):
             self.record.save()
         else:
             reason = f"The planner could not decide: {run.error.message}"
@@ -243,16 +247,28 @@ class Scheduler:
             self.propose(verdict.steps)
             return
         if verdict.action == "retry":
+            self._back_off(step.id, step.error, step.attempts)
             self.retry(step, verdict.guidance)
         self.record.save()
 
+    def _retries_planner(self, error: Failure) -> bool:
+        attempts = self.record.planner_attempts
+        passing = self.plan.on_failure == "auto" and error.kind in triage.PASSING_FAULTS
+        if not passing or attempts >= triage.MAX_ATTEMPTS:
+            return False
+        self.record.decide(None, "retry", f"The fault ({error.kind}) may pass.", "daemon")
+        self._back_off(None, error, attempts)
+        return True
+
+    def _back_off(self, step_id: str | None, error: Failure | None, attempts: int) -> None:
+        if error is not None and error.kind is FailureKind.PROVIDER_ERROR:
+            self._delays[step_id] = self._catalog.limits.provider_retry_delay * 4 ** (attempts - 1)
+
     def _draft_failed(self, error: Failure) -> None:
         plan, record = self.plan, self.record
-        passing = plan.on_failure == "auto" and error.kind in triage.PASSING_FAULTS
-        if passing and record.planner_attempts < triage.MAX_ATTEMPTS:
+        if self._retries_planner(error):
             with suppress(RpcError):
                 self._start_planner(partial(planner.draft, plan), f"Plan: {plan.title}")
-                record.decide(None, "retry", f"The fault ({error.kind}) may pass.", "daemon")
                 record.save()
                 return
         # A failed revision loses nothing: the plan goes back to where it was.
@@ -263,3 +279,12 @@ class Scheduler:
         else:
             status = PlanStatus.FAILED
         record.move(status, error=error)
+
+
+async def _after(delay: float, script: Script, conversation: Conversation) -> None:
+    if delay:
+        conversation.record.transcript.add(
+            ItemKind.STATUS, f"Waiting {delay:g} s for the provider."
+        )
+        await anyio.sleep(delay)
+    await script(conversation)

@@ -15,10 +15,15 @@ N = TypeVar("N", int, float)
 
 class Spending:
     def __init__(
-        self, plan: Plan, tasks: anyio.abc.TaskGroup, out_of_time: Callable[[], None]
+        self,
+        plan: Plan,
+        tasks: anyio.abc.TaskGroup,
+        save: Callable[[], None],
+        out_of_time: Callable[[], None],
     ) -> None:
         self._plan = plan
         self._tasks = tasks
+        self._save = save
         self._out_of_time = out_of_time
         self._counted: dict[str, Usage] = {}
         self._working: set[str] = set()
@@ -74,8 +79,13 @@ class Spending:
     async def _ring(self, alarm: anyio.CancelScope, limit: float) -> None:
         with alarm:
             while self._plan.spent.seconds < limit:
-                await anyio.sleep(limit - self._plan.spent.seconds)
+                # Saved as it goes, or a crash would hand the time back.
+                interval = min(max(limit / 20, 0.1), 10)
+                await anyio.sleep(min(interval, limit - self._plan.spent.seconds))
+                if alarm.cancel_called:
+                    return
                 self._tick()
+                self._save()
             if not alarm.cancel_called:
                 self._out_of_time()
 

@@ -104,6 +104,9 @@ class AgentLink:
         job = Job(run.id, run.workspace, setup.limits, setup.mcp_servers, earlier, run.usage)
         process = AgentProcess(setup.backend, self._tasks)
         settings = {name: getattr(run, name) for name in SETTINGS}
+        # The agent may have put itself in a mode that nobody could have chosen.
+        if self._host.autonomy != "auto" and not setup.backend.driver.keeps_asking(run.mode or ""):
+            settings["mode"] = None
         session, greeting = await process.open(job, self._host, settings)
         self._process, self.session = process, session
         setup.backend.started(greeting, run.choices)

@@ -31,7 +31,8 @@ class Chat:
         self._record = conversation.record
         self._run = conversation.record.run
         self._leaving: str | None = None
-        self._finishing = False
+        self._replied_since = False
+        self.disconnects = 0
         self._wake = anyio.Event()
 
     def reply(self, reply: Reply) -> None:
@@ -40,7 +41,8 @@ class Chat:
                 ErrorKind.OVERLOADED, f"{MAX_QUEUED_REPLIES} replies are queued already."
             )
         self._record.update(queued_replies=[*self._run.queued_replies, reply], synced=True)
-        if self._idle:
+        self._replied_since = True
+        if self._idle and not self._leaving:
             self.connect()
 
     def connect(self) -> None:
@@ -48,19 +50,17 @@ class Chat:
         self._wake.set()
 
     def interrupt(self) -> None:
-        self._finishing = False
         self._conversation.cut("interrupted")
 
     def disconnect(self, by: str) -> None:
-        self._leaving = f"Disconnected by {by}."
+        self._leaving, self._replied_since = f"Disconnected by {by}.", False
         self._conversation.cut("disconnected")
         self._wake.set()
 
     def finish(self) -> bool:
         """Returns whether it ends now, and not after its turns."""
-        self._finishing = True
-        self._conversation.closing = self._idle
-        self._record.update(interactive=False, synced=True)
+        self._conversation.closing = self._idle and not self._run.queued_replies
+        self._record.update(interactive=False, interrupted=False, synced=True)
         self._wake.set()
         return self._conversation.closing
 
@@ -73,7 +73,7 @@ class Chat:
                 await self._wait()
             else:
                 try:
-                    interrupted = await self._work()
+                    await self._work()
                 except RunFailed as error:
                     # An agent that will not start again leaves the conversation as it was.
                     if self._record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
@@ -82,35 +82,34 @@ class Chat:
                     continue
                 if self._leaving or run.queued_replies:
                     continue
-                if self._finishing or not (run.interactive or interrupted):
+                if not (run.interactive or run.interrupted):
                     break
                 conversation.link.release_slot()
-                self._ask_for_reply(interrupted)
+                self._ask_for_reply()
 
     @property
     def _idle(self) -> bool:
         waiting = self._run.status in (RunStatus.WAITING_USER, RunStatus.DISCONNECTED)
         return waiting and self._record.turn is None
 
-    async def _work(self) -> bool:
-        """Returns whether the agent is left waiting although its work is not done."""
+    async def _work(self) -> None:
         conversation, run = self._conversation, self._run
+        has_work = run.queued_replies or run.turn_unfinished
+        if not (has_work or run.interactive or run.interrupted):
+            return
         if not conversation.link.ready:
             self._record.move(RunStatus.QUEUED)
-        if not await conversation.connect():
-            return True
-        if not (run.queued_replies or run.turn_unfinished):
-            return True
+        if not await conversation.connect() or not (run.queued_replies or run.turn_unfinished):
+            return
         self._record.clock.restart()
         turn = await conversation.turn(run.queued_replies[0] if run.queued_replies else _GO_ON)
         if turn.cut == "interrupted":
             self._record.transcript.add(ItemKind.STATUS, "Interrupted.")
-            self._record.update(turn_unfinished=False)
-        return turn.cut is not None
+            self._record.update(turn_unfinished=False, interrupted=True)
 
-    def _ask_for_reply(self, interrupted: bool) -> None:
+    def _ask_for_reply(self) -> None:
         record = self._record
-        message = "" if interrupted else ending(self._run.output_text, _CONTEXT_CHARS)
+        message = "" if self._run.interrupted else ending(self._run.output_text, _CONTEXT_CHARS)
         pending = record.pending(
             PendingKind.QUESTION, message or "Waiting for a reply.", record.limits.abandon_after
         )
@@ -121,7 +120,10 @@ class Chat:
         await link.close()
         link.release_slot()
         why, self._leaving = error.failure.message if error else self._leaving, None
+        self.disconnects += 1
         self._record.disconnect(why or "", error.failure if error else None)
+        if self._replied_since and error is None:
+            self.connect()
 
     async def _wait(self) -> None:
         run, link = self._run, self._conversation.link

@@ -17,7 +17,6 @@ from pilotd_protocol import (
     Run,
     RunConfigure,
     RunReply,
-    RunStatus,
 )
 from pilotd_protocol.decoding import BadInput
 
@@ -73,7 +72,9 @@ class RunControls:
         if not told and not record.run.final:
             for name, value in settings.items() if record.run.session_id else ():
                 check_choice(name, value, getattr(record.run.choices, f"{name}s"))
-            record.update(**settings, synced=True)
+            # The efforts on offer depend on the model, so an old one may no longer be there.
+            stale = {"effort": None} if params.model not in (None, record.run.model) else {}
+            record.update(**stale | settings, synced=True)
         return record.run
 
     async def interrupt(self, run_id: str) -> Run:
@@ -94,11 +95,10 @@ class RunControls:
 
     async def disconnect(self, run_id: str, by: str) -> Run:
         live = await self._open(run_id, "disconnect")
-        before = live.record.run.status_seq
-        _chat(live).disconnect(by)
-        return await live.record.until(
-            lambda run: run.status is RunStatus.DISCONNECTED and run.status_seq > before
-        )
+        chat = _chat(live)
+        before = chat.disconnects
+        chat.disconnect(by)
+        return await live.record.until(lambda _: chat.disconnects > before)
 
     async def disconnect_backend(self, name: str, by: str) -> None:
         async def let_go(run_id: str) -> None:

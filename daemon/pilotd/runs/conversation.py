@@ -87,10 +87,8 @@ class Conversation:
         finished = False
         with anyio.CancelScope() as self._activity:
             try:
-                # A crash must not make a prompt that was sent look unsent.
-                await self._host.committed()
-                if not self.record.closed_by():
-                    finished = await session.prompt(message)
+                # Sent with no await since it was recorded, so no cut can come between the two.
+                finished = await session.prompt(message)
             except RunFailed:
                 # An agent may answer a cancel with an error, or by leaving.
                 if not turn.cut:
@@ -112,7 +110,7 @@ class Conversation:
         if self.record.turn is None:
             self._activity.cancel()
         else:
-            self.record.turn.cut = why
+            self.record.turn.cut = self.record.turn.cut or why
             self._cancel_turn()
 
     async def command(self, line: str, name: str) -> CommandResult:

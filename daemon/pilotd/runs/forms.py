@@ -7,13 +7,20 @@ from pilotd_protocol import Choice, FormField, RunReply
 from pilotd_protocol.decoding import BadInput, suggestion
 
 _YES_NO = [Choice("true", "Yes"), Choice("false", "No")]
+_CONFIRMATION = FormField(name="reply", label="", type="boolean")
 
 
 def quick_replies(fields: Sequence[FormField]) -> list[Choice]:
     """The first field's options, if picking one is a whole answer."""
-    if not fields or any(field.required for field in fields[1:]):
+    if any(field.required for field in fields[1:]):
         return []
-    return _options(fields[0])
+    return _options(fields[0]) if fields else _YES_NO
+
+
+def confirms(reply: RunReply) -> bool:
+    """A question with no fields asks for a yes or a no, and other text is neither."""
+    said = reply.option_id or reply.text
+    return said is None or _picked(_CONFIRMATION, said) == "true"
 
 
 def values_of(fields: Sequence[FormField], reply: RunReply) -> dict[str, Any]:
@@ -24,8 +31,8 @@ def values_of(fields: Sequence[FormField], reply: RunReply) -> dict[str, Any]:
             hint = suggestion(reply.option_id, offered)
             raise BadInput(f'option_id: "{reply.option_id[:100]}" is not an option. {hint}')
         given[fields[0].name] = reply.option_id
-    if reply.text and (field := _field_for(reply.text, fields, given)):
-        given[field.name] = reply.text
+    if reply.text:
+        given[_field_for(reply.text, fields, given).name] = reply.text
     by_name = {field.name: field for field in fields}
     for name in given.keys() - by_name.keys():
         raise BadInput(f'fields: unknown field "{name[:100]}". {suggestion(name, by_name)}')
@@ -34,13 +41,13 @@ def values_of(fields: Sequence[FormField], reply: RunReply) -> dict[str, Any]:
     return {name: _typed(by_name[name], value) for name, value in given.items()}
 
 
-def _field_for(text: str, fields: Sequence[FormField], given: dict[str, Any]) -> FormField | None:
+def _field_for(text: str, fields: Sequence[FormField], given: dict[str, Any]) -> FormField:
     """Text that names an option picks it. Other text goes to the first field that is free."""
     open_fields = [field for field in fields if field.name not in given]
-    if fields and not open_fields:
+    if not open_fields:
         raise BadInput("text: the question has no field left for it.")
     fitting = (field for field in open_fields if not _options(field) or _match(field, text))
-    return next(fitting, open_fields[0] if open_fields else None)
+    return next(fitting, open_fields[0])
 
 
 def _options(field: FormField) -> list[Choice]:

@@ -56,7 +56,6 @@ class RunHost:
             self.autonomy = setup.profile.autonomy
         sign = setup.backend.driver.round_sign if setup else "open_calls"
         self.iterations = Iterations(run.max_iterations, sign, run.iterations)
-        self.committed = journal.committed
         self._journal = journal
         self._broker = broker
         self._log = log
@@ -86,6 +85,7 @@ class RunHost:
             RunStatus.RUNNING,
             turns=run.turns + 1,
             turn_unfinished=True,
+            interrupted=False,
             iterations=self.iterations.used,
             queued_replies=[reply for reply in run.queued_replies if reply is not message],
             recent_turns=[*run.recent_turns, TurnSummary(headline(message.text, 200), "")][
@@ -157,7 +157,7 @@ class RunHost:
         return ask
 
     def question(self, message: str, fields: list[FormField]) -> QuestionAsk:
-        ask = QuestionAsk(self.record, message, fields, self.committed)
+        ask = QuestionAsk(self.record, message, fields, self._journal.committed)
         self._questions = [*self.questions, ask]
         return ask
 
@@ -171,8 +171,10 @@ class RunHost:
         self.record.update(todos=todos)
 
     def settings(self, current: Settings, choices: Choices) -> None:
-        known = {name: value for name, value in current.items() if value is not None}
-        self.record.update(**known, choices=choices, synced=False)
+        mode = current["mode"]
+        if self.record.turn and mode and mode != self.record.run.mode:
+            self.notice(f"The agent's mode is now {mode}.")
+        self.record.update(**current, choices=choices, synced=False)
 
     def notice(self, text: str) -> None:
         if text != self._last_notice:

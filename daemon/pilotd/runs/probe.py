@@ -43,7 +43,7 @@ async def probe(backend: BackendEntry, limits: Limits) -> None:
     """The outcome is left on the backend's entry."""
     onlooker = _Onlooker()
     with tempfile.TemporaryDirectory(prefix="pilotd-", ignore_cleanup_errors=True) as folder:
-        async with anyio.create_task_group() as tasks:
+        async with backend.probing, anyio.create_task_group() as tasks:
             process = AgentProcess(backend, tasks)
             with suppress(RunFailed):
                 job = Job(new_id("probe"), folder, limits)

@@ -42,12 +42,13 @@ class QuestionAsk:
         """Raises BadInput, and then the question stays open."""
         if reply.files:
             raise BadInput("files: this question takes none.")
-        if reply.decline:
+        fields = self.pending.fields
+        if reply.decline or not (fields or forms.confirms(reply)):
             self._settle(Answer("declined"), ItemKind.STATUS, "The question was declined.")
             return
-        values = forms.values_of(self.pending.fields, reply)
+        values = forms.values_of(fields, reply) if fields else {}
         text = "\n".join(f"{name}: {value}" for name, value in values.items())
-        self._settle(Answer("answered", values), ItemKind.MESSAGE, text or reply.text or "Yes")
+        self._settle(Answer("answered", values), ItemKind.MESSAGE, text or "Yes")
 
     def withdraw(self, why: str) -> None:
         self._settle(Answer("cancelled"), ItemKind.STATUS, f"The question was withdrawn: {why}.")

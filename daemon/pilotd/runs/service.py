@@ -129,12 +129,6 @@ class Runs:
             updated_at=now(),
             **{**(agent.settings if agent else {}), **fields},
         )
-        if (
-            agent
-            and kind is RunKind.PLANNER
-            and not agent.backend.driver.keeps_asking(run.mode or "")
-        ):
-            run.mode = None
         limits = setup.limits if setup else self._catalog.limits
         record = RunRecord(self._journal, run, limits, observer)
         record.save(new_status=True, synced=True)

@@ -28,7 +28,7 @@ def actions_of(run: Run, *, in_turn: bool) -> list[str]:
         "reply": (chat and (can_return or not disconnected)) or asking,
         "configure": run.choices != Choices() or (chat and not run.connected),
         "interrupt": chat and in_turn,
-        "finish": chat,
+        "finish": chat and not (disconnected and (run.queued_replies or run.turn_unfinished)),
         "connect": disconnected and can_return,
         "disconnect": chat and not disconnected and can_return,
         "cancel": True,

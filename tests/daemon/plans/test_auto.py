@@ -122,5 +122,16 @@ def test_drafting_and_deciding_go_on_after_a_crash(start_daemon):
     daemon.restart()
     assert decisions(daemon.client.plan.wait(plan.id)) == [
         ("retry", "daemon"),
+        ("retry", "daemon"),
         ("escalate", "planner"),
     ]
+
+
+def test_a_providers_error_is_retried_after_a_wait_that_can_be_cancelled(daemon):
+    step = daemon.agent_step("raw(line(id=prompt_id, error=dict(code=429))); cancelled.wait()")
+    plan = daemon.approved(step, profile="ask")
+    waiting = daemon.until(
+        lambda e: e.data.item and "Waiting 30 s" in e.data.item.text, plan_id=plan.id
+    )
+    assert daemon.client.run.get(waiting.run_id).status == "queued"
+    assert daemon.client.plan.cancel(plan.id).steps[0].attempts == 2

@@ -51,3 +51,11 @@ def test_what_was_spent_is_current_while_a_plan_runs_and_outlasts_a_crash(start_
     assert daemon.client.plan.get(plan.id).spent.tokens == 100
     daemon.restart()
     assert daemon.client.plan.wait(plan.id).spent.tokens == 100
+
+
+def test_a_crash_does_not_hand_back_the_time_that_was_used(start_daemon):
+    daemon = start_daemon()
+    plan = daemon.approved({"id": "a", "command": "sleep 600"}, budget={"seconds": 10})
+    used = daemon.until(lambda event: event.data.spent).data.spent.seconds
+    daemon.restart()
+    assert daemon.client.plan.get(plan.id).spent.seconds >= used > 0

@@ -1,9 +1,10 @@
+import random
 import signal
 
 import pytest
 
 from tests.support.daemon import SCRIPTED, scripted
-from tests.support.wire import is_running, refused
+from tests.support.wire import exchange, is_running, refused, request
 
 
 @pytest.mark.parametrize(
@@ -118,3 +119,36 @@ def test_a_run_that_nobody_comes_back_to_expires(start_daemon):
     daemon.restart()
     for run_id in (run.id, daemon.chat("", interactive=True).id):
         assert daemon.client.run.wait(run_id, until="final").error.kind == "expired"
+
+
+def test_work_that_is_still_owed_cannot_be_finished_away(daemon):
+    run = daemon.chat("say('busy'); cancelled.wait()")
+    daemon.until_text("busy", run_id=run.id)
+    daemon.client.run.disconnect(run.id)
+    with refused("invalid_state", "cancel"):
+        daemon.client.run.finish(run.id)
+    daemon.client.run.cancel(run.id)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_however_requests_race_each_accepted_reply_reaches_the_agent_once(start_daemon, seed):
+    daemon, chance = start_daemon(), random.Random(seed)
+    run, socket, accepted = daemon.waiting_chat(""), daemon.socket(), []
+    extras = {"configure": {"model": "large"}, "connect": {}, "disconnect": {}, "interrupt": {}}
+    for number in range(12):
+        batch = [
+            request(
+                f"run.{name}", {"run_id": run.id, **extras.get(name, {"text": f"#{number}.{n}"})}
+            )
+            for n, name in enumerate(chance.choices([*extras, "reply", "reply"], k=3))
+        ]
+        for sent, reply in zip(batch, exchange(socket, batch), strict=True):
+            assert reply.get("error", {}).get("data", {}).get("kind") in (None, "invalid_state")
+            accepted += [sent["params"]["text"]] if "text" in sent["params"] else []
+    daemon.client.run.reply(run.id, text="#last")
+    daemon.client.run.wait(run.id)
+    assert daemon.client.run.finish(run.id).status == "completed"
+    prompts = [
+        m["params"]["prompt"][0]["text"] for m in daemon.sent_to_agents() if "prompt" in m["params"]
+    ]
+    assert [text for text in prompts if text.startswith("#")] == [*accepted, "#last"]

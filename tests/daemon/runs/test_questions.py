@@ -73,3 +73,12 @@ def test_a_steps_question_waits_on_its_plan(daemon):
     plan = daemon.run_plan(step, profile="ask")
     daemon.client.run.reply(plan.pending[0].run_id, option_id="r")
     assert daemon.client.plan.wait(plan.id).steps[0].summary == "r"
+
+
+@pytest.mark.parametrize(("text", "action"), [("Yes", "accept"), ("no", "decline")])
+def test_a_confirmation_takes_a_yes_or_a_no_and_nothing_else(daemon, text, action):
+    run = daemon.client.run.wait(daemon.chat("say(elicit('Delete it all?')['action'])").id)
+    with refused("invalid_params"):
+        daemon.client.run.reply(run.id, text="no, do not")
+    daemon.client.run.reply(run.id, text=text)
+    assert daemon.client.run.wait(run.id).output_text == action

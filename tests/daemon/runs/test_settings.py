@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.daemon import scripted
@@ -62,3 +64,37 @@ def test_a_planner_keeps_asking_whatever_mode_its_profile_names(start_daemon):
     goal = daemon.script("say(dict(steps=[dict(id='a', title=settings['mode'])]))")
     plan = daemon.client.plan.create(workspace=daemon.workspace, goal=goal, profile="bold")
     assert daemon.client.plan.wait(plan.id).steps[0].title == "default"
+
+
+def test_an_effort_that_went_with_its_model_does_not_block_a_reconnect(daemon):
+    daemon.when_resumed(TELL)
+    run = daemon.waiting_chat(TELL, model="large", effort="high")
+    assert daemon.client.run.configure(run.id, model="small").effort is None
+    assert told(daemon, daemon.client.run.disconnect(run.id)) == "default small low"
+    daemon.client.run.finish(run.id)
+
+
+def test_a_start_that_is_cut_short_keeps_the_chosen_settings(start_daemon):
+    slow = """
+original = _receive
+def _receive(message):
+    if "set_config" in message.get("method", "") and os.path.exists("gate"):
+        return open("gate", "w").close()
+    original(message)
+"""
+    daemon = start_daemon(backends={"scripted": scripted(slow)})
+    os.mkfifo(daemon.workspace / "gate")
+    run = daemon.chat(TELL, mode="plan", model="large")
+    (daemon.workspace / "gate").read_text()
+    (daemon.workspace / "gate").unlink()
+    daemon.client.run.disconnect(run.id)
+    daemon.client.run.connect(run.id)
+    assert daemon.client.run.wait(run.id).output_text == "plan large low"
+
+
+def test_a_mode_that_the_agent_gave_itself_is_not_restored(daemon):
+    daemon.when_resumed(TELL)
+    run = daemon.waiting_chat("update('current_mode_update', currentModeId='yolo')")
+    assert "now yolo" in daemon.transcript(run.id, "status")[0].text
+    assert told(daemon, daemon.client.run.disconnect(run.id)) == "default small low"
+    daemon.client.run.finish(run.id)

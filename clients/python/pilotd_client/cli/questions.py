@@ -53,9 +53,14 @@ async def ask_about_run(client: AsyncClient, terminal: Terminal, pending: Pendin
         action = choices[await terminal.choose("The run is disconnected. Now:", choices)]
         return lambda: client.call(f"run.{action}", {"run_id": run_id})
     reply = partial(client.run.reply, run_id, interaction_id=pending.id)
-    if pending.fields or pending.plan_id:
+    if pending.fields or pending.options:
         terminal.say(f"The agent asks:\n{indented('| ', pending.message, 2)}", "yellow")
-        if await terminal.choose("Now:", {"a": "answer", "d": "decline"}) == "d":
+        if (
+            await terminal.choose(
+                "Now:", {"a": "answer" if pending.fields else "accept", "d": "decline"}
+            )
+            == "d"
+        ):
             return lambda: reply(decline=True)
         values = {field.name: await _ask_field(terminal, field) for field in pending.fields}
         return lambda: reply(fields={name: value for name, value in values.items() if value})

@@ -134,12 +134,13 @@ async def reply(cli: Invocation) -> Exit:
     pairs = [field.split("=", 1) for field in args.field or ()]
     if any(len(pair) != 2 for pair in pairs):
         raise BadInput("--field takes NAME=VALUE.")
+    values = {name: [v for n, v in pairs if n == name] for name, _ in pairs}
     async with cli.client() as client:
         replied = await client.run.reply(
             args.id,
             text=args.text and _text(args.text),
             option_id=args.option,
-            fields=dict(pairs) or None,
+            fields={name: v[0] if len(v) == 1 else v for name, v in values.items()} or None,
             decline=args.decline,
             files=args.file,
             interaction_id=args.to,

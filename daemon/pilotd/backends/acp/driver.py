@@ -52,7 +52,11 @@ class AcpDriver:
                 task_status.started(
                     AcpSession(job, host, self._dialect, inbound, self.keeps_asking)
                 )
-                await anyio.sleep_forever()
+                try:
+                    await anyio.sleep_forever()
+                finally:
+                    closed = "The agent was disconnected.", "Connect it again."
+                    inbound.peer.fail(RunFailed(FailureKind.AGENT_EXITED, *closed))
         finally:
             await child.close(EXIT_GRACE)
 

@@ -41,6 +41,7 @@ class Inbound:
         # A resumed session repeats its history, which the transcript already has.
         self.replaying = job.session_id is not None
         self.replayed = 0
+        self.configured = False
         # The agent's last words, if it has marked its turn as failed.
         self.turn_failure: str | None = None
         self._job = job
@@ -83,7 +84,9 @@ class Inbound:
             log.warning("agent.noise", run_id=self._job.run_id, line=text)
 
     def publish_settings(self) -> None:
-        self._host.settings(self.settings.current, self.settings.choices)
+        """Until the session has the run's settings, its own would overwrite them."""
+        if self.configured:
+            self._host.settings(self.settings.current, self.settings.choices)
 
     def _notification(self, message: wire.Envelope) -> None:
         if message.method == "session/update":

@@ -23,7 +23,7 @@ from pilotd_protocol.decoding import BadInput
 T = TypeVar("T")
 
 # Nothing marks the end of a replay, and some of it can follow the reply.
-_REPLAY_QUIET = 0.1
+_REPLAY_QUIET = 0.25
 _CAPABILITIES = {
     "fs": {"readTextFile": False, "writeTextFile": False},
     "terminal": False,
@@ -80,6 +80,8 @@ class AcpSession:
         except BadInput as error:
             hint = "Change the run's or the profile's setting. `pilotctl backends` lists choices."
             raise RunFailed(FailureKind.START_FAILED, str(error), hint) from None
+        self._inbound.configured = True
+        self._inbound.publish_settings()
         info = hello.agent_info or wire.AgentInfo()
         return Greeting(
             info.name[:100] or None, info.version[:100] or None, session_id, bool(ways_back)
