@@ -19,7 +19,9 @@ from pilotd.runs.controls import RunControls
 from pilotd.runs.service import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store, open_store
+from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.launcher import Launcher
+from pilotd.workspaces.sandbox import Sandbox
 from pilotd_protocol import __version__
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput
@@ -35,11 +37,14 @@ class Daemon:
         self._config = config
         self._config_path = config_path
         self._folder = folder
+        own_files = (folder.path, *filter(None, [config_path]))
+        self._private = tuple(path.resolve() for path in own_files)
 
     async def run(self, address: tuple[str, int] | None) -> None:
         with self._folder.held(), bind(address) as listener:
             async with open_store(self._folder.database) as store:
-                launcher = Launcher(store.journal, store.queries)
+                sandbox = Sandbox(self._private, self._folder.caches)
+                launcher = Launcher(store.journal, store.queries, sandbox)
                 try:
                     catalog = Catalog(self._config, launcher)
                 except BadInput as error:
@@ -65,11 +70,11 @@ class Daemon:
         journal, queries = store.journal, store.queries
         with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:
             async with anyio.create_task_group() as tasks:
-                own_files = (self._folder.path, *filter(None, [self._config_path]))
-                private = tuple(path.resolve() for path in own_files)
+                private = self._private
                 broker = Broker(journal, queries, private)
                 runs = Runs(journal, queries, catalog, broker, launcher, self._folder.logs, tasks)
-                plans = Plans(journal, queries, runs, catalog, tasks)
+                copies = Copies(self._folder.copies, launcher, private, catalog.limits)
+                plans = Plans(journal, queries, runs, catalog, copies, broker.grants, tasks)
                 await launcher.end_leftovers()
                 await store.views.forget_connections()
                 await broker.recover()

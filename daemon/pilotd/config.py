@@ -1,11 +1,12 @@
 """The config file."""
 
 import os
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from pilotd.errors import CannotStart
 from pilotd_protocol.decoding import BadInput, convert, decode_text, decode_toml, suggestion
@@ -35,6 +36,8 @@ class Limits(Section, kw_only=True, frozen=True):
     max_request_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
     max_agent_line_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
     max_output_bytes: Annotated[int, Meta(ge=1024)] = 512 * MIB
+    max_copy_bytes: Count = 2048 * MIB
+    max_copy_files: Count = 200_000
 
 
 class BackendConfig(Section, kw_only=True, frozen=True):
@@ -44,6 +47,7 @@ class BackendConfig(Section, kw_only=True, frozen=True):
     env: dict[str, str] = {}
     max_runs: Count = 4
     asking_modes: list[str] = []
+    state: list[str] = []
 
 
 class McpServerConfig(Section, kw_only=True, frozen=True):
@@ -53,9 +57,23 @@ class McpServerConfig(Section, kw_only=True, frozen=True):
     headers: dict[str, str] = {}
 
 
-class ProfileConfig(Section, kw_only=True, frozen=True):
+class Safeguards(Section, kw_only=True, frozen=True):
+    """What `[defaults]` sets for every run. A profile adds to its lists, and overrides the rest."""
+
+    sandbox: Literal["auto", "on", "off"] | None = None
+    network: bool | None = None
+    writable: list[str] = []
+    deny_commands: list[str] = []
+    deny_paths: list[str] = []
+    deny_tools: list[str] = []
+
+
+class ProfileConfig(Safeguards, kw_only=True, frozen=True):
     backend: str | None = None
     autonomy: Autonomy = "ask"
+    allow_commands: list[str] = []
+    allow_paths: list[str] = []
+    allow_tools: list[str] = []
     mode: str | None = None
     model: str | None = None
     effort: str | None = None
@@ -75,6 +93,21 @@ class Config(Section, kw_only=True, frozen=True):
     backends: dict[str, BackendConfig] = {}
     profiles: dict[str, ProfileConfig] = {}
     mcp_servers: dict[str, McpServerConfig] = {}
+    defaults: Safeguards = field(default_factory=Safeguards)
+
+    def profile(self, name: str | None) -> ProfileConfig:
+        """With the defaults filled in. None gives what governs a command that has no profile."""
+        profile = self.profiles.get(name or "", ProfileConfig())
+        merged: dict[str, Any] = {}
+        for key in Safeguards.__struct_fields__:
+            own, default = getattr(profile, key), getattr(self.defaults, key)
+            merged[key] = (
+                default + own if isinstance(own, list) else default if own is None else own
+            )
+        for key, paths in (merged | {"allow_paths": profile.allow_paths}).items():
+            if key in ("writable", "allow_paths", "deny_paths"):
+                merged[key] = [os.path.expanduser(path) for path in paths]
+        return structs.replace(profile, **merged)
 
 
 def find_config(given: str | None) -> Path | None:
@@ -129,6 +162,7 @@ def _check(config: Config, presets: Collection[str]) -> None:
     for name, backend in config.backends.items():
         if name == SHELL_BACKEND:
             raise BadInput(f"backends.{name}: this name is built in. Choose another.")
+        _check_folders(f"backends.{name}.state", backend.state)
         if backend.preset is not None:
             _check_choice(f"backends.{name}.preset", backend.preset, presets)
         elif backend.command is None and name not in presets:
@@ -141,13 +175,43 @@ def _check(config: Config, presets: Collection[str]) -> None:
         if profile.backend is None and name not in backends:
             raise BadInput(f'profiles.{name}: "backend" is required. {suggestion(name, backends)}')
         _check_choice(f"profiles.{name}.backend", profile.backend or name, backends)
+        _check_rules(f"profiles.{name}", profile)
         for server in profile.mcp_servers:
             _check_choice(f"profiles.{name}.mcp_servers", server, config.mcp_servers)
+    _check_rules("defaults", config.defaults)
     for name, entry in config.mcp_servers.items():
         if (entry.command is None) == (entry.url is None):
             raise BadInput(f"mcp_servers.{name}: set either command or url.")
     if config.default_profile is not None:
         _check_choice("default_profile", config.default_profile, [*config.profiles, *backends])
+
+
+def _check_rules(table: str, rules: Safeguards) -> None:
+    """A rule that can never match would be a safeguard that is silently missing."""
+    _check_folders(f"{table}.writable", rules.writable)
+    for key in ("allow_commands", "deny_commands"):
+        for rule in getattr(rules, key, ()):
+            lexer = shlex.shlex(rule, posix=False, punctuation_chars=True)
+            try:
+                sound = shlex.split(rule) and not any(word[0] in "();<>|&" for word in lexer)
+            except ValueError:
+                sound = False
+            if not sound or "\xa0" in rule:
+                raise BadInput(
+                    f'{table}.{key}: {rule!r} is not one command. Write it like "git push *".'
+                )
+    for key in ("allow_paths", "deny_paths"):
+        for rule in getattr(rules, key, ()):
+            if rule != rule.strip() or rule[:1] in "!#" or ".." in rule.split("/") or "\\" in rule:
+                raise BadInput(
+                    f'{table}.{key}: {rule!r} is not a path pattern. Write it like "docs/".'
+                )
+
+
+def _check_folders(key: str, paths: list[str]) -> None:
+    for path in paths:
+        if not os.path.isabs(os.path.expanduser(path)):
+            raise BadInput(f'{key}: "{path}" must be absolute, or start with ~.')
 
 
 def _check_choice(key: str, value: str, choices: Collection[str]) -> None:

@@ -18,8 +18,11 @@ _LOCK_TRIES = 10
 
 class StateFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        # Resolved, because paths in a plan's copy are judged with their links followed.
+        self.path = path = path.resolve()
         self.database = path / "pilotd.db"
+        self.copies = path / "copies"
+        self.caches = path / "caches"
         self.logs = path / "runs"
 
     @contextmanager

@@ -37,7 +37,7 @@ ERRORS: dict[ErrorKind, tuple[int, str]] = {
     ErrorKind.STALE_REVISION: (-32003, "The plan has changed. `data.revision` is the current one."),
     ErrorKind.INVALID_STATE: (-32004, "The object's status does not allow this."),
     ErrorKind.ALREADY_SETTLED: (-32005, "Another answer, or the deadline, came first."),
-    ErrorKind.CONFLICT: (-32006, "The idempotency key was used with other parameters."),
+    ErrorKind.CONFLICT: (-32006, "A key was used with other parameters, or changes overlap."),
     ErrorKind.FORBIDDEN: (-32007, "The caller may not do this."),
     ErrorKind.OVERLOADED: (-32008, "A limit is reached. Try again later."),
     ErrorKind.CURSOR_EXPIRED: (-32009, "The log cannot continue from there. Read afresh."),
@@ -69,6 +69,8 @@ class FailureKind(OpenEnum):
     """Why a run, step or plan did not complete."""
 
     START_FAILED = "start_failed"
+    SANDBOX_UNAVAILABLE = "sandbox_unavailable"
+    DENIED = "denied"
     STARTUP_TIMEOUT = "startup_timeout"
     AUTH_REQUIRED = "auth_required"
     PROVIDER_ERROR = "provider_error"

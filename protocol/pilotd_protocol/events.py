@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from pilotd_protocol.base import Cursor, OpenEnum, PageParams, Params, doc
 from pilotd_protocol.errors import ErrorKind
-from pilotd_protocol.permissions import Permission
+from pilotd_protocol.permissions import Grant, Permission
 from pilotd_protocol.plans import Plan, Spent, Step
 from pilotd_protocol.runs import Run
 from pilotd_protocol.transcript import Item
@@ -22,6 +22,7 @@ class EventType(OpenEnum):
     PLAN_SPENT = "plan.spent"
     STEP_UPDATED = "step.updated"
     PERMISSION_UPDATED = "permission.updated"
+    GRANT_UPDATED = "grant.updated"
     ITEM_ADDED = "item.added"
     ITEM_UPDATED = "item.updated"
     ITEM_DELTA = "item.delta"
@@ -35,6 +36,7 @@ class EventData(Struct, kw_only=True, omit_defaults=True):
     spent: Spent | None = None
     step: Step | None = None
     permission: Permission | None = None
+    grant: Grant | None = None
     item: Item | None = None
     item_id: str | None = None
     text: str | None = None

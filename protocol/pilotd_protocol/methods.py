@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pilotd_protocol import backends, daemon, events, files, permissions, plans, runs
+from pilotd_protocol import backends, changes, daemon, events, files, permissions, plans, runs
 from pilotd_protocol.base import Empty, Page, PageParams, Params
 from pilotd_protocol.pending import Pending
 from pilotd_protocol.permissions import Permission
@@ -59,6 +59,16 @@ PLAN_CANCEL = _write(
     "plan.cancel", plans.PlanRef, Plan, "Cancel a plan. Replies once its runs have stopped."
 )
 PLAN_RESOLVE = _write("plan.resolve", plans.PlanResolve, Plan, "Decide what follows a failure.")
+PLAN_DIFF = _read(
+    "plan.diff", changes.PlanDiffRequest, changes.PlanDiff, "Read what a plan or a step changed."
+)
+PLAN_APPLY = _write(
+    "plan.apply",
+    changes.PlanApply,
+    Plan,
+    "Bring an ended plan's changes to the folder or a branch.",
+)
+PLAN_DISCARD = _write("plan.discard", plans.PlanRef, Plan, "Delete an ended plan's changes.")
 
 RUN_START = _write("run.start", runs.RunStart, Run, "Start a conversation with an agent.")
 RUN_GET = _read("run.get", runs.RunRef, Run, "Read a run.")
@@ -129,6 +139,16 @@ PERMISSION_DECIDE = _write(
     Permission,
     "Allow or deny a request. The first answer wins.",
 )
+PERMISSION_EXPLAIN = _read(
+    "permission.explain",
+    permissions.PermissionExplain,
+    permissions.Explanation,
+    "See what would happen to a request, and by which rule.",
+)
+GRANT_LIST = _read(
+    "grant.list", permissions.GrantList, Page[permissions.Grant], "List the grants in force."
+)
+GRANT_REVOKE = _write("grant.revoke", permissions.GrantRef, permissions.Grant, "End a grant.")
 
 EVENT_SUBSCRIBE = _read(
     "event.subscribe",

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from pilotd_protocol.base import KeyedParams, OpenEnum, PageParams, Params, Seq, doc
+from pilotd_protocol.base import KeyedParams, OpenEnum, PageParams, Params, Seq, Workspace, doc
 from pilotd_protocol.transcript import Diff, ToolKind
 
 
@@ -52,6 +52,7 @@ class Permission(Struct, kw_only=True):
 
     id: str
     seq: Seq = 0
+    source: Annotated[str, doc("Who asked, in words.")]
     run_id: str
     plan_id: str | None
     step_id: str | None
@@ -65,7 +66,10 @@ class Permission(Struct, kw_only=True):
     deadline: Annotated[datetime, doc("When the answer becomes no.")]
     decided_by: Decider | None = None
     principal: Annotated[str | None, doc("Whose token gave the answer.")] = None
-    rule: Annotated[str | None, doc("The rule that settled it, or why it was withdrawn.")] = None
+    rule: Annotated[
+        str | None, doc("The rule that settled it or sent it to a person, or why it was withdrawn.")
+    ] = None
+    remember: Annotated[str | None, doc("How long a person's answer holds.")] = None
     option_id: Annotated[str | None, doc("The option that the agent was given.")] = None
     created_at: datetime
     settled_at: datetime | None = None
@@ -85,4 +89,61 @@ class PermissionDecide(KeyedParams, kw_only=True):
     permission_id: str
     decision: Literal["allow", "deny"]
     option_id: Annotated[str | None, doc("Needed when several options allow.")] = None
-    remember: Annotated[Literal["once"], doc("How long the answer holds.")] = "once"
+    remember: Annotated[
+        Literal["once", "run", "plan", "workspace"],
+        doc("How long the answer holds, for this profile and exactly this command, path or tool."),
+    ] = "once"
+
+
+class PermissionExplain(Params, kw_only=True):
+    workspace: Workspace
+    profile: Annotated[str | None, doc("Default: the daemon's default profile.")] = None
+    command: Annotated[str | None, doc("Give one of command, read, edit and tool.")] = None
+    read: Annotated[str | None, doc("A path.")] = None
+    edit: Annotated[str | None, doc("A path.")] = None
+    tool: Annotated[str | None, doc("A tool's name.")] = None
+
+
+class Explanation(Struct, kw_only=True):
+    """What would happen to a request."""
+
+    profile: str
+    outcome: Annotated[str, doc("`allow`, `deny` or `ask`.")]
+    rule: str
+
+
+class GrantSubject(Struct, kw_only=True, frozen=True):
+    """What a request must be for a grant to match it."""
+
+    kind: ToolKind
+    command: str | None = None
+    paths: Annotated[
+        list[str], doc("The files, or a command's folder. Relative if in the workspace.")
+    ] = []
+    tool: str | None = None
+
+
+class Grant(Struct, kw_only=True):
+    """An answer that the daemon remembers."""
+
+    id: str
+    seq: Seq = 0
+    decision: Annotated[str, doc("`allow` or `deny`.")]
+    subject: GrantSubject
+    scope: Annotated[str, doc("`run`, `plan` or `workspace`.")]
+    profile: str | None
+    workspace: Annotated[str, doc("The user's folder, never a plan's copy of it.")]
+    run_id: str | None
+    plan_id: str | None
+    permission_id: Annotated[str, doc("The request that was answered.")]
+    principal: str
+    created_at: datetime
+    ended_at: Annotated[datetime | None, doc("When it was revoked, or its scope ended.")] = None
+
+
+class GrantRef(Params, kw_only=True):
+    grant_id: str
+
+
+class GrantList(PageParams, kw_only=True):
+    workspace: Workspace | None = None

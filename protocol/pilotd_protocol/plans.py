@@ -16,6 +16,7 @@ from pilotd_protocol.base import (
     Workspace,
     doc,
 )
+from pilotd_protocol.changes import Changes, Checkpoint, Copy
 from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Pending
 
@@ -68,6 +69,7 @@ class Step(StepSpec, kw_only=True):
     iterations: Annotated[int, doc("Model rounds used of the plan's `max_iterations`.")] = 0
     summary: Annotated[str | None, doc("The agent's report, or a command's last lines.")] = None
     error: Failure | None = None
+    checkpoint: Checkpoint | None = None
     guidance: Annotated[str | None, doc("What a retry is told of the attempt before.")] = None
 
 
@@ -120,7 +122,7 @@ class Plan(Struct, kw_only=True):
     status: PlanStatus
     final: bool = False
     pending: Annotated[list[Pending], doc("What the plan and its runs need from a person.")] = []
-    actions: Annotated[list[str], doc("The `plan.*` methods that can change it now.")] = []
+    actions: Annotated[list[str], doc("The `plan.*` methods that it allows now.")] = []
     revision: Annotated[int, doc("Rises with each change of steps. 0 until there are any.")] = 0
     approvals: list[Approval] = []
     decisions: list[Decision] = []
@@ -130,6 +132,11 @@ class Plan(Struct, kw_only=True):
     max_parallel: int
     max_iterations: int
     isolation: str
+    copy: Copy | None = None
+    changes: Changes = Changes.NONE
+    setup: Annotated[str | None, doc("A shell command that runs before the first step.")] = None
+    setup_status: Annotated[StepStatus | None, doc("Null if there is no `setup`.")] = None
+    setup_run_id: str | None = None
     on_failure: str
     budget: Budget = field(default_factory=Budget)
     spent: Spent = field(default_factory=Spent)
@@ -158,7 +165,12 @@ class PlanDefinition(Params, kw_only=True):
     max_iterations: Annotated[
         Annotated[int, Meta(ge=1)] | None, doc("Lowers the daemon's cap for each step.")
     ] = None
-    isolation: Annotated[Literal["none"], doc("`none`: steps work in the workspace.")] = "none"
+    isolation: Annotated[
+        Literal["copy", "none"], doc("Whether steps work in a private copy, or in the workspace.")
+    ] = "copy"
+    setup: Annotated[
+        str | None, doc("A shell command that prepares ignored things, such as dependencies.")
+    ] = None
     on_failure: Annotated[
         Literal["auto", "escalate", "fail"],
         doc("Who decides what follows a failed step: the daemon and planner, a person, or nobody."),
@@ -190,6 +202,7 @@ class PlanApprove(KeyedParams, kw_only=True):
 
 class PlanEdit(PlanApprove, kw_only=True):
     steps: Annotated[list[StepInput], doc("The new list. Completed steps are kept regardless.")]
+    setup: Annotated[str | None, doc("Default: as it is. Empty text removes it.")] = None
 
 
 class PlanRevise(PlanApprove, kw_only=True):

@@ -29,6 +29,7 @@ class RunKind(OpenEnum):
     CHAT = "chat"
     PLANNER = "planner"
     STEP = "step"
+    SETUP = "setup"
 
 
 class RunStatus(OpenEnum):
@@ -101,7 +102,8 @@ class Run(Struct, kw_only=True):
     interactive: Annotated[bool, doc("Whether it waits for a reply after each turn.")] = False
     profile: Annotated[str | None, doc("Null for a command that runs without one.")]
     backend: str
-    workspace: str
+    workspace: Annotated[str, doc("Where it works: the user's folder, or a plan's copy of it.")]
+    origin: Annotated[str, doc("The user's folder.")]
     plan_id: str | None = None
     step_id: str | None = None
     agent: Annotated[str | None, doc("The name and version that the agent gave.")] = None
@@ -109,6 +111,7 @@ class Run(Struct, kw_only=True):
     connected: Annotated[bool, doc("Whether its agent has a process now.")] = False
     resumable: Annotated[bool, doc("Whether a new process can continue the conversation.")] = False
     sandboxed: bool = False
+    sandbox_reason: Annotated[str | None, doc("Why it is not sandboxed.")] = None
     mode: str | None = None
     model: str | None = None
     effort: str | None = None

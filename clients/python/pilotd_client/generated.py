@@ -32,7 +32,8 @@ class AsyncPlanMethods:
         profile: str | None = None,
         max_parallel: int | None = None,
         max_iterations: int | None = None,
-        isolation: Literal["none"] | None = None,
+        isolation: Literal["copy", "none"] | None = None,
+        setup: str | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
         idempotency_key: str | None = None,
@@ -49,6 +50,7 @@ class AsyncPlanMethods:
                 "max_parallel": max_parallel,
                 "max_iterations": max_iterations,
                 "isolation": isolation,
+                "setup": setup,
                 "on_failure": on_failure,
                 "budget": budget,
                 "idempotency_key": idempotency_key,
@@ -95,6 +97,7 @@ class AsyncPlanMethods:
         revision: int,
         steps: Sequence[p.StepSpec | Mapping[str, Any]],
         idempotency_key: str | None = None,
+        setup: str | None = None,
     ) -> p.Plan:
         """Replace the steps with a revision that needs approval."""
         return await self._invoke(
@@ -104,6 +107,7 @@ class AsyncPlanMethods:
                 "revision": revision,
                 "steps": steps,
                 "idempotency_key": idempotency_key,
+                "setup": setup,
             },
         )
 
@@ -153,6 +157,27 @@ class AsyncPlanMethods:
                 "interaction_id": interaction_id,
             },
         )
+
+    async def diff(
+        self, plan_id: str, *, step_id: str | None = None, offset: int | None = None
+    ) -> p.PlanDiff:
+        """Read what a plan or a step changed."""
+        return await self._invoke(
+            methods.PLAN_DIFF, {"plan_id": plan_id, "step_id": step_id, "offset": offset}
+        )
+
+    async def apply(
+        self, plan_id: str, *, idempotency_key: str | None = None, branch: str | None = None
+    ) -> p.Plan:
+        """Bring an ended plan's changes to the folder or a branch."""
+        return await self._invoke(
+            methods.PLAN_APPLY,
+            {"plan_id": plan_id, "idempotency_key": idempotency_key, "branch": branch},
+        )
+
+    async def discard(self, plan_id: str) -> p.Plan:
+        """Delete an ended plan's changes."""
+        return await self._invoke(methods.PLAN_DISCARD, {"plan_id": plan_id})
 
 
 class AsyncRunMethods:
@@ -411,7 +436,7 @@ class AsyncPermissionMethods:
         decision: Literal["allow", "deny"],
         idempotency_key: str | None = None,
         option_id: str | None = None,
-        remember: Literal["once"] | None = None,
+        remember: Literal["once", "run", "plan", "workspace"] | None = None,
     ) -> p.Permission:
         """Allow or deny a request. The first answer wins."""
         return await self._invoke(
@@ -424,6 +449,50 @@ class AsyncPermissionMethods:
                 "remember": remember,
             },
         )
+
+    async def explain(
+        self,
+        *,
+        workspace: str | PathLike[str],
+        profile: str | None = None,
+        command: str | None = None,
+        read: str | None = None,
+        edit: str | None = None,
+        tool: str | None = None,
+    ) -> p.Explanation:
+        """See what would happen to a request, and by which rule."""
+        return await self._invoke(
+            methods.PERMISSION_EXPLAIN,
+            {
+                "workspace": workspace,
+                "profile": profile,
+                "command": command,
+                "read": read,
+                "edit": edit,
+                "tool": tool,
+            },
+        )
+
+
+class AsyncGrantMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        workspace: str | PathLike[str] | None = None,
+    ) -> p.Page[p.Grant]:
+        """List the grants in force."""
+        return await self._invoke(
+            methods.GRANT_LIST, {"cursor": cursor, "limit": limit, "workspace": workspace}
+        )
+
+    async def revoke(self, grant_id: str) -> p.Grant:
+        """End a grant."""
+        return await self._invoke(methods.GRANT_REVOKE, {"grant_id": grant_id})
 
 
 class AsyncEventMethods:
@@ -499,6 +568,7 @@ class AsyncNamespaces:
         self.inbox = AsyncInboxMethods(invoke)
         self.backend = AsyncBackendMethods(invoke)
         self.permission = AsyncPermissionMethods(invoke)
+        self.grant = AsyncGrantMethods(invoke)
         self.event = AsyncEventMethods(invoke)
         self.profile = AsyncProfileMethods(invoke)
         self.client = AsyncClientMethods(invoke)
@@ -520,7 +590,8 @@ class PlanMethods:
         profile: str | None = None,
         max_parallel: int | None = None,
         max_iterations: int | None = None,
-        isolation: Literal["none"] | None = None,
+        isolation: Literal["copy", "none"] | None = None,
+        setup: str | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
         idempotency_key: str | None = None,
@@ -537,6 +608,7 @@ class PlanMethods:
                 "max_parallel": max_parallel,
                 "max_iterations": max_iterations,
                 "isolation": isolation,
+                "setup": setup,
                 "on_failure": on_failure,
                 "budget": budget,
                 "idempotency_key": idempotency_key,
@@ -579,6 +651,7 @@ class PlanMethods:
         revision: int,
         steps: Sequence[p.StepSpec | Mapping[str, Any]],
         idempotency_key: str | None = None,
+        setup: str | None = None,
     ) -> p.Plan:
         """Replace the steps with a revision that needs approval."""
         return self._invoke(
@@ -588,6 +661,7 @@ class PlanMethods:
                 "revision": revision,
                 "steps": steps,
                 "idempotency_key": idempotency_key,
+                "setup": setup,
             },
         )
 
@@ -637,6 +711,27 @@ class PlanMethods:
                 "interaction_id": interaction_id,
             },
         )
+
+    def diff(
+        self, plan_id: str, *, step_id: str | None = None, offset: int | None = None
+    ) -> p.PlanDiff:
+        """Read what a plan or a step changed."""
+        return self._invoke(
+            methods.PLAN_DIFF, {"plan_id": plan_id, "step_id": step_id, "offset": offset}
+        )
+
+    def apply(
+        self, plan_id: str, *, idempotency_key: str | None = None, branch: str | None = None
+    ) -> p.Plan:
+        """Bring an ended plan's changes to the folder or a branch."""
+        return self._invoke(
+            methods.PLAN_APPLY,
+            {"plan_id": plan_id, "idempotency_key": idempotency_key, "branch": branch},
+        )
+
+    def discard(self, plan_id: str) -> p.Plan:
+        """Delete an ended plan's changes."""
+        return self._invoke(methods.PLAN_DISCARD, {"plan_id": plan_id})
 
 
 class RunMethods:
@@ -891,7 +986,7 @@ class PermissionMethods:
         decision: Literal["allow", "deny"],
         idempotency_key: str | None = None,
         option_id: str | None = None,
-        remember: Literal["once"] | None = None,
+        remember: Literal["once", "run", "plan", "workspace"] | None = None,
     ) -> p.Permission:
         """Allow or deny a request. The first answer wins."""
         return self._invoke(
@@ -904,6 +999,50 @@ class PermissionMethods:
                 "remember": remember,
             },
         )
+
+    def explain(
+        self,
+        *,
+        workspace: str | PathLike[str],
+        profile: str | None = None,
+        command: str | None = None,
+        read: str | None = None,
+        edit: str | None = None,
+        tool: str | None = None,
+    ) -> p.Explanation:
+        """See what would happen to a request, and by which rule."""
+        return self._invoke(
+            methods.PERMISSION_EXPLAIN,
+            {
+                "workspace": workspace,
+                "profile": profile,
+                "command": command,
+                "read": read,
+                "edit": edit,
+                "tool": tool,
+            },
+        )
+
+
+class GrantMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        workspace: str | PathLike[str] | None = None,
+    ) -> p.Page[p.Grant]:
+        """List the grants in force."""
+        return self._invoke(
+            methods.GRANT_LIST, {"cursor": cursor, "limit": limit, "workspace": workspace}
+        )
+
+    def revoke(self, grant_id: str) -> p.Grant:
+        """End a grant."""
+        return self._invoke(methods.GRANT_REVOKE, {"grant_id": grant_id})
 
 
 class EventMethods:
@@ -977,6 +1116,7 @@ class Namespaces:
         self.inbox = InboxMethods(invoke)
         self.backend = BackendMethods(invoke)
         self.permission = PermissionMethods(invoke)
+        self.grant = GrantMethods(invoke)
         self.event = EventMethods(invoke)
         self.profile = ProfileMethods(invoke)
         self.client = ClientMethods(invoke)

@@ -70,6 +70,7 @@ class Setup:
 class Catalog:
     def __init__(self, config: Config, launcher: Launcher) -> None:
         self.limits = config.limits
+        self.rules = config.profile
         self._config = config
         entries = {name: BackendConfig() for name in PRESETS} | config.backends
         self.backends = {name: BackendEntry(name, c, launcher) for name, c in entries.items()}
@@ -103,7 +104,7 @@ class Catalog:
         configured = name in self._config.profiles or name in self._config.backends
         if name is None or not (configured or name in self.names()):
             raise RpcError(ErrorKind.NOT_FOUND, self._explain_missing(name))
-        profile = self._config.profiles.get(name, ProfileConfig())
+        profile = self._config.profile(name)
         overrides = {
             key: value
             for key in Limits.__struct_fields__

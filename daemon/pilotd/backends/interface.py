@@ -8,6 +8,7 @@ from anyio.abc import TaskStatus
 from msgspec import Struct
 
 from pilotd.config import Limits, McpServerConfig
+from pilotd.workspaces.sandbox import Confinement
 from pilotd_protocol import (
     Choice,
     Choices,
@@ -118,6 +119,8 @@ class Job:
     run_id: str
     workspace: str
     limits: Limits
+    # None if it runs outside the sandbox.
+    confinement: Confinement | None
     mcp_servers: Mapping[str, McpServerConfig] = field(default_factory=dict)
     # To continue a conversation.
     session_id: str | None = None

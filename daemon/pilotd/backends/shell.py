@@ -22,6 +22,7 @@ async def run_command(
             hint="Check the command and the workspace.",
             argv=[shutil.which("bash") or "/bin/sh", "-c", "--", line],
             folder=job.workspace,
+            confinement=job.confinement,
         )
     )
     try:

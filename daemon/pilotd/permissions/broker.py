@@ -1,23 +1,29 @@
 """Settles each permission request exactly once: by a rule, a person or a deadline."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import PurePath
 
 import anyio
 
-from pilotd.config import Autonomy
+from pilotd.config import Autonomy, ProfileConfig
 from pilotd.logs import log
 from pilotd.permissions import inspection
-from pilotd.permissions.policy import Scope, Verdict, judge
+from pilotd.permissions.grants import Grants
+from pilotd.permissions.policy import Scope, Verdict, by_deny_rules, judge
+from pilotd.permissions.resolving import action_of
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd_protocol import (
     Decider,
     ErrorKind,
+    Explanation,
     Item,
     Permission,
     PermissionDecide,
+    PermissionDetail,
+    PermissionExplain,
     PermissionOption,
     PermissionStatus,
     RpcError,
@@ -25,18 +31,59 @@ from pilotd_protocol import (
     ToolKind,
 )
 from pilotd_protocol.base import now
-from pilotd_protocol.decoding import suggestion
+from pilotd_protocol.decoding import BadInput, suggestion
+
+_KINDS = {
+    "command": ToolKind.EXECUTE,
+    "read": ToolKind.READ,
+    "edit": ToolKind.EDIT,
+    "tool": ToolKind.OTHER,
+}
+_STATUS = {"allow": PermissionStatus.ALLOWED, "deny": PermissionStatus.DENIED}
+
+
+@dataclass(frozen=True)
+class Asker:
+    """A run, and what governs it."""
+
+    run: Run
+    rules: ProfileConfig
+    autonomy: Autonomy
+    timeout: float
 
 
 class Request:
     """A permission while its agent waits. `changed` is called in the same transaction."""
 
     def __init__(
-        self, broker: "Broker", permission: Permission, changed: Callable[[Permission], None]
+        self,
+        broker: "Broker",
+        asker: Asker,
+        call: Item,
+        options: list[PermissionOption],
+        changed: Callable[[Permission], None],
     ) -> None:
-        self.permission = permission
+        run, detail = asker.run, inspection.describe(call)
+        who = f'step "{run.step_id}"' if run.step_id else f"{run.kind} {run.id}"
+        self.asker = asker
         self.changed = changed
         self.settled = anyio.Event()
+        self.permission = Permission(
+            id=new_id("perm"),
+            source=f"{who} on {run.backend}",
+            run_id=run.id,
+            plan_id=run.plan_id,
+            step_id=run.step_id,
+            backend=run.backend,
+            kind=call.tool_kind or ToolKind.OTHER,
+            title=call.text,
+            preview=inspection.preview(detail, run.workspace),
+            detail=detail,
+            options=options,
+            deadline=now() + timedelta(seconds=asker.timeout),
+            created_at=now(),
+        )
+        self.action = action_of(self.permission.kind, detail, run.workspace)
         self._broker = broker
 
     async def outcome(self) -> Permission:
@@ -53,6 +100,7 @@ class Request:
 
 class Broker:
     def __init__(self, journal: Journal, queries: Queries, private: tuple[PurePath, ...]) -> None:
+        self.grants = Grants(journal, queries)
         self.committed = journal.committed
         self._journal = journal
         self._queries = queries
@@ -61,17 +109,15 @@ class Broker:
 
     async def recover(self) -> None:
         """Nobody is left to hear the answer to a request from before a restart."""
+        await self.grants.load()
         for permission in await every(self._queries.permissions, status=PermissionStatus.PENDING):
             self._record(permission, PermissionStatus.EXPIRED, Decider.DAEMON, "daemon_restarted")
 
     def open(
         self,
-        run: Run,
+        asker: Asker,
         call: Item,
         options: list[PermissionOption],
-        *,
-        autonomy: Autonomy,
-        timeout: float,
         closed_by: str | None,
         changed: Callable[[Permission], None],
     ) -> Request:
@@ -79,33 +125,41 @@ class Broker:
 
         `closed_by` says why the run may be granted nothing more.
         """
-        detail = inspection.describe(call)
-        permission = Permission(
-            id=new_id("perm"),
-            run_id=run.id,
-            plan_id=run.plan_id,
-            step_id=run.step_id,
-            backend=run.backend,
-            kind=call.tool_kind or ToolKind.OTHER,
-            title=call.text,
-            preview=inspection.preview(detail, run.workspace),
-            detail=detail,
-            options=options,
-            deadline=now() + timedelta(seconds=timeout),
-            created_at=now(),
-        )
-        request = Request(self, permission, changed)
+        request = Request(self, asker, call, options, changed)
         if closed_by is not None:
             request.withdraw(closed_by)
-        elif verdict := self._verdict(permission, autonomy, run.workspace):
-            status = PermissionStatus.ALLOWED if verdict.allowed else PermissionStatus.DENIED
-            self.settle(request, status, Decider.RULE, verdict.rule)
-        else:
-            self._pending[permission.id] = request
-            self._journal.permission(permission)
-            log.info("permission.pending", **_log_fields(permission))
-            changed(permission)
+        elif not self._settle_by_rule(request):
+            self._pending[request.permission.id] = request
+            self._journal.permission(request.permission)
+            log.info("permission.pending", **_log_fields(request.permission))
+            changed(request.permission)
         return request
+
+    def screen(self, asker: Asker, call: Item) -> str | None:
+        """A person has approved a plan's own command. Returns a deny rule that still stops it."""
+        rules = asker.rules
+        if not (rules.deny_commands or rules.deny_paths):
+            return None
+        request = Request(self, asker, call, [], lambda _: None)
+        verdict = by_deny_rules(request.action, self._scope_of(asker))
+        if verdict is None or verdict.outcome != "deny":
+            return None
+        self.settle(request, PermissionStatus.DENIED, Decider.RULE, verdict.rule)
+        return verdict.rule
+
+    def explain(
+        self, profile: str, rules: ProfileConfig, workspace: str, asked: PermissionExplain
+    ) -> Explanation:
+        given = [(kind, getattr(asked, key)) for key, kind in _KINDS.items() if getattr(asked, key)]
+        if len(given) != 1:
+            raise BadInput("Give one of command, read, edit and tool.")
+        [(kind, text)] = given
+        paths = [text] if asked.read or asked.edit else []
+        detail = PermissionDetail(tool=asked.tool or "", command=asked.command, paths=paths)
+        folder, grants = PurePath(workspace), self.grants.matching(profile, workspace)
+        scope = Scope(rules, rules.autonomy, folder, folder, self._private, grants)
+        verdict = judge(action_of(kind, detail, workspace), scope)
+        return Explanation(profile=profile, outcome=verdict.outcome, rule=verdict.rule)
 
     async def decide(self, answer: PermissionDecide, by: str) -> Permission:
         request = self._pending.get(answer.permission_id)
@@ -118,32 +172,16 @@ class Broker:
                 status=settled.status,
                 decided_by=settled.decided_by,
             )
-        permission = request.permission
-        offered = _option_ids(permission, answer.decision)
-        if answer.option_id is not None and answer.option_id not in offered:
-            problem = f'"{answer.option_id[:100]}" is not an option to {answer.decision}.'
-            raise RpcError(
-                ErrorKind.INVALID_PARAMS,
-                f"option_id: {problem} {suggestion(answer.option_id, offered)}",
-            )
-        if answer.option_id is None and answer.decision == "allow" and len(offered) > 1:
-            raise RpcError(
-                ErrorKind.INVALID_PARAMS, f"option_id: choose one of {', '.join(offered)}."
-            )
+        _check(answer, request)
+        permission, subject = request.permission, request.action.subject
         permission.principal, permission.option_id = by, answer.option_id
-        allowed = answer.decision == "allow"
-        status = PermissionStatus.ALLOWED if allowed else PermissionStatus.DENIED
-        self.settle(request, status, Decider.PERSON)
+        permission.remember = answer.remember
+        self.settle(request, _STATUS[answer.decision], Decider.PERSON)
+        if answer.remember != "once" and subject is not None:
+            self.grants.add(request.asker.run, permission, subject, answer.remember)
+            for other in [r for r in self._pending.values() if r.action.subject == subject]:
+                self._settle_by_rule(other)
         return permission
-
-    def _verdict(self, request: Permission, autonomy: Autonomy, workspace: str) -> Verdict | None:
-        ways_to_allow = len(_option_ids(request, "allow"))
-        if ways_to_allow == 0:
-            return Verdict(False, "no_allow_once_option")
-        action = inspection.action_of(request.kind, request.detail, workspace)
-        verdict = judge(action, Scope(autonomy, PurePath(workspace), self._private))
-        # Several ways to allow are a choice, which only a person can make.
-        return None if verdict and verdict.allowed and ways_to_allow > 1 else verdict
 
     def settle(
         self, request: Request, status: PermissionStatus, by: Decider, rule: str | None = None
@@ -156,9 +194,27 @@ class Broker:
         if permission.option_id is None and status is not PermissionStatus.WITHDRAWN:
             decision = "allow" if status is PermissionStatus.ALLOWED else "deny"
             permission.option_id = next(iter(_option_ids(permission, decision)), None)
-        self._record(permission, status, by, rule)
+        self._record(permission, status, by, rule or permission.rule)
         request.settled.set()
         request.changed(permission)
+
+    def _settle_by_rule(self, request: Request) -> bool:
+        verdict = judge(request.action, self._scope_of(request.asker))
+        ways_to_allow = len(_option_ids(request.permission, "allow"))
+        if verdict.outcome != "deny" and ways_to_allow == 0:
+            verdict = Verdict("deny", "no_allow_once_option")
+        elif verdict.outcome == "allow" and ways_to_allow > 1:
+            verdict = Verdict("ask", "several_ways_to_allow")
+        request.permission.rule = verdict.rule
+        if verdict.outcome != "ask":
+            self.settle(request, _STATUS[verdict.outcome], Decider.RULE)
+        return verdict.outcome != "ask"
+
+    def _scope_of(self, asker: Asker) -> Scope:
+        run = asker.run
+        grants = self.grants.matching(run.profile, run.origin, run.id, run.plan_id)
+        folders = PurePath(run.workspace), PurePath(run.origin)
+        return Scope(asker.rules, asker.autonomy, *folders, self._private, grants)
 
     def _record(
         self, permission: Permission, status: PermissionStatus, by: Decider, rule: str | None
@@ -167,6 +223,19 @@ class Broker:
         permission.settled_at = now()
         self._journal.permission(permission)
         log.info("permission.settled", **_log_fields(permission), status=status, by=by, rule=rule)
+
+
+def _check(answer: PermissionDecide, request: Request) -> None:
+    offered = _option_ids(request.permission, answer.decision)
+    if answer.option_id is not None and answer.option_id not in offered:
+        problem = f'"{answer.option_id[:100]}" is not an option to {answer.decision}.'
+        raise BadInput(f"option_id: {problem} {suggestion(answer.option_id, offered)}")
+    if answer.option_id is None and answer.decision == "allow" and len(offered) > 1:
+        raise BadInput(f"option_id: choose one of {', '.join(offered)}.")
+    if answer.remember != "once" and request.action.subject is None:
+        raise BadInput("remember: this request names no command, path or tool to remember.")
+    if answer.remember == "plan" and request.permission.plan_id is None:
+        raise BadInput('remember: this run is not part of a plan. Use "run" or "workspace".')
 
 
 def _option_ids(permission: Permission, decision: str) -> list[str]:

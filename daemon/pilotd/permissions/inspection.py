@@ -1,23 +1,17 @@
-"""What a tool call would do, for the policy and for the person who is asked."""
+"""What an agent said of a tool call, put in one form for the policy and for a person."""
 
 import difflib
-import os
 import shlex
-from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
-from pilotd.permissions.policy import Action
-from pilotd.permissions.reading import operands_if_reading
 from pilotd_protocol import Diff, Item, PermissionDetail, ToolKind
 
 PREVIEW_CHARS = 20_000
 _DIFFED_LINES = 2000
-_MAX_PATHS = 1000
 _PATH_KEYS = ("path", "filePath", "filepath", "file_path", "dir_path", "source", "destination")
 _FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path")
-_PATTERN_KEYS = ("pattern", "include", "glob")
 
 
 def describe(call: Item) -> PermissionDetail:
@@ -25,8 +19,8 @@ def describe(call: Item) -> PermissionDetail:
     return PermissionDetail(
         tool=call.name or call.text,
         command=command_of(call),
-        folder=next(iter(_strings(call.input, _FOLDER_KEYS)), None),
-        paths=list(dict.fromkeys([*named, *_strings(call.input, _PATH_KEYS)])),
+        folder=next(iter(strings_at(call.input, _FOLDER_KEYS)), None),
+        paths=list(dict.fromkeys([*named, *strings_at(call.input, _PATH_KEYS)])),
         diffs=call.diffs or [],
         input=call.input,
     )
@@ -56,34 +50,7 @@ def preview(detail: PermissionDetail, workspace: str) -> str:
     return text
 
 
-def action_of(kind: ToolKind, detail: PermissionDetail, workspace: str) -> Action:
-    reads_only = kind in (ToolKind.READ, ToolKind.SEARCH, ToolKind.THINK)
-    paths = detail.paths
-    if detail.command is not None:
-        operands = operands_if_reading(detail.command)
-        reads_only = operands is not None
-        folders = _strings(detail.input, _FOLDER_KEYS) or ["."]
-        within = [os.path.join(folder, word) for folder in folders for word in operands or ()]
-        paths = [*paths, *folders, *within]
-    elif kind is ToolKind.SEARCH:
-        patterns = _strings(detail.input, _PATTERN_KEYS)
-        paths = [*(paths or ["."]), *(p for p in patterns if p.startswith(("/", "~")) or ".." in p)]
-    elif kind is ToolKind.THINK:
-        paths = paths or ["."]
-    return Action(kind, reads_only, _resolve(paths, workspace))
-
-
-def _resolve(paths: list[str], workspace: str) -> tuple[PurePath, ...]:
-    """Follow links and `..`. If any path cannot be understood, none is vouched for."""
-    if len(paths) > _MAX_PATHS or any(not p or p.startswith("~") or len(p) > 4096 for p in paths):
-        return ()
-    try:
-        return tuple(PurePath(os.path.realpath(os.path.join(workspace, path))) for path in paths)
-    except (OSError, ValueError):
-        return ()
-
-
-def _strings(arguments: Any, keys: tuple[str, ...]) -> list[str]:
+def strings_at(arguments: Any, keys: tuple[str, ...]) -> list[str]:
     if not isinstance(arguments, dict):
         return []
     return [value for key in keys if isinstance(value := arguments.get(key), str) and value]

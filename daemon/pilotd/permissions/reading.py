@@ -1,17 +1,20 @@
-"""Shell commands that only read. Agents explore through the shell, so these count as reading."""
+"""Commands that only read. Agents explore through the shell, so these count as reading. Pure."""
 
 import re
-import shlex
 
-# Nothing here is special to a shell, even inside double quotes.
-_PLAIN = re.compile(r"""(?:[\w./:=,+@%| -]|'[^'\n]*'|"[^"$`\\!\n]*")+""", re.ASCII)
+from pilotd.permissions.shell import Command, Word
 
 # Only listed options pass: others can write (`sort -o`), run programs or follow links.
-_GIT_VIEW = r"-\d+|-[np]|--(oneline|stat|name-only|name-status|cached|staged|no-color|graph|all)"
+_GIT_VIEW = (
+    r"-\d+|-[np]\d*|--(oneline|stat|name-only|name-status|cached|staged|no-color|graph|all)"
+    r"|--(since|author|max-count)=.*"
+)
 _OPTIONS = {
     "pwd": r"",
+    "cd": r"",
+    "echo": r"-.*",
     "ls": r"-[1aAdFhlrRSt]+",
-    "cat": r"-[n]",
+    "cat": r"-n",
     "head": r"-\d+|-[nc]\d*",
     "tail": r"-\d+|-[nc]\d*",
     "wc": r"-[clmw]+",
@@ -24,25 +27,23 @@ _OPTIONS = {
     "git show": _GIT_VIEW,
     "git diff": _GIT_VIEW,
 }
+# A wildcard can expand to an option. None of these has one that writes or runs anything.
+_TAKE_WILDCARDS = {"ls", "cat", "head", "tail", "wc", "grep"}
 
 
-def operands_if_reading(line: str) -> list[str] | None:
-    """The words that may name files, or None unless the whole line is known only to read."""
-    if not _PLAIN.fullmatch(line):
+def operands_if_reading(command: Command) -> list[Word] | None:
+    """The words that may name files, or None unless the command is known only to read."""
+    length = 2 if command[0].text == "git" else 1
+    name = " ".join(word.text for word in command[:length])
+    options, arguments = _OPTIONS.get(name), command[length:]
+    if options is None or any(" " in word.text for word in command[:length]):
         return None
-    operands: list[str] = []
-    for part in line.split("|"):
-        try:
-            words = shlex.split(part)
-        except ValueError:
-            return None
-        length = 2 if words[:1] == ["git"] else 1
-        options = _OPTIONS.get(" ".join(words[:length]))
-        if options is None:
-            return None
-        for word in words[length:]:
-            if not word.startswith("-"):
-                operands.append(word)
-            elif not re.fullmatch(options, word):
-                return None
-    return operands
+    if name not in _TAKE_WILDCARDS and any(word.wildcard for word in command):
+        return None
+    operands = [word for word in arguments if not word.text.startswith("-")]
+    given = (word.text for word in arguments if word not in operands)
+    if name == "cd" and (len(arguments), len(operands)) != (1, 1):
+        return None
+    if not all(option == "--" or re.fullmatch(options, option) for option in given):
+        return None
+    return [] if name == "echo" else operands

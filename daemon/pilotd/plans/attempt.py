@@ -34,9 +34,13 @@ _REPORT = Contract(
 
 async def attempt(plan: Plan, step: Step, conversation: Conversation) -> None:
     if step.command is not None:
-        await _run_command(step, step.command, conversation)
+        await _run_command(step.command, step.check, conversation)
     else:
         await _run_agent(plan, step, conversation)
+
+
+async def prepare(line: str, conversation: Conversation) -> None:
+    await _run_command(line, None, conversation)
 
 
 def summary_of(run: Run) -> str | None:
@@ -44,7 +48,7 @@ def summary_of(run: Run) -> str | None:
     return summary[:SUMMARY_CHARS] if summary else None
 
 
-async def _run_command(step: Step, line: str, conversation: Conversation) -> None:
+async def _run_command(line: str, check_line: str | None, conversation: Conversation) -> None:
     result = await conversation.command(line, "command")
     output = result.output.text
     report = Report("failed" if result.code else "completed", ending(output, SUMMARY_CHARS))
@@ -55,7 +59,7 @@ async def _run_command(step: Step, line: str, conversation: Conversation) -> Non
     )
     if result.code:
         raise _failure(FailureKind.COMMAND_FAILED, "command", result)
-    if step.check is not None and (check := await conversation.command(step.check, "check")).code:
+    if check_line is not None and (check := await conversation.command(check_line, "check")).code:
         raise _failure(FailureKind.CHECK_FAILED, "check", check)
 
 

@@ -107,9 +107,13 @@ def _problems(step: StepSpec, ids: Counter[str]) -> list[str]:
             f'it depends on "{missing[:MAX_ID_CHARS]}", which is not a step. '
             + suggestion(missing, others)
         )
-    for key, line in (("command", step.command), ("check", step.check)):
-        if line is not None and not line.strip():
-            problems.append(f"the {key} is empty. Leave it out instead.")
-        elif line is not None and ("\0" in line or len(line.encode()) > MAX_COMMAND_BYTES):
-            problems.append(f"the {key} holds a NUL, or is over {MAX_COMMAND_BYTES} bytes.")
-    return problems
+    lines = (("command", step.command), ("check", step.check))
+    return problems + [problem for key, line in lines if (problem := line_problem(key, line))]
+
+
+def line_problem(key: str, line: str | None) -> str | None:
+    if line is not None and not line.strip():
+        return f"the {key} is empty. Leave it out instead."
+    if line is not None and ("\0" in line or len(line.encode()) > MAX_COMMAND_BYTES):
+        return f"the {key} holds a NUL, or is over {MAX_COMMAND_BYTES} bytes."
+    return None

@@ -45,7 +45,7 @@ def _prompt(plan: Plan, rounds: int | None) -> str:
         "goal, that step's instruction and the summaries of the steps that it depends on, and "
         f"has {plan.max_iterations} rounds of tool calls. So keep each step small and "
         "self-contained, use as few as will do, and give a check wherever a command can prove "
-        "the result.",
+        "the result. The steps may run in a copy of this folder, so write paths relative to it.",
     ]
     if plan.steps:
         parts += [

@@ -1,5 +1,6 @@
 """A live plan's record: its status, its steps' statuses, and what it waits for."""
 
+from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
@@ -7,9 +8,19 @@ import anyio
 
 from pilotd.logs import log
 from pilotd.plans import graph
-from pilotd.plans.transitions import PLAN_ACTIONS, PLAN_TRANSITIONS, STEP_TRANSITIONS
+from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS, actions_of
 from pilotd.store.journal import Journal, new_id
-from pilotd_protocol import Decision, Pending, PendingKind, Plan, PlanStatus, Run, Step, StepStatus
+from pilotd_protocol import (
+    Changes,
+    Decision,
+    Pending,
+    PendingKind,
+    Plan,
+    PlanStatus,
+    Run,
+    Step,
+    StepStatus,
+)
 from pilotd_protocol.base import now
 
 REASON_CHARS = 4000
@@ -17,6 +28,8 @@ REASON_CHARS = 4000
 
 class PlanRecord:
     def __init__(self, journal: Journal, plan: Plan) -> None:
+        # Called in the transaction that ends the plan.
+        self.on_end: Callable[[], None] = lambda: None
         self.plan = plan
         self.ended = anyio.Event()
         self.log = log.bind(plan_id=plan.id)
@@ -30,7 +43,14 @@ class PlanRecord:
         return [step for step in self.plan.steps if step.status in graph.BROKEN]
 
     def save(self) -> None:
+        self.plan.actions = actions_of(self.plan)
         self._journal.plan(self.plan)
+
+    def set_changes(self, changes: Changes) -> None:
+        if changes is not self.plan.changes:
+            self.plan.changes = changes
+            self.log.info("plan.changes", changes=changes)
+            self.save()
 
     def save_spent(self) -> None:
         self._journal.spent(self.plan)
@@ -68,13 +88,14 @@ class PlanRecord:
         for name, value in changes.items():
             setattr(plan, name, value)
         plan.status, plan.final = status, not PLAN_TRANSITIONS[status]
-        plan.pending, plan.actions = self._own_pending(), PLAN_ACTIONS.get(status, [])
+        plan.pending = self._own_pending()
         if plan.final:
             for step in plan.steps:
                 if step.status is StepStatus.PENDING:
                     self.move_step(step, StepStatus.CANCELLED)
             plan.finished_at, plan.cancelling = now(), False
             self.ended.set()
+            self.on_end()
         self.log.info("plan.status", status=status, revision=plan.revision)
         self.save()
 
@@ -127,4 +148,5 @@ class PlanRecord:
             if step.error
         ]
         why = plan.error.message if plan.error else ""
-        return failures or [ask(PendingKind.FAILURE, why, run_id=plan.planner_run_id)]
+        run_id = plan.setup_run_id if plan.setup_status in graph.BROKEN else plan.planner_run_id
+        return failures or [ask(PendingKind.FAILURE, why, run_id=run_id)]

@@ -3,6 +3,7 @@
 Nothing here awaits, so a run's end, its step's and the start of the next are one transaction.
 """
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,7 +16,8 @@ import msgspec
 from pilotd.backends.catalog import Catalog, Setup
 from pilotd.errors import RunFailed
 from pilotd.plans import graph, planner, triage
-from pilotd.plans.attempt import attempt, summary_of
+from pilotd.plans.attempt import attempt, prepare, summary_of
+from pilotd.plans.changes import PlanChanges
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.spending import Spending
 from pilotd.runs.conversation import Conversation, Script
@@ -43,10 +45,16 @@ _STEP_STATUS = {
 
 class Scheduler:
     def __init__(
-        self, record: PlanRecord, runs: Runs, catalog: Catalog, tasks: anyio.abc.TaskGroup
+        self,
+        record: PlanRecord,
+        changes: PlanChanges,
+        runs: Runs,
+        catalog: Catalog,
+        tasks: anyio.abc.TaskGroup,
     ) -> None:
         self.record = record
         self.plan = record.plan
+        self.changes = changes
         self.spending = Spending(self.plan, tasks, record.save_spent, self._stop_over_budget)
         self._runs = runs
         self._catalog = catalog
@@ -61,12 +69,17 @@ class Scheduler:
     def propose(self, specs: Sequence[StepSpec]) -> None:
         plan = self.plan
         steps = graph.revise(plan.id, plan.steps, specs)
+        if plan.setup_status in graph.BROKEN:
+            plan.setup_status = StepStatus.PENDING
         self.record.move(PlanStatus.PROPOSED, steps=steps, revision=plan.revision + 1, error=None)
 
     def advance(self) -> None:
         """The only place where a step starts."""
         plan = self.plan
         while plan.status is PlanStatus.RUNNING and self.record.approved and not plan.deciding_on:
+            if plan.setup_status not in (None, StepStatus.COMPLETED):
+                self._set_up()
+                return
             running = sum(step.status is StepStatus.RUNNING for step in plan.steps)
             for step in [] if plan.cancelling else graph.ready_steps(plan.steps):
                 if running == plan.max_parallel:
@@ -114,6 +127,16 @@ class Scheduler:
         else:
             self._draft_failed(run.error)
 
+    def setup_ended(self, run: Run) -> None:
+        status = _STEP_STATUS[run.status]
+        if self.plan.cancelling:
+            self.record.move(PlanStatus.CANCELLED, setup_status=status)
+        elif run.error is not None:
+            self._setup_failed(status, run.error)
+        else:
+            self.plan.setup_status = status
+            self.record.save()
+
     def step_ended(self, step: Step, run: Run) -> None:
         status = _STEP_STATUS[run.status]
         self.record.move_step(step, status, summary=summary_of(run), error=run.error)
@@ -125,7 +148,55 @@ class Scheduler:
         active = [step.run_id for step in plan.steps if step.status is StepStatus.RUNNING]
         if plan.status is PlanStatus.DRAFTING or plan.deciding_on:
             active.append(plan.planner_run_id)
+        if plan.setup_status is StepStatus.RUNNING:
+            active.append(plan.setup_run_id)
         return [run_id for run_id in active if run_id]
+
+    def _place(self) -> dict[str, Any]:
+        """Where the plan's runs work, as arguments of `Runs.start`."""
+        plan, copy = self.plan, self.plan.copy
+        place: dict[str, Any] = {"plan_id": plan.id, "origin": plan.workspace}
+        if copy is None:
+            return {**place, "workspace": plan.workspace}
+        repository = os.path.normpath(
+            os.path.join(copy.folder, "../" * copy.prefix.count("/"), ".git")
+        )
+        return {**place, "workspace": copy.folder, "also_writable": (repository,)}
+
+    def _set_up(self) -> None:
+        plan = self.plan
+        if plan.setup_status is not StepStatus.PENDING or plan.setup is None:
+            return
+        try:
+            setup = None if plan.profile is None else self._setup(plan.profile)
+        except RunFailed as error:
+            self._setup_failed(StepStatus.FAILED, error.failure)
+            return
+        run = self._runs.start(
+            RunKind.SETUP,
+            partial(prepare, plan.setup),
+            setup,
+            shell=True,
+            observer=self._setup_changed,
+            afterwards=partial(self.changes.checkpoint, None),
+            title=f"Set up: {plan.title}",
+            **self._place(),
+        )
+        plan.setup_status, plan.setup_run_id = StepStatus.RUNNING, run.id
+        self.record.save()
+
+    def _setup_changed(self, run: Run) -> None:
+        self._run_changed(run)
+        if run.final:
+            self.setup_ended(run)
+            self.advance()
+
+    def _setup_failed(self, status: StepStatus, error: Failure) -> None:
+        plan = self.plan
+        gives_up = plan.on_failure == "fail" and status is StepStatus.FAILED
+        next_status = PlanStatus.FAILED if gives_up else PlanStatus.WAITING_USER
+        failure = Failure(error.kind, f"The setup did not complete. {error.message}", error.hint)
+        self.record.move(next_status, setup_status=status, error=failure)
 
     def _start(self, step: Step) -> bool:
         plan = self.plan
@@ -145,11 +216,11 @@ class Scheduler:
             setup,
             shell=shell,
             observer=partial(self._step_changed, step, step.iterations),
+            afterwards=partial(self.changes.checkpoint, step),
             title=step.title,
-            workspace=plan.workspace,
             max_iterations=None if shell else self._cap - step.iterations,
-            plan_id=plan.id,
             step_id=step.id,
+            **self._place(),
         )
         self.record.move_step(step, StepStatus.RUNNING, run_id=run.id, attempts=step.attempts + 1)
         return True
@@ -171,9 +242,8 @@ class Scheduler:
             setup,
             observer=self._planner_changed,
             title=title,
-            workspace=plan.workspace,
             max_iterations=setup.limits.max_iterations,
-            plan_id=plan.id,
+            **self._place(),
         )
         plan.profile, plan.planner_run_id = setup.name, run.id
 

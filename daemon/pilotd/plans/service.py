@@ -1,13 +1,16 @@
 """What people ask of plans: each request is checked, then handed to the plan's scheduler."""
 
 from collections.abc import Sequence
+from functools import partial
 from weakref import WeakValueDictionary
 
 import anyio
 import anyio.abc
 
 from pilotd.backends.catalog import Catalog
+from pilotd.permissions.grants import Grants
 from pilotd.plans import graph
+from pilotd.plans.changes import PlanChanges, require
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.scheduler import Scheduler
 from pilotd.runs.service import Runs
@@ -15,12 +18,15 @@ from pilotd.runs.text import headline
 from pilotd.runs.workspace import resolve_workspace
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
+from pilotd.workspaces.copies import Copies
 from pilotd_protocol import (
     Approval,
     Budget,
     ErrorKind,
     Plan,
     PlanCreate,
+    PlanDiff,
+    PlanDiffRequest,
     PlanResolve,
     PlanStatus,
     RpcError,
@@ -39,13 +45,17 @@ class Plans:
         queries: Queries,
         runs: Runs,
         catalog: Catalog,
+        copies: Copies,
+        grants: Grants,
         tasks: anyio.abc.TaskGroup,
     ) -> None:
-        self._tasks = tasks
         self._journal = journal
         self._queries = queries
         self._runs = runs
         self._catalog = catalog
+        self._copies = copies
+        self._grants = grants
+        self._tasks = tasks
         # A plan stays in memory only while a run or a call holds it.
         self._loaded: WeakValueDictionary[str, Scheduler] = WeakValueDictionary()
         self._loading = anyio.Lock()
@@ -56,8 +66,9 @@ class Plans:
         for status in (PlanStatus.DRAFTING, PlanStatus.RUNNING):
             for plan in await every(self._queries.plans, status=status):
                 await self._take_over(plan)
+        self._tasks.start_soon(self._tidy_copies, self._copies.plan_ids())
 
-    def create(self, params: PlanCreate) -> Plan:
+    async def create(self, params: PlanCreate) -> Plan:
         goal = (params.goal or "").strip() or None
         if goal is None and params.steps is None:
             raise RpcError(ErrorKind.INVALID_PARAMS, 'A plan needs a "goal", or "steps".')
@@ -84,6 +95,11 @@ class Plans:
             created_at=now(),
             updated_at=now(),
         )
+        _set_setup(plan, params.setup)
+        if params.steps is not None:
+            graph.validate(params.steps)
+        if plan.isolation == "copy":
+            await self._copies.survey(plan.workspace)
         if params.steps is None:
             self._hold(plan).draft()
         else:
@@ -92,15 +108,20 @@ class Plans:
 
     async def approve(self, plan_id: str, revision: int, by: str) -> Plan:
         scheduler = await self._open(plan_id, "approve", revision)
+        plan = scheduler.plan
+        if plan.isolation == "copy" and plan.copy is None:
+            await self._make_copy(scheduler, revision)
         scheduler.plan.approvals.append(Approval(revision, by, now()))
         scheduler.record.log.info("plan.approved", revision=revision, by=by)
         scheduler.record.move(PlanStatus.RUNNING, error=None)
         scheduler.advance()
         return scheduler.plan
 
-    async def edit(self, plan_id: str, revision: int, steps: Sequence[StepSpec]) -> Plan:
+    async def edit(
+        self, plan_id: str, revision: int, steps: Sequence[StepSpec], setup: str | None
+    ) -> Plan:
         scheduler = await self._open(plan_id, "edit", revision)
-        self._propose(scheduler, steps)
+        self._propose(scheduler, steps, setup)
         return scheduler.plan
 
     async def revise(self, plan_id: str, revision: int, feedback: str) -> Plan:
@@ -116,7 +137,7 @@ class Plans:
     async def cancel(self, plan_id: str, by: str) -> Plan:
         scheduler = await self._load(plan_id)
         if scheduler.plan.status is not PlanStatus.CANCELLED:
-            _require(scheduler.plan, "cancel")
+            require(scheduler.plan, "cancel")
             scheduler.cancel(by)
             await scheduler.record.ended.wait()
         return scheduler.plan
@@ -125,7 +146,9 @@ class Plans:
         scheduler = await self._load(params.plan_id)
         plan, record = scheduler.plan, scheduler.record
         steps = _steps_to_resolve(record, params)
-        if params.action == "adapt" or (params.action == "retry" and not steps):
+        setup_failed = plan.setup_status in graph.BROKEN
+        drafts = params.action == "adapt" or not (steps or setup_failed)
+        if drafts and params.action != "abort":
             self._catalog.setup(plan.profile)
         budget, plan.budget = plan.budget, params.budget or plan.budget
         if params.action != "abort" and (overrun := scheduler.spending.overrun()):
@@ -136,17 +159,66 @@ class Plans:
             record.decide(subject, params.action, params.guidance or "A person chose this.", by)
         if params.action == "abort":
             scheduler.abort()
-        elif not steps:
+        elif drafts and not steps:
             scheduler.draft(params.guidance or plan.feedback)
-        elif params.action == "adapt":
+        elif drafts:
             names = ", ".join(step.id for step in steps)
             scheduler.draft(params.guidance or f"Find another way past what failed: {names}.")
         else:
             for step in steps:
                 scheduler.retry(step, params.guidance, iterations=0)
+            if setup_failed:
+                plan.setup_status = StepStatus.PENDING
             record.move(PlanStatus.RUNNING, error=None)
             scheduler.advance()
         return plan
+
+    async def diff(self, params: PlanDiffRequest) -> PlanDiff:
+        scheduler = await self._load(params.plan_id)
+        return await scheduler.changes.diff(params)
+
+    async def apply(self, plan_id: str, branch: str | None) -> Plan:
+        scheduler = await self._load(plan_id)
+        await scheduler.changes.apply(branch)
+        self._tasks.start_soon(self._tidy, scheduler)
+        return scheduler.plan
+
+    async def discard(self, plan_id: str) -> Plan:
+        scheduler = await self._load(plan_id)
+        await scheduler.changes.discard()
+        await scheduler.changes.tidy()
+        return scheduler.plan
+
+    async def _make_copy(self, scheduler: Scheduler, revision: int) -> None:
+        """The plan can change while this runs, so the approval is checked again afterwards."""
+        plan = scheduler.plan
+        async with scheduler.changes.lock:
+            _check(plan, "approve", revision)
+            copy = await self._copies.make(plan.id, plan.workspace)
+            try:
+                _check(plan, "approve", revision)
+            except RpcError:
+                await self._copies.remove(plan.id)
+                raise
+            plan.copy = copy
+
+    async def _tidy(self, scheduler: Scheduler) -> None:
+        await scheduler.changes.tidy()
+
+    async def _tidy_copies(self, names: list[str]) -> None:
+        """A crash can leave a copy half made, or half removed."""
+        for name in names:
+            try:
+                await self._tidy(await self._load(name))
+            except RpcError:
+                # A copy whose plan is unknown may hold the only trace of someone's work.
+                if not name.startswith("plan_"):
+                    await self._copies.remove(name)
+
+    def _ended(self, plan_id: str) -> None:
+        self._grants.end_with(plan_id)
+        if (scheduler := self._loaded[plan_id]).plan.copy is not None:
+            self._tasks.start_soon(self._tidy, scheduler)
 
     async def _take_over(self, plan: Plan) -> None:
         ended = [
@@ -157,17 +229,26 @@ class Plans:
         planner = None
         if plan.planner_run_id and (plan.status is PlanStatus.DRAFTING or plan.deciding_on):
             planner = await self._queries.run(plan.planner_run_id)
+        setup = None
+        if plan.setup_run_id and plan.setup_status is StepStatus.RUNNING:
+            setup = await self._queries.run(plan.setup_run_id)
         scheduler = self._hold(plan)
+        if ended or setup:
+            await scheduler.changes.checkpoint(ended[0][0] if ended else None)
         if plan.pending:
             plan.pending = []
             scheduler.record.save()
         for step, run in ended:
             scheduler.step_ended(step, run)
+        if setup is not None:
+            scheduler.setup_ended(setup)
         if planner is not None:
             scheduler.planner_ended(planner)
         scheduler.advance()
 
-    def _propose(self, scheduler: Scheduler, steps: Sequence[StepSpec]) -> None:
+    def _propose(
+        self, scheduler: Scheduler, steps: Sequence[StepSpec], setup: str | None = None
+    ) -> None:
         """Everything is checked before anything changes."""
         plan = scheduler.plan
         revised = graph.revise(plan.id, plan.steps, steps)
@@ -178,14 +259,17 @@ class Plans:
                     self._catalog.setup(profile)
             except RpcError as error:
                 raise graph.invalid_plan(f'Step "{step_id}": {error}', [step_id]) from None
-        if any(step.command is None and step.profile is None for step in to_do):
-            plan.profile = self._catalog.setup(plan.profile).name
+        needs_agent = any(step.command is None and step.profile is None for step in to_do)
+        profile = self._catalog.setup(plan.profile).name if needs_agent else plan.profile
+        _set_setup(plan, setup)
+        plan.profile = profile
         scheduler.propose(revised)
 
     def _hold(self, plan: Plan) -> Scheduler:
-        scheduler = Scheduler(
-            PlanRecord(self._journal, plan), self._runs, self._catalog, self._tasks
-        )
+        record = PlanRecord(self._journal, plan)
+        record.on_end = partial(self._ended, plan.id)
+        changes = PlanChanges(record, self._copies, self._journal)
+        scheduler = Scheduler(record, changes, self._runs, self._catalog, self._tasks)
         self._loaded[plan.id] = scheduler
         return scheduler
 
@@ -201,24 +285,27 @@ class Plans:
 
     async def _open(self, plan_id: str, action: str, revision: int | None = None) -> Scheduler:
         scheduler = await self._load(plan_id)
-        plan = scheduler.plan
-        if revision is not None and revision != plan.revision and not plan.final:
-            raise RpcError(
-                ErrorKind.STALE_REVISION,
-                f"The plan is at revision {plan.revision}, not {revision}. Read it again.",
-                revision=plan.revision,
-            )
-        _require(plan, action)
+        _check(scheduler.plan, action, revision)
         return scheduler
 
 
-def _require(plan: Plan, action: str) -> None:
-    if action not in plan.actions:
+def _check(plan: Plan, action: str, revision: int | None) -> None:
+    if revision is not None and revision != plan.revision and not plan.final:
         raise RpcError(
-            ErrorKind.INVALID_STATE,
-            f"The plan {plan.id} is {plan.status}, and does not allow {action}.",
-            status=plan.status,
+            ErrorKind.STALE_REVISION,
+            f"The plan is at revision {plan.revision}, not {revision}. Read it again.",
+            revision=plan.revision,
         )
+    require(plan, action)
+
+
+def _set_setup(plan: Plan, line: str | None) -> None:
+    """None leaves it as it is, and empty text removes it."""
+    if line is None or line == plan.setup:
+        return
+    if problem := graph.line_problem("setup", line or None):
+        raise graph.invalid_plan(problem.capitalize())
+    plan.setup, plan.setup_status = (line, StepStatus.PENDING) if line else (None, None)
 
 
 def _steps_to_resolve(record: PlanRecord, params: PlanResolve) -> list[Step]:
@@ -228,7 +315,7 @@ def _steps_to_resolve(record: PlanRecord, params: PlanResolve) -> list[Step]:
         if not asked:
             raise RpcError(ErrorKind.ALREADY_SETTLED, "That failure has been dealt with.")
         step_id = step_id or asked[0].step_id
-    _require(plan, "resolve")
+    require(plan, "resolve")
     steps = [step for step in record.broken_steps() if step_id in (None, step.id)]
     if step_id is not None and not steps:
         known = any(step.id == step_id for step in plan.steps)

@@ -1,5 +1,6 @@
 """Every legal change of a plan's or a step's status."""
 
+from pilotd_protocol import Changes, Plan
 from pilotd_protocol import PlanStatus as P
 from pilotd_protocol import StepStatus as S
 
@@ -14,7 +15,7 @@ PLAN_TRANSITIONS: dict[P, set[P]] = {
     P.CANCELLED: set(),
 }
 
-PLAN_ACTIONS: dict[P, list[str]] = {
+_PLAN_ACTIONS: dict[P, list[str]] = {
     P.DRAFTING: ["cancel"],
     P.PROPOSED: ["approve", "edit", "revise", "reject", "cancel"],
     P.RUNNING: ["cancel"],
@@ -29,3 +30,12 @@ STEP_TRANSITIONS: dict[S, set[S]] = {
     S.BLOCKED: {S.PENDING},
     S.COMPLETED: set(),
 }
+
+
+def actions_of(plan: Plan) -> list[str]:
+    actions = list(_PLAN_ACTIONS.get(plan.status, []))
+    if plan.isolation == "copy" and plan.changes is not Changes.DISCARDED:
+        actions.append("diff")
+    if plan.final and plan.changes is Changes.PENDING:
+        actions += ["apply", "discard"]
+    return actions

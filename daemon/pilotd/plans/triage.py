@@ -28,6 +28,7 @@ _FOR_A_PERSON = frozenset(
         FailureKind.BUDGET_EXCEEDED,
         FailureKind.AUTH_REQUIRED,
         FailureKind.START_FAILED,
+        FailureKind.SANDBOX_UNAVAILABLE,
         FailureKind.PROTOCOL_ERROR,
         FailureKind.INTERNAL,
     }

@@ -1,5 +1,7 @@
 """A run's hold on its backend: a slot while it works, and a process while it is connected."""
 
+from dataclasses import replace
+
 import anyio
 import anyio.abc
 
@@ -101,7 +103,8 @@ class AgentLink:
         run, setup = self._record.run, self._setup
         # Agents save a session only once it has had a prompt.
         earlier = run.session_id if run.turns else None
-        job = Job(run.id, run.workspace, setup.limits, setup.mcp_servers, earlier, run.usage)
+        job = self._host.job(command=False)
+        job = replace(job, mcp_servers=setup.mcp_servers, session_id=earlier, usage=run.usage)
         process = AgentProcess(setup.backend, self._tasks)
         settings = {name: getattr(run, name) for name in SETTINGS}
         # The agent may have put itself in a mode that nobody could have chosen.

@@ -7,7 +7,6 @@ import anyio
 import anyio.lowlevel
 
 from pilotd.backends.catalog import Setup
-from pilotd.backends.interface import Job
 from pilotd.backends.shell import run_command
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.runs.agent_link import AgentLink
@@ -38,7 +37,6 @@ class Conversation:
         self.closing = False
         self._host = host
         self._launcher = launcher
-        self._job = Job(self.record.run.id, self.record.run.workspace, self.record.limits)
         self._script = anyio.CancelScope()
         # The connecting or the turn that is under way.
         self._activity = anyio.CancelScope()
@@ -134,7 +132,9 @@ class Conversation:
 
         call.status = "unfinished"
         try:
-            code = await run_command(self._launcher, self._job, self._host, line, keep)
+            self._host.screen(call)
+            job = self._host.job(command=True)
+            code = await run_command(self._launcher, job, self._host, line, keep)
             call.status, call.result = "failed" if code else "completed", describe_exit(code)
         finally:
             transcript.save(call)

@@ -7,11 +7,12 @@ import anyio
 import msgspec
 
 from pilotd.backends.catalog import Setup
-from pilotd.backends.interface import Ask, Settings, ToolUpdate
+from pilotd.backends.interface import Ask, Job, Settings, ToolUpdate
 from pilotd.config import Autonomy
 from pilotd.errors import RunFailed
-from pilotd.permissions.broker import Broker, Request
+from pilotd.permissions.broker import Asker, Broker, Request
 from pilotd.runs.agent_log import AgentLog
+from pilotd.runs.confining import Confining
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.permission_ask import PermissionAsk
 from pilotd.runs.question_ask import QuestionAsk
@@ -45,15 +46,18 @@ class RunHost:
         self,
         record: RunRecord,
         setup: Setup | None,
+        confining: Confining,
         journal: Journal,
         broker: Broker,
         log: AgentLog,
     ) -> None:
-        run = record.run
+        run, rules = record.run, confining.rules
         self.record = record
-        self.autonomy: Autonomy = "read_only"
-        if setup and run.kind is not RunKind.PLANNER:
-            self.autonomy = setup.profile.autonomy
+        self.autonomy: Autonomy = "read_only" if run.kind is RunKind.PLANNER else rules.autonomy
+        # Besides the workspace: the repository of a plan's copy.
+        self.also_writable: tuple[str, ...] = ()
+        self._confining = confining
+        self._asker = Asker(run, rules, self.autonomy, record.limits.permission_timeout)
         sign = setup.backend.driver.round_sign if setup else "open_calls"
         self.iterations = Iterations(run.max_iterations, sign, run.iterations)
         self._journal = journal
@@ -69,6 +73,25 @@ class RunHost:
     @property
     def questions(self) -> list[QuestionAsk]:
         return [question for question in self._questions if not question.settled.is_set()]
+
+    def job(self, *, command: bool) -> Job:
+        """An agent that may only read cannot write. A command that a person approved can."""
+        run, rules = self.record.run, self._confining.rules
+        writes = command or self.autonomy != "read_only"
+        folders = (run.workspace, *self.also_writable) if writes else ()
+        # A setup command is there to fetch dependencies.
+        offline = command and rules.network is False and run.kind is not RunKind.SETUP
+        confinement = self._confining.confinement(run.origin, folders, offline=offline)
+        return Job(run.id, run.workspace, self.record.limits, confinement)
+
+    def screen(self, call: Item) -> None:
+        """Raises RunFailed if a deny rule stops one of a plan's own commands."""
+        if rule := self._broker.screen(self._asker, call):
+            raise RunFailed(
+                FailureKind.DENIED,
+                f"The {call.name} is denied by the rule {rule}",
+                "Change the step, or the rule in the config.",
+            )
 
     def begin_turn(self, message: Reply) -> Turn:
         record, run = self.record, self.record.run
@@ -208,15 +231,7 @@ class RunHost:
     def _submit(
         self, options: list[PermissionOption], call: Item, changed: Callable[[Permission], None]
     ) -> Request:
-        return self._broker.open(
-            self.record.run,
-            call,
-            options,
-            autonomy=self.autonomy,
-            timeout=self.record.limits.permission_timeout,
-            closed_by=self.record.closed_by(),
-            changed=changed,
-        )
+        return self._broker.open(self._asker, call, options, self.record.closed_by(), changed)
 
     def _settled(self, unannounced: bool, ask: PermissionAsk, permission: Permission) -> None:
         self._permissions.remove(ask)

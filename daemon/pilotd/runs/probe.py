@@ -1,7 +1,6 @@
 """Starts a backend's agent once, with no prompt, to learn its state, version and choices."""
 
 import tempfile
-from contextlib import suppress
 
 import anyio
 
@@ -10,6 +9,7 @@ from pilotd.backends.interface import Answer, Job, Settings
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd.runs.agent_link import AgentProcess
+from pilotd.runs.confining import Confining
 from pilotd.store.journal import new_id
 from pilotd_protocol import Choices
 
@@ -39,14 +39,18 @@ class _Onlooker:
         pass
 
 
-async def probe(backend: BackendEntry, limits: Limits) -> None:
+async def probe(backend: BackendEntry, limits: Limits, confining: Confining) -> None:
     """The outcome is left on the backend's entry."""
     onlooker = _Onlooker()
     with tempfile.TemporaryDirectory(prefix="pilotd-", ignore_cleanup_errors=True) as folder:
         async with backend.probing, anyio.create_task_group() as tasks:
             process = AgentProcess(backend, tasks)
-            with suppress(RunFailed):
-                job = Job(new_id("probe"), folder, limits)
+            try:
+                job = Job(
+                    new_id("probe"), folder, limits, confining.confinement("probe", (folder,))
+                )
                 _, greeting = await process.open(job, onlooker, {})
                 backend.started(greeting, onlooker.choices)
                 await process.close()
+            except RunFailed as error:
+                backend.failed(error.failure)

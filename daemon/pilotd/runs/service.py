@@ -1,5 +1,6 @@
 """Starts runs, keeps the live ones, and takes over those that the last daemon left."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,12 @@ import anyio.abc
 
 from pilotd.backends.catalog import Catalog, Setup
 from pilotd.backends.interface import SETTINGS
-from pilotd.config import SHELL_BACKEND
+from pilotd.config import SHELL_BACKEND, ProfileConfig
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.permissions.broker import Broker
 from pilotd.runs.agent_log import AgentLog
 from pilotd.runs.chat import Chat
+from pilotd.runs.confining import Confining
 from pilotd.runs.conversation import Conversation, Script
 from pilotd.runs.host import RunHost
 from pilotd.runs.record import Observer, RunRecord
@@ -48,6 +50,8 @@ class LiveRun:
     host: RunHost
     conversation: Conversation
     chat: Chat | None = None
+    # Runs once the processes have ended, and before the run does.
+    afterwards: Callable[[], Awaitable[None]] | None = None
 
 
 class Runs:
@@ -87,6 +91,7 @@ class Runs:
                 item.status = "expired" if item.kind is ItemKind.PERMISSION else "unfinished"
                 record.transcript.save(item)
             if setup is None:
+                self._broker.grants.end_with(run.id)
                 record.finish(INTERRUPTED)
                 continue
             if run.status is not RunStatus.DISCONNECTED:
@@ -94,7 +99,7 @@ class Runs:
             self._launch(record, setup, None)
 
     def chat(self, params: RunStart) -> Run:
-        setup = self._catalog.setup(params.profile)
+        setup, workspace = self._catalog.setup(params.profile), resolve_workspace(params.workspace)
         if params.mode:
             setup.backend.check_mode(params.mode, setup.profile.autonomy)
         return self.start(
@@ -102,7 +107,8 @@ class Runs:
             None,
             setup,
             title=params.title or headline(params.prompt),
-            workspace=resolve_workspace(params.workspace),
+            workspace=workspace,
+            origin=workspace,
             interactive=params.interactive,
             queued_replies=[Reply(params.prompt, check_files(params.files))],
             **{name: value for name in SETTINGS if (value := getattr(params, name))},
@@ -116,6 +122,8 @@ class Runs:
         *,
         shell: bool = False,
         observer: Observer | None = None,
+        afterwards: Callable[[], Awaitable[None]] | None = None,
+        also_writable: tuple[str, ...] = (),
         **fields: Any,
     ) -> Run:
         """Record a run with these fields. Its script starts after the caller's next await."""
@@ -131,9 +139,10 @@ class Runs:
         )
         limits = setup.limits if setup else self._catalog.limits
         record = RunRecord(self._journal, run, limits, observer)
+        live = self._launch(record, setup, script)
+        live.afterwards, live.host.also_writable = afterwards, also_writable
         record.save(new_status=True, synced=True)
-        record.log.info("run.created", kind=kind, profile=run.profile)
-        self._launch(record, setup, script)
+        record.log.info("run.created", kind=kind, profile=run.profile, sandboxed=run.sandboxed)
         return run
 
     def stop(self, run_id: str, reason: RunFailed) -> None:
@@ -153,29 +162,39 @@ class Runs:
         await self._journal.committed()
         return await self._queries.run(run_id)
 
+    def confining(self, rules: ProfileConfig) -> Confining:
+        return Confining.of(rules, self._launcher.sandbox)
+
     def log_of(self, run_id: str) -> AgentLog:
         return AgentLog(self._logs, run_id)
 
-    def _launch(self, record: RunRecord, setup: Setup | None, script: Script | None) -> None:
+    def _launch(self, record: RunRecord, setup: Setup | None, script: Script | None) -> LiveRun:
         """With no script, the run is a chat."""
-        host = RunHost(record, setup, self._journal, self._broker, self.log_of(record.run.id))
+        run = record.run
+        confining = self.confining(setup.profile if setup else self._catalog.rules(None))
+        run.sandboxed, run.sandbox_reason = confining.reason is None, confining.reason
+        host = RunHost(record, setup, confining, self._journal, self._broker, self.log_of(run.id))
         conversation = Conversation(host, setup, self._launcher)
         live = self.live[record.run.id] = LiveRun(record, setup, host, conversation)
         if script is None:
             live.chat = Chat(conversation)
             script = live.chat.play
         self._tasks.start_soon(self._execute, live, script, name=record.run.id)
+        return live
 
     async def _execute(self, live: LiveRun, script: Script) -> None:
         """A fault here ends this run, and never the daemon."""
         record = live.record
         try:
             failure = await live.conversation.carry_out(script)
+            if live.afterwards is not None:
+                await live.afterwards()
         except Exception:
             record.log.exception("run.backend_failed")
             failure = internal_failure().failure
         del self.live[record.run.id]
         try:
+            self._broker.grants.end_with(record.run.id)
             record.finish(failure)
         except Exception:
             record.log.exception("run.finish_failed")

@@ -6,7 +6,7 @@ import msgspec
 
 from pilotd.store.log import Entry
 from pilotd.store.writer import Table, Writer
-from pilotd_protocol import EventType, Item, Permission, Plan, Run, Step
+from pilotd_protocol import EventType, Grant, Item, Permission, Plan, Run, Step
 from pilotd_protocol.base import now
 
 _RUNS = Table("runs", ("id",), ("plan_id", "backend", "final", "status", "body"))
@@ -15,6 +15,7 @@ _PLANS = Table("plans", ("id",), ("status", "seq", "body"))
 _STEPS = Table("steps", ("plan_id", "id"), ("seq", "body"))
 _SPENDING = Table("spending", ("plan_id",), ("seq", "body"))
 _PERMISSIONS = Table("permissions", ("id",), ("run_id", "plan_id", "status", "body"))
+_GRANTS = Table("grants", ("id",), ("workspace", "active", "body"))
 _IDEMPOTENCY = Table("idempotency", ("key",), ("fingerprint", "object_id"))
 _PROCESSES = Table("processes", ("run_id", "role"), ("pid", "started"))
 
@@ -74,6 +75,13 @@ class Journal:
         settled = request.settled_at is not None
         body = self._object(EventType.PERMISSION_UPDATED, request, *ids, synced=settled)
         self._writer.put(_PERMISSIONS, (request.id, *ids, request.status.value, body))
+
+    def grant(self, grant: Grant) -> None:
+        grant.seq = self._next
+        body = self._object(
+            EventType.GRANT_UPDATED, grant, grant.run_id, grant.plan_id, synced=True
+        )
+        self._writer.put(_GRANTS, (grant.id, grant.workspace, grant.ended_at is None, body))
 
     def item(self, run: Run, item: Item) -> int:
         """Add an item that has no id yet, or update one."""

@@ -87,6 +87,15 @@ MIGRATIONS = [
     CREATE INDEX permissions_by_plan ON permissions (plan_id) WHERE plan_id IS NOT NULL;
     CREATE INDEX permissions_by_status ON permissions (status);
 
+    CREATE TABLE grants (
+        n INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        workspace TEXT NOT NULL,
+        active INTEGER NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX grants_by_active ON grants (active);
+
     CREATE TABLE idempotency (
         key TEXT PRIMARY KEY,
         fingerprint TEXT NOT NULL,

@@ -12,6 +12,7 @@ from pilotd.store.reader import Reader, Row
 from pilotd_protocol import (
     ErrorKind,
     Event,
+    Grant,
     Item,
     Page,
     PageParams,
@@ -25,7 +26,7 @@ from pilotd_protocol import (
 )
 
 T = TypeVar("T")
-Stored = TypeVar("Stored", Run, Permission, Item, Plan)
+Stored = TypeVar("Stored", Run, Permission, Item, Plan, Grant)
 
 _PLAN_COLUMNS = """body, (
     SELECT group_concat(steps.body) FROM steps
@@ -118,6 +119,12 @@ class Queries:
         }
         rows, more = await self._reader.page("permissions", "body", where, page.limit)
         return _page([_decode(body, Permission, head) for (body,) in rows], more, head)
+
+    async def grants(self, page: PageParams, *, workspace: str | None = None) -> Page[Grant]:
+        head = self._log.head
+        where = {"n > ?": position(page), "active = ?": True, "workspace = ?": workspace}
+        rows, more = await self._reader.page("grants", "body", where, page.limit)
+        return _page([_decode(body, Grant, head) for (body,) in rows], more, head)
 
     async def transcript(
         self, page: PageParams, *, run_id: str, status: str | None = None

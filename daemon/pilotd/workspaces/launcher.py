@@ -5,7 +5,8 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import anyio
@@ -17,6 +18,7 @@ from pilotd.logs import log
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
 from pilotd.workspaces.descendants import Family, marker, start_time
+from pilotd.workspaces.sandbox import Confinement, Sandbox
 from pilotd_protocol import FailureKind
 
 _DRAIN_SECONDS = 5
@@ -30,7 +32,9 @@ class Launch:
     hint: str
     argv: Sequence[str]
     folder: str
-    env: Mapping[str, str] = field(default_factory=dict)
+    # Goes over the daemon's environment. None removes a variable.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    confinement: Confinement | None = None
     # An agent is talked to over its pipes. A command reads nothing and has one output.
     conversational: bool = False
 
@@ -72,7 +76,8 @@ class Child:
 
 
 class Launcher:
-    def __init__(self, journal: Journal, queries: Queries) -> None:
+    def __init__(self, journal: Journal, queries: Queries, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
         self._journal = journal
         self._queries = queries
 
@@ -81,8 +86,40 @@ class Launcher:
         # A run must be on disk before it has any effect, or a crash would repeat it unasked.
         await self._journal.committed()
         mark = marker(launch.run_id, launch.role)
-        env = {**os.environ, **launch.env, "PWD": launch.folder, mark: "1"}
-        env = {key: value for key, value in env.items() if not key.startswith("PILOTD_")}
+        process = await self._spawn(replace(launch, env={**launch.env, mark: "1"}))
+        self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
+        ended = partial(self._journal.process_ended, launch.run_id, launch.role)
+        return Child(process, Family(f"{mark}=", {process.pid}), ended)
+
+    async def capture(
+        self, launch: Launch, stdin: bytes, timeout: float
+    ) -> tuple[int, bytes, bytes]:
+        """Run a short program of the daemon's own. Returns its status, output and errors."""
+        outputs = [bytearray(), bytearray()]
+
+        async def keep(stream: anyio.abc.ByteReceiveStream | None, output: bytearray) -> None:
+            assert stream is not None
+            async for data in stream:
+                output += data
+
+        async with await self._spawn(replace(launch, conversational=True)) as process:
+            with anyio.move_on_after(timeout):
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(keep, process.stdout, outputs[0])
+                    tasks.start_soon(keep, process.stderr, outputs[1])
+                    assert process.stdin is not None
+                    with suppress(anyio.BrokenResourceError, OSError):
+                        await process.stdin.send(stdin)
+                        await process.stdin.aclose()
+                return await process.wait(), bytes(outputs[0]), bytes(outputs[1])
+            process.kill()
+        raise RunFailed(
+            FailureKind.TIME_LIMIT, f"{launch.label} took over {timeout:g} s.", launch.hint
+        )
+
+    async def _spawn(self, launch: Launch) -> anyio.abc.Process:
+        given = {**os.environ, **launch.env, "PWD": launch.folder}
+        env = {k: v for k, v in given.items() if v is not None and not k.startswith("PILOTD_")}
         if not os.path.isdir(launch.folder):
             raise _not_started(launch, f"the workspace {launch.folder} is gone", "Restore it.")
         path = env.get("PATH", os.defpath)
@@ -93,9 +130,12 @@ class Launcher:
             where = "is not an executable file" if os.sep in name else f"is not on PATH ({path})"
             raise _not_started(launch, f'"{name}" {where}', launch.hint)
         try:
+            argv = [os.path.abspath(program), *launch.argv[1:]]
+            if launch.confinement is not None:
+                argv = self.sandbox.wrap(argv, launch.folder, env, launch.confinement)
             with anyio.CancelScope(shield=True):
                 process = await anyio.open_process(
-                    [os.path.abspath(program), *launch.argv[1:]],
+                    argv,
                     cwd=launch.folder,
                     env=env,
                     start_new_session=True,
@@ -108,9 +148,7 @@ class Launcher:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or str(error)
             raise _not_started(launch, f'"{program}": {cause}', launch.hint) from None
-        self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
-        ended = partial(self._journal.process_ended, launch.run_id, launch.role)
-        return Child(process, Family(f"{mark}=", {process.pid}), ended)
+        return process
 
     async def end_leftovers(self) -> None:
         """End what was running when the last daemon died."""

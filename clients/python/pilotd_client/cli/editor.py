@@ -17,20 +17,23 @@ from pilotd_protocol.decoding import BadInput
 
 async def edit_plan(client: AsyncClient, terminal: Terminal, plan: Plan) -> Plan | None:
     """Returns the new revision, if there is one. Edits that were not accepted stay on disk."""
-    original = steps_as_toml(plan.steps).encode()
+    original = steps_as_toml(plan).encode()
     descriptor, name = tempfile.mkstemp(prefix=f"{plan.id}-", suffix=".toml")
-    with open(descriptor, "wb") as file:
-        file.write(original)
+    with open(descriptor, "wb") as output:
+        output.write(original)
     path = Path(name)
     try:
         while True:
             try:
                 await anyio.to_thread.run_sync(_open_editor, path)
                 content = path.read_bytes()
-                steps = None if content == original else only_steps(parse_plan(content), plan)
+                file = parse_plan(b"" if content == original else content)
+                steps = only_steps(file, plan)
                 revised = None
                 if steps is not None:
-                    revised = await client.plan.edit(plan.id, revision=plan.revision, steps=steps)
+                    revised = await client.plan.edit(
+                        plan.id, revision=plan.revision, steps=steps, setup=file.setup or ""
+                    )
                 path.unlink()
                 return revised
             except (BadInput, RpcError, OSError) as error:

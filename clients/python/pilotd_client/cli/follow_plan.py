@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING
 
 from pilotd_client import AsyncClient, AsyncSubscription
 from pilotd_client.cli import views
+from pilotd_client.cli.change_commands import offer
 from pilotd_client.cli.follower import Follower
 from pilotd_client.cli.questions import Action, ask_about_plan
 from pilotd_client.cli.terminal import Terminal
 from pilotd_protocol import (
+    Changes,
     Event,
     EventType,
     ItemKind,
@@ -25,10 +27,18 @@ if TYPE_CHECKING:
 
 class PlanFollower(Follower[Plan]):
     def __init__(
-        self, client: AsyncClient, terminal: Terminal, plan: Plan, *, approve: bool, wait: bool
+        self,
+        client: AsyncClient,
+        terminal: Terminal,
+        plan: Plan,
+        *,
+        approve: bool,
+        apply: bool,
+        wait: bool,
     ) -> None:
         super().__init__(client, terminal, plan, wait=wait)
         self._approve = approve
+        self._applying = apply
         self._activity: dict[str | None, str] = {}
         self._decisions_shown = len(plan.decisions)
         self._board: Board | None = None
@@ -61,6 +71,8 @@ class PlanFollower(Follower[Plan]):
             for decision in self.subject.decisions[self._decisions_shown :]:
                 self._print(views.decision_text(decision), "yellow")
             self._decisions_shown = len(self.subject.decisions)
+            if data.plan.setup_status not in (before.setup_status, None, StepStatus.PENDING):
+                self._print(f"{data.plan.setup_status:<9} setup", "dim")
             if (before.status, before.revision) != (data.plan.status, data.plan.revision):
                 self._report_change(before)
         elif data.step is not None:
@@ -91,7 +103,7 @@ class PlanFollower(Follower[Plan]):
         plan = self.subject
         if plan.status in (PlanStatus.DRAFTING, PlanStatus.PROPOSED):
             self._report_plan()
-        elif plan.error and before.status is PlanStatus.DRAFTING and not plan.final:
+        elif plan.error and plan.error != before.error and not plan.final:
             self._print(views.failure_text(plan.error), "red")
 
     def _flush(self, *, pausing: bool) -> None:
@@ -101,7 +113,7 @@ class PlanFollower(Follower[Plan]):
         if self._board and not pausing:
             self._board.show(self.subject, self._activity)
 
-    def _conclude(self) -> None:
+    async def _conclude(self) -> None:
         plan = self.subject
         if plan.final:
             done = sum(step.status is StepStatus.COMPLETED for step in plan.steps)
@@ -109,3 +121,6 @@ class PlanFollower(Follower[Plan]):
             self._terminal.say(f"Plan {plan.id} {plan.status}: {tally}.", "bold")
             if plan.error:
                 self._terminal.say(views.failure_text(plan.error))
+            if plan.changes is Changes.PENDING:
+                applying = self._applying and plan.status is PlanStatus.COMPLETED
+                self.subject = await offer(self._client, self._terminal, plan, applying=applying)

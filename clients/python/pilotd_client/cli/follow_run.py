@@ -41,6 +41,6 @@ class RunFollower(Follower[Run]):
             self._view.end_line()
         super()._flush(pausing=pausing)
 
-    def _conclude(self) -> None:
+    async def _conclude(self) -> None:
         if error := self.subject.error:
             self._terminal.say(indented("hint: ", f"{error.hint} ({error.kind})", 2))

@@ -36,7 +36,7 @@ class Follower(ABC, Generic[T]):
                 await self._attend()
         finally:
             self._flush(pausing=True)
-        self._conclude()
+        await self._conclude()
         if not self.subject.final:
             self._terminal.say(f"Come back with: {views.watch_command(self.subject)}")
         if self._terminal.as_json:
@@ -54,7 +54,7 @@ class Follower(ABC, Generic[T]):
     async def _question(self, pending: Pending) -> Action: ...
 
     @abstractmethod
-    def _conclude(self) -> None: ...
+    async def _conclude(self) -> None: ...
 
     async def _answer_unasked(self, pending: Pending) -> bool:
         return False

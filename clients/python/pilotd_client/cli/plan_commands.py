@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from pilotd_client import AsyncClient
-from pilotd_client.cli import plan_file, views
+from pilotd_client.cli import change_commands, plan_file, views
 from pilotd_client.cli.editor import edit_plan
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.follow_plan import PlanFollower
@@ -16,7 +16,15 @@ from pilotd_protocol import Plan, PlanStatus, StepStatus
 from pilotd_protocol.decoding import BadInput
 
 _BUDGETS = {"seconds": float, "tokens": int, "cost": float}
-_SETTINGS = ("workspace", "profile", "max_parallel", "max_iterations", "on_failure", "isolation")
+_SETTINGS = (
+    "workspace",
+    "profile",
+    "max_parallel",
+    "max_iterations",
+    "on_failure",
+    "isolation",
+    "setup",
+)
 
 
 def register(commands: Subparsers) -> Subparsers:
@@ -32,7 +40,8 @@ def register(commands: Subparsers) -> Subparsers:
         parser.add_argument("--max-parallel", type=int, metavar="N", help="steps at once")
         parser.add_argument("--max-iterations", type=int, metavar="N", help="lower the cap")
         parser.add_argument("--on-failure", metavar="MODE", help="auto, escalate or fail")
-        parser.add_argument("--isolation", metavar="MODE", help="none")
+        parser.add_argument("--isolation", metavar="MODE", help="copy (default) or none")
+        parser.add_argument("--setup", metavar="COMMAND", help="prepares the copy, before any step")
     named = {
         command.__name__: add_command(plan, command.__name__, command)
         for command in (watch, show, approve, edit, revise, reject, cancel, resolve)
@@ -41,6 +50,9 @@ def register(commands: Subparsers) -> Subparsers:
         parser.add_argument("id", metavar="ID")
     for parser in (new, run, named["watch"]):
         add_wait(parser)
+        parser.add_argument(
+            "--apply", action="store_true", help="apply the changes if it completes"
+        )
     for parser in (new, run, named["resolve"]):
         for name, type_ in _BUDGETS.items():
             parser.add_argument(f"--max-{name}", type=type_, metavar="N", help="the plan's budget")
@@ -53,6 +65,7 @@ def register(commands: Subparsers) -> Subparsers:
     listing = add_command(plan, "list", list_plans)
     listing.add_argument("--status")
     listing.add_argument("--limit", type=int, default=20)
+    change_commands.register(plan)
     add_command(plan, "example", example)
     return plan
 
@@ -89,11 +102,13 @@ async def list_plans(cli: Invocation) -> Exit:
     """List plans, newest first."""
     async with cli.client() as client:
         page = await gather(client.plan.list, cli.args.limit, status=cli.args.status)
-    rows = [["ID", "STATUS", "STEPS", "CREATED", "TITLE"]]
+    rows = [["ID", "STATUS", "STEPS", "CHANGES", "CREATED", "TITLE"]]
     for plan in page.items:
         done = sum(step.status is StepStatus.COMPLETED for step in plan.steps)
         created = views.local_time(plan.created_at)
-        rows.append([plan.id, plan.status, f"{done}/{len(plan.steps)}", created, plan.title])
+        rows.append(
+            [plan.id, plan.status, f"{done}/{len(plan.steps)}", plan.changes, created, plan.title]
+        )
     cli.terminal.result(page, table(rows) if page.items else "No plans.")
     return Exit.OK
 
@@ -115,8 +130,12 @@ async def edit(cli: Invocation) -> Exit:
         plan = await client.plan.get(cli.args.id)
         if cli.args.file is None:
             return _report(cli, await edit_plan(client, cli.terminal, plan) or plan)
-        steps = plan_file.only_steps(plan_file.read_plan(cli.args.file), plan) or []
-        return _report(cli, await client.plan.edit(plan.id, revision=plan.revision, steps=steps))
+        file = plan_file.read_plan(cli.args.file)
+        steps = plan_file.only_steps(file, plan) or []
+        edited = await client.plan.edit(
+            plan.id, revision=plan.revision, steps=steps, setup=file.setup
+        )
+        return _report(cli, edited)
 
 
 async def revise(cli: Invocation) -> Exit:
@@ -168,7 +187,9 @@ async def _follow(cli: Invocation, client: AsyncClient, plan: Plan) -> Exit:
     cli.farewell = f"Detached. Come back with: {views.watch_command(plan)}"
     # --yes never stands for a revision that is made after the plan has started.
     approving = cli.args.yes and plan.status in (PlanStatus.DRAFTING, PlanStatus.PROPOSED)
-    follower = PlanFollower(client, cli.terminal, plan, approve=approving, wait=cli.args.wait)
+    follower = PlanFollower(
+        client, cli.terminal, plan, approve=approving, apply=cli.args.apply, wait=cli.args.wait
+    )
     return await follower.follow()
 
 

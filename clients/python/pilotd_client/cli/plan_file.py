@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import msgspec
 
 from pilotd_client.cli.terminal import one_line
-from pilotd_protocol import Plan, PlanDefinition, Step, StepInput, StepSpec, StepStatus
+from pilotd_protocol import Plan, PlanDefinition, StepInput, StepSpec, StepStatus
 from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, decode_toml
 
 _EDITING_HELP = """\
@@ -55,11 +54,13 @@ def parse_plan(content: bytes) -> PlanFile:
     return convert({"steps": data} if isinstance(data, list) else data, PlanFile)
 
 
-def steps_as_toml(steps: Sequence[Step]) -> str:
+def steps_as_toml(plan: Plan) -> str:
     import tomli_w
 
+    steps = plan.steps
     done = [one_line(step.id) for step in steps if step.status is StepStatus.COMPLETED]
     parts = [_EDITING_HELP + (f"# Completed, and kept: {', '.join(done)}\n" if done else "")]
+    parts += [tomli_w.dumps({"setup": plan.setup}, multiline_strings=True)] if plan.setup else []
     for step in steps:
         if step.status is not StepStatus.COMPLETED:
             fields = {k: v for k in StepSpec.__struct_fields__ if (v := getattr(step, k))}
@@ -70,6 +71,8 @@ def steps_as_toml(steps: Sequence[Step]) -> str:
 def only_steps(file: PlanFile, plan: Plan) -> list[StepInput] | None:
     """An edit changes steps alone, so another change in its file must not seem to take effect."""
     for key, value in msgspec.to_builtins(file).items():
-        if key not in ("steps", "workspace") and value != getattr(plan, key):
-            raise BadInput(f'an edit can change only the steps, not "{key}".')
+        if key not in ("steps", "setup", "workspace") and value != msgspec.to_builtins(
+            getattr(plan, key)
+        ):
+            raise BadInput(f'an edit can change only the steps and the setup, not "{key}".')
     return file.steps

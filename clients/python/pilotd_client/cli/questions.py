@@ -23,9 +23,9 @@ async def ask_about_plan(
         answer = await terminal.choose("Run this plan?", choices)
     else:
         choices = {"t": "retry", "d": "adapt", "e": "edit", "b": "abort"}
-        answer = await terminal.choose(
-            f"{one_line(pending.step_id or 'The planner')} did not complete. Now:", choices
-        )
+        other = "The setup" if pending.run_id == plan.setup_run_id else "The planner"
+        what = one_line(pending.step_id or other)
+        answer = await terminal.choose(f"{what} did not complete. Now:", choices)
     revision = plan.revision
     match answer:
         case "a":
@@ -93,7 +93,12 @@ async def _ask_permission(client: AsyncClient, terminal: Terminal, permission_id
         options, choices = {"y": allowing[0]}, {"y": "yes"}
     else:
         choices = {key: one_line(option.label) for key, option in options.items()}
-    option = options.get(await terminal.choose("Allow?", {**choices, "n": "no"}))
-    if option is None:
-        return lambda: client.permission.decide(permission_id, decision="deny")
-    return lambda: client.permission.decide(permission_id, decision="allow", option_id=option.id)
+    scopes = {"r": "run", **({"p": "plan"} if request.plan_id else {}), "w": "workspace"}
+    lasting = (
+        {key: f"yes for this {scope}" for key, scope in scopes.items()} if "y" in options else {}
+    )
+    answer = await terminal.choose("Allow?", {**choices, **lasting, "n": "no"})
+    params = {"permission_id": permission_id, "decision": "deny" if answer == "n" else "allow"}
+    params |= {"option_id": options[answer].id} if answer in options else {}
+    params |= {"remember": scopes[answer]} if answer in lasting else {}
+    return lambda: client.call("permission.decide", params)

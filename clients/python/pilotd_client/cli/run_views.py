@@ -20,6 +20,7 @@ def run_text(run: Run) -> str:
         "plan": run.plan_id and " ".join(filter(None, (run.plan_id, run.step_id))),
         "backend": f"{run.backend} ({run.agent})" if run.agent else run.backend,
         "folder": run.workspace,
+        "sandbox": "yes" if run.sandboxed else f"no: {run.sandbox_reason}",
         "session": run.session_id,
         "mode": run.mode,
         "model": run.model,

@@ -76,7 +76,9 @@ class Terminal:
     async def choose(self, question: str, choices: dict[str, str]) -> str:
         """`choices` maps a key to its word. There is no default: Enter alone decides nothing."""
         menu = ", ".join(
-            word.replace(key, f"[{key}]", 1) if key in word else f"[{key}] {word}"
+            re.sub(rf"\b{key}", f"[{key}]", word, count=1)
+            if re.search(rf"\b{key}", word)
+            else f"[{key}] {word}"
             for key, word in choices.items()
         )
         while True:

@@ -24,7 +24,10 @@ def plan_text(plan: Plan) -> str:
     lines = [f"Plan {plan.id}, revision {plan.revision}, {plan.status}: {one_line(plan.title)}"]
     if plan.goal and plan.goal != plan.title:
         lines.append(indented("goal:   ", plan.goal, 2))
-    lines.append(f"  folder: {one_line(plan.workspace)}")
+    where = f"in a private copy, changes {plan.changes}" if plan.isolation == "copy" else "in place"
+    lines.append(f"  folder: {one_line(plan.workspace)} ({where})")
+    if plan.setup:
+        lines.append(indented("setup:  ", plan.setup, 2))
     if plan.profile:
         lines.append(f"  profile: {plan.profile}, at most {plan.max_iterations} iterations a step")
     if spending := spending_text(plan):
@@ -94,10 +97,9 @@ def failure_text(failure: Failure, margin: int = 2) -> str:
 
 
 def permission_text(request: Permission) -> str:
-    who = f"step {one_line(request.step_id)}" if request.step_id else f"run {request.run_id}"
-    lines = [
-        f"Permission for {who} ({request.backend}) to {request.kind}: {one_line(request.title)}"
-    ]
+    lines = [one_line(f"Permission for {request.source} to {request.kind}: {request.title}")]
+    if request.rule == "not_understood":
+        lines.append("  A deny rule might apply to this, and the daemon cannot tell.")
     if request.detail.paths and not request.detail.diffs:
         lines.append(indented("paths: ", "\n".join(request.detail.paths), 2))
     return "\n".join([*lines, indented("| ", request.preview, 2)])

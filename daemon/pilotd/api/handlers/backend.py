@@ -21,7 +21,7 @@ async def get(call: Call, params: BackendRef) -> Backend:
 async def connect(call: Call, params: BackendRef) -> Backend:
     catalog = call.services.catalog
     entry = catalog.backend(params.backend_id)
-    await probe(entry, catalog.limits)
+    await probe(entry, catalog.limits, call.services.runs.confining(catalog.rules(entry.name)))
     return entry.describe()
 
 

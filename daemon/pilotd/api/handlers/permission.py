@@ -1,8 +1,11 @@
 from pilotd.api.call import Call, method
+from pilotd.runs.workspace import resolve_workspace
 from pilotd_protocol import (
+    Explanation,
     Page,
     Permission,
     PermissionDecide,
+    PermissionExplain,
     PermissionList,
     PermissionRef,
     methods,
@@ -26,3 +29,10 @@ async def list_permissions(call: Call, params: PermissionList) -> Page[Permissio
 @method(methods.PERMISSION_DECIDE)
 async def decide(call: Call, params: PermissionDecide) -> Permission:
     return await call.services.broker.decide(params, call.principal)
+
+
+@method(methods.PERMISSION_EXPLAIN)
+async def explain(call: Call, params: PermissionExplain) -> Explanation:
+    setup = call.services.catalog.setup(params.profile)
+    workspace = resolve_workspace(params.workspace)
+    return call.services.broker.explain(setup.name, setup.profile, workspace, params)

@@ -3,8 +3,11 @@ from pilotd.api.waiting import wait_for
 from pilotd_protocol import (
     Page,
     Plan,
+    PlanApply,
     PlanApprove,
     PlanCreate,
+    PlanDiff,
+    PlanDiffRequest,
     PlanEdit,
     PlanList,
     PlanRef,
@@ -17,7 +20,7 @@ from pilotd_protocol import (
 
 @method(methods.PLAN_CREATE)
 async def create(call: Call, params: PlanCreate) -> Plan:
-    return call.services.plans.create(params)
+    return await call.services.plans.create(params)
 
 
 @method(methods.PLAN_GET)
@@ -43,7 +46,9 @@ async def approve(call: Call, params: PlanApprove) -> Plan:
 
 @method(methods.PLAN_EDIT)
 async def edit(call: Call, params: PlanEdit) -> Plan:
-    return await call.services.plans.edit(params.plan_id, params.revision, params.steps)
+    return await call.services.plans.edit(
+        params.plan_id, params.revision, params.steps, params.setup
+    )
 
 
 @method(methods.PLAN_REVISE)
@@ -64,3 +69,18 @@ async def cancel(call: Call, params: PlanRef) -> Plan:
 @method(methods.PLAN_RESOLVE)
 async def resolve(call: Call, params: PlanResolve) -> Plan:
     return await call.services.plans.resolve(params, call.principal)
+
+
+@method(methods.PLAN_DIFF)
+async def diff(call: Call, params: PlanDiffRequest) -> PlanDiff:
+    return await call.services.plans.diff(params)
+
+
+@method(methods.PLAN_APPLY)
+async def apply(call: Call, params: PlanApply) -> Plan:
+    return await call.services.plans.apply(params.plan_id, params.branch)
+
+
+@method(methods.PLAN_DISCARD)
+async def discard(call: Call, params: PlanRef) -> Plan:
+    return await call.services.plans.discard(params.plan_id)

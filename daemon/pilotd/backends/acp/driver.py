@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from contextlib import suppress
+from dataclasses import replace
 
 import anyio
 from anyio.abc import ByteReceiveStream, TaskStatus
@@ -15,6 +17,7 @@ from pilotd.config import BackendConfig
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.logs import log
 from pilotd.workspaces.launcher import Child, Launch, Launcher, describe_exit
+from pilotd.workspaces.sandbox import Confinement
 from pilotd_protocol import FailureKind
 
 # Time to save its session and leave, once its stdin closes.
@@ -73,7 +76,23 @@ class AcpDriver:
             argv=[*self._command, *(preset.arguments if preset else ())],
             folder=job.workspace,
             env=preset.environment(self._config.env) if preset else self._config.env,
+            confinement=job.confinement and self._with_state(job.confinement),
             conversational=True,
+        )
+
+    def _with_state(self, confinement: Confinement) -> Confinement:
+        """An agent needs its own files, and the network for its model."""
+        preset = self._preset
+        state = [os.path.expanduser(path) for path in self._config.state]
+        state += preset.state_paths(self._config.env) if preset else []
+        for folder in (path for path in state if path.endswith("/")):
+            with suppress(OSError):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+        return replace(
+            confinement,
+            writable=(*confinement.writable, *state),
+            network=True,
+            not_root=bool(preset and preset.nests_sandbox),
         )
 
 
@@ -123,6 +142,8 @@ class _Pipes:
         hint = "Read the run's log, or run the backend's command by hand."
         if code == 127:
             hint = f"A program that it needs is not on PATH ({os.environ.get('PATH', '')})."
+        if "Read-only file system" in last_words or "EROFS" in last_words:
+            hint = f"It is in the sandbox. List its own folders in backends.{self._name}.state."
         return RunFailed(
             FailureKind.AGENT_EXITED,
             f'The agent "{self._name}" {what}' + (f": {last_words}" if last_words else "."),

@@ -194,7 +194,7 @@ def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
     return ToolUpdate(
         id=call.tool_call_id,
         announced=announced,
-        name=_text(call.name),
+        name=_text(call.name or dig(call.meta, "toolName") or dig(call.meta, "tool_name")),
         title=_text(call.title),
         kind=kind if kind is None or kind.known else ToolKind.OTHER,
         status=_text(call.status),

@@ -23,6 +23,11 @@ PRESETS: Mapping[str, Preset] = {
     "opencode": Preset(
         command=("opencode", "acp"),
         install="npm install -g opencode-ai",
+        state=(
+            ("XDG_DATA_HOME", ".local/share", "opencode/"),
+            ("XDG_STATE_HOME", ".local/state", "opencode/"),
+            ("XDG_CONFIG_HOME", ".config", "opencode/"),
+        ),
         asking_modes=("build", "plan"),
         env={
             "OPENCODE_PERMISSION": json.dumps(_OPENCODE_PERMISSION),
@@ -41,6 +46,7 @@ PRESETS: Mapping[str, Preset] = {
     "claude": Preset(
         command=("claude-agent-acp",),
         install="npm install -g @agentclientprotocol/claude-agent-acp",
+        state=(("CLAUDE_CONFIG_DIR", ".claude", ""), ("CLAUDE_CONFIG_DIR", "", ".claude.json")),
         asking_modes=("default", "plan"),
         session_meta={
             "claudeCode": {
@@ -56,6 +62,8 @@ PRESETS: Mapping[str, Preset] = {
     "codex": Preset(
         command=("codex-acp",),
         install="npm install -g @agentclientprotocol/codex-acp",
+        state=(("CODEX_HOME", ".codex", ""),),
+        nests_sandbox=True,
         asking_modes=("read-only",),
         env={"INITIAL_AGENT_MODE": "read-only"},
         round_sign="calls_then_mark",
@@ -66,6 +74,7 @@ PRESETS: Mapping[str, Preset] = {
     "gemini": Preset(
         command=("gemini", "--acp"),
         install="npm install -g @google/gemini-cli",
+        state=(("GEMINI_CLI_HOME", "", ".gemini/"),),
         asking_modes=("default", "plan"),
         # This tier outranks the user's and the workspace's rules.
         arguments=("--admin-policy", str(_HERE / "gemini-policy.toml")),
@@ -77,6 +86,7 @@ PRESETS: Mapping[str, Preset] = {
     "qwen": Preset(
         command=("qwen", "--acp"),
         install="npm install -g @qwen-code/qwen-code",
+        state=(("QWEN_HOME", ".qwen", ""),),
         asking_modes=("default", "plan"),
         # Its `ask` rules are joined with the user's, and outrank any `allow`.
         env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(_HERE / "qwen-settings.json")},
@@ -87,6 +97,7 @@ PRESETS: Mapping[str, Preset] = {
     "vibe": Preset(
         command=("vibe-acp",),
         install="uv tool install mistral-vibe",
+        state=(("VIBE_HOME", ".vibe", ""),),
         asking_modes=("ask", "plan"),
         env={
             "VIBE_DEFAULT_AGENT": "ask",

@@ -34,6 +34,10 @@ class Dialect:
 class Preset(Dialect):
     command: tuple[str, ...]
     install: str
+    # Where it keeps its sessions and sign-in, which the sandbox leaves writable. Each is a
+    # variable that can move it (if any), the default for that, and a path from there.
+    state: tuple[tuple[str, str, str], ...]
+    nests_sandbox: bool = False
     # Follow the command, also one from the config.
     arguments: tuple[str, ...] = ()
     # Makes the agent ask before it acts. It goes over the daemon's own environment.
@@ -42,6 +46,14 @@ class Preset(Dialect):
     json_env: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # Variables that get a fresh secret for each process.
     secret_env: tuple[str, ...] = ()
+
+    def state_paths(self, configured: Mapping[str, str]) -> list[str]:
+        env = {**os.environ, **configured}
+        home = env.get("HOME") or os.path.expanduser("~")
+        return [
+            os.path.join(env.get(variable) or os.path.join(home, default), rest)
+            for variable, default, rest in self.state
+        ]
 
     def environment(self, configured: Mapping[str, str]) -> dict[str, str]:
         """What to add to the daemon's environment. `configured` is the backend's `env`."""

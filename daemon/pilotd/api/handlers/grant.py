@@ -1,0 +1,14 @@
+from pilotd.api.call import Call, method
+from pilotd.runs.workspace import resolve_workspace
+from pilotd_protocol import Grant, GrantList, GrantRef, Page, methods
+
+
+@method(methods.GRANT_LIST)
+async def list_grants(call: Call, params: GrantList) -> Page[Grant]:
+    workspace = params.workspace and resolve_workspace(params.workspace)
+    return await call.services.store.queries.grants(params, workspace=workspace)
+
+
+@method(methods.GRANT_REVOKE)
+async def revoke(call: Call, params: GrantRef) -> Grant:
+    return call.services.broker.grants.revoke(params.grant_id)

@@ -1,0 +1,114 @@
+"""What a call would touch: the part of judging that needs the disk."""
+
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import PurePath
+
+from pilotd.permissions import commands, shell
+from pilotd.permissions.inspection import strings_at
+from pilotd.permissions.policy import EDITS, READS, Action, Part, Paths
+from pilotd.permissions.reading import operands_if_reading
+from pilotd_protocol import GrantSubject, PermissionDetail, ToolKind
+
+_MAX_PATHS = 1000
+_MAX_FOLDERS = 16
+_PATTERN_KEYS = ("pattern", "include", "glob")
+
+
+def action_of(kind: ToolKind, detail: PermissionDetail, workspace: str) -> Action:
+    if detail.command is not None:
+        return _command_action(detail, detail.command, workspace)
+    named = detail.paths
+    if kind is ToolKind.SEARCH:
+        patterns = strings_at(detail.input, _PATTERN_KEYS)
+        named = [*(named or ["."]), *(p for p in patterns if p.startswith(("/", "~")) or ".." in p)]
+    elif kind is ToolKind.THINK:
+        named = named or ["."]
+    paths = _resolve(named, [workspace]) or None
+    subject = None
+    if paths:
+        relative = sorted({_relative(path, workspace) for path in paths})
+        tool = None if kind in (*READS, *EDITS) else detail.tool
+        subject = GrantSubject(kind=kind, paths=relative, tool=tool)
+    elif kind not in (*READS, *EDITS, ToolKind.EXECUTE) or _is_tool_call(detail):
+        subject = GrantSubject(kind=kind, tool=detail.tool)
+    return Action(kind, detail.tool, paths, _mentions(named, [workspace]), subject=subject)
+
+
+def _is_tool_call(detail: PermissionDetail) -> bool:
+    """Codex gives its MCP calls the kind of a command."""
+    return isinstance(detail.input, dict) and {"server", "tool"} <= detail.input.keys()
+
+
+def _command_action(detail: PermissionDetail, text: str, workspace: str) -> Action:
+    line = shell.parse(text)
+    start = os.path.join(workspace, os.path.expanduser(detail.folder or "."))
+    # A `cd` may fail, so a later command may run in any of these.
+    folders, parts = [start], []
+    for command in line.commands:
+        operands = operands_if_reading(command) if line.plain else None
+        names = _expand(operands or (), folders)
+        parts.append(Part(command, operands is not None, _resolve(names, folders)))
+        if len(command) == 2 and command[0].text == "cd":
+            folders += [os.path.join(folder, command[1].text) for folder in folders]
+            folders = folders[: _MAX_FOLDERS + 1]
+    words = {*line.files, *(word for run in commands.everything_run(line) for word in run[1:])}
+    mentioned = [
+        *detail.paths,
+        *_expand(words, folders),
+        *(w.text.partition("=")[2] for w in words),
+    ]
+    in_folders = _resolve([*detail.paths, *folders], [workspace])
+    folder = _relative(PurePath(os.path.normpath(start)), workspace)
+    return Action(
+        ToolKind.EXECUTE,
+        detail.tool,
+        in_folders if len(folders) <= _MAX_FOLDERS else None,
+        _mentions(mentioned, folders),
+        line,
+        tuple(parts) if line.plain else (),
+        GrantSubject(kind=ToolKind.EXECUTE, command=text, paths=[folder]),
+    )
+
+
+def _expand(words: Iterable[shell.Word], folders: Sequence[str]) -> list[str]:
+    names = []
+    for word in words:
+        names.append(word.text)
+        # Older shells let `.*` match `..`, and a pattern of many levels can take long to try.
+        if word.wildcard and (f"/{word.text}".count("/.") or word.text.count("/") > 3):
+            names.append("")
+        elif word.wildcard and "\0" not in "".join(folders):
+            for folder in folders:
+                names += islice(glob.iglob(word.text, root_dir=folder), _MAX_PATHS + 1)
+    return names
+
+
+def _resolve(names: Sequence[str], folders: Sequence[str]) -> Paths:
+    """Follow links and `..`. If any name cannot be understood, none is vouched for."""
+    odd = any(not name or name.startswith("~") or len(name) > 4096 for name in names)
+    if odd or len(names) > _MAX_PATHS:
+        return None
+    try:
+        joined = (os.path.join(folder, name) for folder in folders for name in names)
+        return tuple(PurePath(os.path.realpath(path)) for path in joined)
+    except (OSError, ValueError):
+        return None
+
+
+def _mentions(names: Sequence[str], folders: Sequence[str]) -> tuple[PurePath, ...]:
+    found: list[PurePath] = []
+    for name in list(dict.fromkeys(names))[: 2 * _MAX_PATHS]:
+        if name and "\0" not in name:
+            name = os.path.expanduser(name)
+            found += (PurePath(os.path.normpath(os.path.join(folder, name))) for folder in folders)
+            found += _resolve([name], folders) or ()
+    return tuple(found)
+
+
+def _relative(path: PurePath, workspace: str) -> str:
+    """So that a grant made in one copy of a workspace holds in the next."""
+    text = str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,35 @@
+"""Whether a run goes in the sandbox, and what it may do there."""
+
+from dataclasses import dataclass
+
+from pilotd.config import ProfileConfig
+from pilotd.errors import RunFailed
+from pilotd.workspaces.sandbox import Confinement, Sandbox
+from pilotd_protocol import FailureKind
+
+
+@dataclass(frozen=True)
+class Confining:
+    rules: ProfileConfig
+    # Why there is no sandbox, if there is none.
+    reason: str | None
+
+    @classmethod
+    def of(cls, rules: ProfileConfig, sandbox: Sandbox) -> "Confining":
+        return cls(rules, 'sandbox is "off"' if rules.sandbox == "off" else sandbox.problem())
+
+    def confinement(
+        self, origin: str, folders: tuple[str, ...], *, offline: bool = False
+    ) -> Confinement | None:
+        """`folders` are writable. Raises RunFailed if a sandbox is needed and there is none."""
+        if self.reason is None:
+            writable = (*folders, *self.rules.writable)
+            return Confinement(writable=writable, origin=origin, network=not offline)
+        if self.rules.sandbox == "on" or offline:
+            setting = 'sandbox = "on"' if self.rules.sandbox == "on" else "network = false"
+            raise RunFailed(
+                FailureKind.SANDBOX_UNAVAILABLE,
+                f"The config says {setting}, and there is no sandbox: {self.reason}.",
+                "Install bubblewrap and allow user namespaces, or change that setting.",
+            )
+        return None

@@ -1,0 +1,163 @@
+"""Bringing a copy's changes into the user's folder.
+
+All is checked and staged first. Then each file is swapped in whole, and only over content that the
+ledger holds or that the new file includes. So stopping half way loses nothing, and can be repeated.
+"""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio.to_thread
+
+from pilotd.workspaces.ledger import EXECUTABLE, LINK, Change, Ledger, Version
+from pilotd_protocol import ErrorKind, RpcError
+
+_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class _File:
+    mode: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class _Swap:
+    path: Path
+    # None deletes it.
+    staged: Path | None
+    seen: tuple[int, ...] | None
+
+
+async def apply_to_folder(ledger: Ledger, changes: list[Change], folder: Path, name: str) -> None:
+    # Beside the files, since a rename is atomic only within one file system.
+    staging = folder / f".pilotd-{name}"
+    deleted = {folder / change.path for change in changes if change.new is None}
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        staging.mkdir()
+        swaps, overlaps = [], []
+        for number, change in enumerate(changes):
+            try:
+                swap = await _prepare(ledger, change, folder, deleted, staging / str(number))
+                swaps += [swap] if swap else []
+            except _Overlap:
+                overlaps.append(change.path)
+        overlaps += [str(s.path.relative_to(folder)) for s in swaps if _stamp(s.path) != s.seen]
+        if overlaps:
+            raise _conflict(overlaps)
+        await anyio.to_thread.run_sync(_swap_in, swaps, folder)
+    except OSError as error:
+        raise RpcError(
+            ErrorKind.INVALID_STATE,
+            f"Cannot apply: {error.strerror} ({_text(str(error.filename2 or error.filename))}). "
+            "Nothing of yours was lost. Mend the cause and apply again.",
+        ) from None
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+class _Overlap(Exception):
+    pass
+
+
+async def _prepare(
+    ledger: Ledger, change: Change, folder: Path, deleted: set[Path], staged: Path
+) -> _Swap | None:
+    """None if the folder has this change already."""
+
+    async def load(version: Version | None) -> _File | None:
+        return _File(version.mode, await ledger.content(version)) if version else None
+
+    path = folder / change.path
+    seen = _stamp(path)
+    current = _current(path, folder, deleted, replacing=change.new is not None)
+    old, new = await load(change.old), await load(change.new)
+    if current not in (old, new):
+        if not (current and old and new) or LINK in (current.mode, old.mode, new.mode):
+            raise _Overlap
+        merged = await ledger.merged(current.content, old.content, new.content)
+        if merged is None:
+            raise _Overlap
+        new = _File(current.mode if new.mode == old.mode else new.mode, merged)
+    if current == new:
+        return None
+    if new is not None:
+        _stage(new, staged, like=path if current and current.mode != LINK else None)
+    return _Swap(path, None if new is None else staged, seen)
+
+
+def _current(path: Path, folder: Path, deleted: set[Path], *, replacing: bool) -> _File | None:
+    for parent in reversed(path.relative_to(folder).parents[:-1]):
+        # A link in the way would lead the write out of the folder.
+        if (folder / parent).is_symlink() or (folder / parent).is_file():
+            if folder / parent in deleted or not replacing:
+                return None
+            raise _Overlap
+    if path.is_symlink():
+        return _File(LINK, os.fsencode(os.readlink(path)))
+    if path.is_file():
+        return _File(
+            EXECUTABLE if path.stat().st_mode & stat.S_IXUSR else "100644", path.read_bytes()
+        )
+    kept = (p for p in path.rglob("*") if (p.is_symlink() or not p.is_dir()) and p not in deleted)
+    if path.exists() and replacing and (not path.is_dir() or any(kept)):
+        raise _Overlap
+    return None
+
+
+def _stage(file: _File, staged: Path, like: Path | None) -> None:
+    if file.mode == LINK:
+        staged.symlink_to(os.fsdecode(file.content))
+        return
+    with staged.open("wb") as output:
+        output.write(file.content)
+        output.flush()
+        os.fsync(output.fileno())
+    mode = stat.S_IMODE((like or staged).stat().st_mode)
+    executable = file.mode == EXECUTABLE
+    if executable != bool(mode & stat.S_IXUSR):
+        mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
+    staged.chmod(mode)
+
+
+def _swap_in(swaps: list[_Swap], folder: Path) -> None:
+    for swap in sorted(swaps, key=lambda swap: swap.staged is not None):
+        if swap.staged is None:
+            swap.path.unlink()
+            with suppress(OSError):
+                for parent in swap.path.relative_to(folder).parents[:-1]:
+                    (folder / parent).rmdir()
+            continue
+        swap.path.parent.mkdir(parents=True, exist_ok=True)
+        if swap.path.is_dir() and not swap.path.is_symlink():
+            for empty, *_ in os.walk(swap.path, topdown=False):
+                os.rmdir(empty)
+        swap.staged.replace(swap.path)
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        info = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return info.st_ino, info.st_size, info.st_mtime_ns
+
+
+def _conflict(paths: list[str]) -> RpcError:
+    names = [_text(path) for path in paths]
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    return RpcError(
+        ErrorKind.CONFLICT,
+        f"Your changes overlap the plan's in {', '.join(names[:_SHOWN])}{more}. Nothing was "
+        "changed. Set yours aside and apply again, or apply as a branch.",
+        paths=names[:1000],
+    )
+
+
+def _text(name: str) -> str:
+    return name.encode(errors="replace").decode()

@@ -1,0 +1,95 @@
+"""The private copies that plans work in: `copies/PLAN/` holds the tree, and its ledger."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from pilotd.config import Limits
+from pilotd.workspaces.git import Git
+from pilotd.workspaces.launcher import Launcher
+from pilotd.workspaces.ledger import Ledger
+from pilotd.workspaces.source import Source
+from pilotd_protocol import Copy, ErrorKind, RpcError
+
+
+class Copies:
+    def __init__(
+        self, folder: Path, launcher: Launcher, private: Sequence[Path], limits: Limits
+    ) -> None:
+        self.git = Git(launcher, folder)
+        self._folder = folder
+        self._private = private
+        self._limits = limits
+
+    def plan_ids(self) -> list[str]:
+        return os.listdir(self._folder) if self._folder.exists() else []
+
+    def ledger(self, plan_id: str, copy: Copy) -> Ledger:
+        return self._ledger(self._folder / plan_id, copy.prefix)
+
+    async def survey(self, workspace: str) -> None:
+        """Refuse now what could not be copied later."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            ledger = self._ledger(Path(scratch), "")
+            await ledger.create()
+            source = await Source.at(self.git, Path(workspace))
+            await source.files(self.git, ledger, self._private, self._limits)
+
+    async def make(self, plan_id: str, workspace: str) -> Copy:
+        await self.remove(plan_id)
+        try:
+            return await self._make(self._folder / plan_id, Path(workspace))
+        except BaseException as error:
+            with anyio.CancelScope(shield=True):
+                await self.remove(plan_id)
+            if isinstance(error, OSError):
+                cause = f"{error.strerror} ({error.filename!r})"
+                message = f'Cannot copy {workspace}: {cause}. Mend that, or use isolation "none".'
+                raise RpcError(ErrorKind.INVALID_STATE, message) from None
+            raise
+
+    async def remove(self, plan_id: str, *, keep_ledger: bool = False) -> None:
+        home = self._folder / plan_id
+        await anyio.to_thread.run_sync(_remove, home / "tree" if keep_ledger else home)
+
+    async def _make(self, home: Path, workspace: Path) -> Copy:
+        if not workspace.is_dir():
+            raise RpcError(ErrorKind.INVALID_STATE, f"The workspace {workspace} is gone.")
+        source, tree = await Source.at(self.git, workspace), home / "tree"
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        tree.mkdir(parents=True)
+        ledger, excludes = self._ledger(home, source.prefix), await source.excludes(self.git)
+        await ledger.create(excludes)
+        names = await source.files(self.git, ledger, self._private, self._limits)
+        head = (
+            await source.clone_history(self.git, tree, excludes) if source.is_repository else None
+        )
+        copied = await anyio.to_thread.run_sync(source.copy_files, names, tree)
+        return Copy(
+            folder=str(tree / source.prefix),
+            prefix=source.prefix,
+            repository=str(source.root) if source.is_repository else None,
+            commit=head,
+            base=await ledger.record([name for name in copied if name.startswith(source.prefix)]),
+        )
+
+    def _ledger(self, home: Path, prefix: str) -> Ledger:
+        return Ledger(self.git, home / "ledger", home / "tree", prefix)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    # Tools leave folders that even their owner may not write to.
+    for folder, inner, _ in os.walk(path):
+        for name in (os.path.join(folder, name) for name in (".", *inner)):
+            with suppress(OSError):
+                if not os.path.islink(name):
+                    os.chmod(name, 0o700)
+    shutil.rmtree(path, ignore_errors=True)

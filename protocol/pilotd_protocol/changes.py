@@ -1,0 +1,66 @@
+"""A plan's private copy, and the changes made in it."""
+
+from typing import Annotated
+
+from msgspec import Struct
+
+from pilotd_protocol.base import Cursor, KeyedParams, OpenEnum, Params, doc
+
+
+class Changes(OpenEnum):
+    """`pending` changes are in the copy alone."""
+
+    NONE = "none"
+    PENDING = "pending"
+    APPLIED = "applied"
+    DISCARDED = "discarded"
+
+
+class Copy(Struct, kw_only=True):
+    """Where a plan works. It is made when the plan is first approved."""
+
+    folder: Annotated[str, doc("The copy of the workspace. It goes once it holds nothing new.")]
+    repository: Annotated[str | None, doc("The top of the user's repository, if there is one.")]
+    prefix: Annotated[str, doc("The workspace's path in the repository.")]
+    commit: Annotated[str | None, doc("The repository's HEAD when the copy was made.")]
+    base: Annotated[str, doc("The id of the first snapshot.")]
+    applied: Annotated[str | None, doc("The id of the snapshot that was applied.")] = None
+    branch: Annotated[str | None, doc("The branch that it was applied as.")] = None
+
+
+class Checkpoint(Struct, frozen=True):
+    """The snapshots on either side of a step's latest attempt. Equal if it changed nothing."""
+
+    before: str
+    after: str
+
+
+class ChangedFile(Struct, kw_only=True, frozen=True):
+    """One file of a diff."""
+
+    path: Annotated[str, doc("Relative to the workspace.")]
+    status: Annotated[str, doc("`added`, `modified` or `deleted`.")]
+    additions: Annotated[int | None, doc("Lines. Null for a binary file.")]
+    deletions: int | None
+
+
+class PlanDiff(Struct, kw_only=True):
+    """What a plan, or one step, has changed."""
+
+    plan_id: str
+    step_id: str | None
+    files: Annotated[list[ChangedFile], doc("The first 5,000.")] = []
+    total_files: int = 0
+    patch: Annotated[str, doc("A piece of the unified diff. Binary files are only named.")] = ""
+    next_offset: Annotated[int | None, doc("Where the next piece starts. Null at the end.")] = None
+
+
+class PlanDiffRequest(Params, kw_only=True):
+    plan_id: str
+    step_id: Annotated[str | None, doc("Default: the whole plan, as it stands now.")] = None
+    offset: Cursor = 0
+
+
+class PlanApply(KeyedParams, kw_only=True):
+    plan_id: str
+    branch: Annotated[str | None, doc("Make this new branch, and leave the folder alone.")] = None
