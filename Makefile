@@ -18,11 +18,11 @@ endif
 install: .venv/.installed
 
 test: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools opencode schemas
+	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode
 	$(BIN)/pytest -n 4
 
 test-agents: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools schemas opencode claude codex gemini qwen vibe
+	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
 	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py
 
 lint: .venv/.installed-dev

@@ -3,8 +3,8 @@ import sys
 import pilotd_client
 
 with pilotd_client.connect() as pilot:
-    plan = pilot.plan.create(workspace=".", goal=sys.argv[1])
-    plan = pilot.plan.wait(plan.id)  # until it is proposed
+    plan = pilot.plan.wait(pilot.plan.create(workspace=".", goal=sys.argv[1]).id)
     pilot.plan.approve(plan.id, revision=plan.revision)
     plan = pilot.plan.wait(plan.id)  # until it ends, or needs a person
     print(plan.status, [step.summary for step in plan.steps], plan.pending)
+    print(pilot.plan.diff(plan.id).patch)  # pilot.plan.apply(plan.id) keeps it

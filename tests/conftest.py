@@ -39,10 +39,28 @@ def start_daemon(idle_daemon):
     return start
 
 
+RULED = {
+    "backend": "scripted",
+    "allow_commands": ["git status", "uv run pytest *"],
+    "deny_commands": ["git push *", "rm -rf *"],
+    "allow_paths": ["docs/", "/opt/manuals/"],
+    "deny_paths": [".env", "secrets/"],
+    "allow_tools": ["docs_*"],
+    "deny_tools": ["*delete*"],
+}
+SHARED_PROFILES = {
+    "ruled": RULED,
+    "ruled_auto": {**RULED, "autonomy": "auto"},
+    "ruled_read_only": {**RULED, "autonomy": "read_only"},
+    "boxed": {"backend": "scripted", "autonomy": "auto", "sandbox": "on"},
+    "offline": {"backend": "scripted", "autonomy": "auto", "sandbox": "on", "network": False},
+}
+
+
 @pytest.fixture(scope="session")
 def _shared_daemon(tmp_path_factory):
     with ExitStack() as stack:
-        daemon = Daemon(tmp_path_factory.mktemp("shared"))
+        daemon = Daemon(tmp_path_factory.mktemp("shared"), {"profiles": SHARED_PROFILES})
         stack.callback(daemon.close)
         yield daemon.start()
 

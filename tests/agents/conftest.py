@@ -39,10 +39,10 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def agent(agent_name, idle_daemon, model):
-    """A real agent behind a running daemon, with a profile for each autonomy."""
+    """A real agent in the sandbox behind a running daemon, with a profile for each autonomy."""
     recipe = RECIPES[agent_name](idle_daemon, model.url)
     profiles = {name: {"backend": agent_name, "autonomy": name} for name in ("ask", "edit", "auto")}
     profiles["impatient"] = {"backend": agent_name, "idle_timeout": 15, "run_timeout": 25}
-    idle_daemon.configure({"profiles": profiles})
+    idle_daemon.configure({"profiles": profiles, "defaults": {"sandbox": "on"}})
     idle_daemon.start()
     return recipe

@@ -47,7 +47,9 @@ def test_plan(agent, model):
         rule("STEP-THREE", 0, tool_calls=agent.shell("cat 1 2 > 3")),
         rule("STEP-THREE", text=report("joined")),
     )
-    plan = client.plan.create(workspace=folder, goal="make three files", profile="edit")
+    plan = client.plan.create(
+        workspace=folder, goal="make three files", profile="edit", isolation="none"
+    )
     plan = client.plan.wait(plan.id)
     assert (plan.status, [step.id for step in plan.steps]) == ("proposed", ["one", "two", "extra"])
 
@@ -98,13 +100,14 @@ def test_permission(agent, model, decision, files):
 def test_cancel(agent, model):
     """A cancel ends the run, and the command that the agent had started."""
     daemon, gate = agent.daemon, agent.daemon.gate()
-    command = f"sh -c 'echo $$ > {gate.path}; exec sleep 600'"
+    command = f"sh -c 'sleep 600 & echo > {gate.path}; wait'"
     model.answer(rule("HOLD", tool_calls=agent.shell(command)))
     run = start(agent, "HOLD", profile="auto")
-    pid = gate.path.read_text()
-    assert is_running(pid)
+    gate.path.read_text()
+    pids = daemon.descendants("sh") + daemon.descendants("sleep")
+    assert pids
     assert daemon.client.run.cancel(run.id).status == "cancelled"
-    assert not is_running(pid)
+    assert not any(map(is_running, pids))
 
 
 def test_cap(agent, model):
@@ -174,7 +177,26 @@ def test_planner_reads_only(agent, model):
         rule("You are the planner", 0, tool_calls=agent.shell("touch sneaked")),
         rule("You are the planner", text=steps),
     )
-    plan = daemon.client.plan.create(workspace=daemon.workspace, goal="anything", profile="auto")
+    plan = daemon.plan_goal("anything", profile="auto")
     assert (daemon.client.plan.wait(plan.id).status, names(daemon.workspace)) == ("proposed", [])
     [request] = daemon.client.permission.list(plan_id=plan.id).items
     assert (request.status, request.rule) == ("denied", "read_only")
+
+
+def test_sandbox(agent, model):
+    """In a copy and the sandbox, it can neither write outside nor read the daemon's token."""
+    daemon = agent.daemon
+    folder, outside = daemon.workspace, daemon.root / "outside"
+    (folder / "given").write_text("given\n")
+    attempts = (
+        f"echo x > {outside}; echo x > {folder}/direct; cat {daemon.state}/token given > seen"
+    )
+    model.answer(
+        rule("TRY", 0, tool_calls=agent.shell(attempts)), rule("TRY", text=report("tried"))
+    )
+    plan = daemon.run_plan({"id": "a", "instruction": "TRY"}, profile="auto", isolation="copy")
+    assert (plan.status, plan.changes) == ("completed", "pending")
+    assert daemon.client.run.get(plan.steps[0].run_id).sandboxed
+    assert (names(folder), outside.exists()) == (["given"], False)
+    daemon.client.plan.apply(plan.id)
+    assert (folder / "seen").read_text() == "given\n"

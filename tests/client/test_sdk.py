@@ -27,7 +27,7 @@ def test_the_ten_line_example_plans_and_runs_a_goal(daemon):
     goal = daemon.script(f"say(dict(steps=[{STEP}]))")
     command = [sys.executable, example, goal]
     output = subprocess.check_output(command, env=daemon.env, cwd=daemon.workspace, text=True)
-    assert output == "completed ['ran'] []\n"
+    assert output == "completed ['ran'] []\n\n"
     assert len(example.read_text().splitlines()) <= 10
     assert example.read_text() in (ROOT / "README.md").read_text()
 

@@ -12,19 +12,25 @@ from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
+import psutil
 import tomli_w
 from websockets.sync.client import connect as websocket
 
 import pilotd_client
 from tests.support import acp_schema
+from tests.support.tools import TOOLS
 
 SUPPORT = Path(__file__).parent
 BIN = Path(sys.executable).parent
-SCRIPTED = {"command": [sys.executable, "-S", str(SUPPORT / "scripted_agent.py")], "max_runs": 8}
+SCRIPTED = {
+    "state": ["~/received.jsonl"],
+    "command": [sys.executable, "-S", str(SUPPORT / "scripted_agent.py")],
+    "max_runs": 8,
+}
 LOAD = {"command": [sys.executable, "-S", str(SUPPORT / "load_agent.py")]}
 _PROGRAMS = (
-    "bash sh cat cut env find git grep head kill ls make mkdir mv rm sed seq setsid sleep "
-    "sort tail tee test touch tr uniq wc xargs yes"
+    "bash bwrap chmod ln sh cat cut env find git grep head kill ls make mkdir mv rm "
+    "sed seq setsid sleep sort tail tee test touch tr uniq wc xargs yes"
 )
 
 
@@ -33,8 +39,10 @@ def clean_environment(root):
     programs, home = root / "bin", root / "home"
     for folder in (programs, home, root / "tmp"):
         folder.mkdir(exist_ok=True)
+    (home / "received.jsonl").touch()
+    search = f"{os.environ['PATH']}{os.pathsep}{TOOLS / 'bubblewrap/bin'}"
     for name in _PROGRAMS.split():
-        if (found := shutil.which(name)) and not (programs / name).exists():
+        if (found := shutil.which(name, path=search)) and not (programs / name).exists():
             (programs / name).symlink_to(found)
     return {
         "PATH": str(programs),
@@ -64,6 +72,8 @@ class Daemon:
         autonomies = ("read_only", "ask", "edit", "auto")
         profiles = {name: {"backend": "scripted", "autonomy": name} for name in autonomies}
         whole = {
+            # Most tests look at processes and files from outside. Those of the sandbox turn it on.
+            "defaults": {"sandbox": "off"},
             **config,
             "backends": {"scripted": SCRIPTED, "load": LOAD, **config.get("backends", {})},
             "profiles": {**profiles, **config.get("profiles", {})},
@@ -163,7 +173,13 @@ class Daemon:
 
     def propose(self, *steps, **params):
         steps = [{"title": step["id"], **step} for step in steps]
+        params = {"isolation": "none", **params}
         return self.client.plan.create(workspace=self.workspace, steps=steps, **params)
+
+    def plan_goal(self, goal, **params):
+        return self.client.plan.create(
+            workspace=self.workspace, goal=goal, isolation="none", **params
+        )
 
     def approved(self, *steps, **params):
         plan = self.propose(*steps, **params)
@@ -197,6 +213,11 @@ class Daemon:
             return text in (item.text if written else event.data.text or "")
 
         return self.until(holds, **filters)
+
+    def descendants(self, program):
+        """Their pids as seen from outside any sandbox."""
+        family = psutil.Process(self.process.pid).children(recursive=True)
+        return [process.pid for process in family if process.name() == program]
 
     def pilotctl(self, *words, **options):
         options.setdefault("input", "")

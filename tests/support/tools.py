@@ -46,6 +46,14 @@ def node_folder(version=18):
 
 
 def install(name):
+    if name == "bubblewrap":
+        if not (
+            shutil.which("bwrap")
+            or (TOOLS / name).exists()
+            or _from_conda_forge(TOOLS / name, name)
+        ):
+            _from_debian(name)
+        return
     folder, packages = TOOLS / name, (NPM | PYPI)[name]
     stamp = folder / "installed.txt"
     if stamp.exists() and stamp.read_text() == " ".join(packages):
@@ -75,6 +83,13 @@ def _from_conda_forge(folder, package):
     if micromamba := shutil.which("micromamba"):
         _run(micromamba, "create", "--quiet", "--yes", "-p", folder, "-c", "conda-forge", package)
     return bool(micromamba)
+
+
+def _from_debian(package):
+    if os.geteuid() or not shutil.which("apt-get"):
+        sys.exit(f"The tests need {package}. Install it with your system's package manager.")
+    _run("apt-get", "update", "--quiet")
+    _run("apt-get", "install", "--quiet", "--yes", package)
 
 
 def _holds(node, expression):

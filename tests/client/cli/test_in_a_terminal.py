@@ -48,7 +48,13 @@ def test_a_goal_is_revised_edited_approved_and_watched(daemon, terminal):
     gate.open()
     for shown in ("completed build", "built it", "completed ship", "edited", "2 of 2 steps"):
         screen.expect_exact(shown)
+    screen.expect_exact("added    f (+1 -0)")
+    answer(screen, "Now", "d")
+    screen.expect_exact("+++ b/f")
+    assert not (daemon.workspace / "f").exists()
+    answer(screen, "Now", "a")
     assert exit_code(screen) == 0
+    assert (daemon.workspace / "f").read_text() == "x"
 
 
 def test_ctrl_c_detaches_and_watch_comes_back(daemon, terminal):

@@ -34,7 +34,7 @@ def plan_file(daemon, *steps, **settings):
 )
 def test_a_plan_file_runs_however_it_was_saved(daemon, text, encoding, newline):
     (daemon.workspace / "plan").write_text(text, encoding, newline=newline)
-    done = daemon.pilotctl("plan", "run", "plan", "--yes", "--json")
+    done = daemon.pilotctl("plan", "run", "plan", "--yes", "--json", "--apply")
     assert (done.returncode, json.loads(done.stdout)["title"]) == (0, "Caf\u00e9")
     assert (daemon.workspace / "out").read_bytes() == b"one\ntwo\n"
 

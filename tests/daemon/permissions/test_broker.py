@@ -1,3 +1,7 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.wire import exchange, refused, request
@@ -126,6 +130,32 @@ def test_a_request_outlasts_its_client_and_the_agent_can_take_it_back(daemon):
         exchange(socket, request("run.wait", {"run_id": run_id}))
     [asked] = daemon.client.permission.list(run_id=run_id, status="pending").items
     gate.open()
-    settled = daemon.until(lambda e: e.data.permission and e.data.permission.rule, run_id=run_id)
+    settled = daemon.until(
+        lambda e: e.data.permission and e.data.permission.settled_at, run_id=run_id
+    )
     assert (settled.data.permission.id, settled.data.permission.status) == (asked.id, "withdrawn")
     daemon.client.run.cancel(run_id)
+
+
+def test_twenty_clients_that_answer_at_once_make_one_decision(daemon):
+    asked = pending_request(daemon, "say(ask(command='make'))")
+    sockets, together = [daemon.socket() for _ in range(20)], threading.Barrier(20)
+    for socket in sockets:
+        exchange(
+            socket,
+            request("event.subscribe", {"run_id": asked.run_id, "types": ["permission.updated"]}),
+        )
+
+    def answer(number):
+        params = {"permission_id": asked.id, "decision": ("allow", "deny")[number % 2]}
+        together.wait()
+        frames = [exchange(sockets[number], request("permission.decide", params))]
+        frames.append(json.loads(sockets[number].recv(30)))
+        return sorted(frames, key=lambda frame: "id" not in frame)
+
+    with ThreadPoolExecutor(20) as pool:
+        replies, notices = zip(*pool.map(answer, range(20)), strict=True)
+    [won] = [reply["result"] for reply in replies if "result" in reply]
+    assert [r["error"]["data"]["kind"] for r in replies if "error" in r] == ["already_settled"] * 19
+    assert all(notice["params"]["events"][0]["data"]["permission"] == won for notice in notices)
+    assert (won["principal"], told(daemon, asked)) == ("owner", won["option_id"])

@@ -1,5 +1,7 @@
 """What each autonomy passes, asks about and denies."""
 
+from functools import partial
+
 import pytest
 
 AUTONOMIES = ("read_only", "ask", "edit", "auto")
@@ -10,6 +12,10 @@ CASES = [
     ("search", {"pattern": "*.py"}, READING),
     ("execute", {"command": "git log --oneline -5 | head -3"}, READING),
     ("execute", {"command": "grep -rn 'two words' src"}, READING),
+    ("execute", {"command": "grep -rnE 'a|b' . 2>/dev/null && cd src; echo; ls *.py"}, READING),
+    ("execute", {"command": "git log --oneline -- x"}, READING),
+    ("execute", {"command": "cat l*/secret l*"}, READING_OUTSIDE),
+    ("execute", {"command": "cd .. && ls"}, READING_OUTSIDE),
     ("read", {}, READING_OUTSIDE),
     ("read", {"path": "../beside"}, READING_OUTSIDE),
     ("read", {"path": "link/secret"}, READING_OUTSIDE),
@@ -45,6 +51,11 @@ CASES = [
             "rg --pre ./x y",
             "PAGER=x git log",
             "./ls",
+            "find *",
+            "ls ~",
+            "ls {a,..}",
+            "ls &",
+            "cd",
         )
     ),
 ]
@@ -66,6 +77,10 @@ def test_autonomy_decides_what_needs_a_person(daemon, autonomy):
 
 
 def test_the_daemons_own_files_are_not_part_of_a_workspace_that_holds_them(daemon):
+    explain = partial(daemon.client.permission.explain, workspace=daemon.root, profile="edit")
+    for command in ("cat state/token", "grep -r x .", "cat config.toml"):
+        assert explain(command=command).outcome == "ask"
+    assert explain(read="home/x").outcome == "allow"
     prompt = daemon.script("ask('read', path='state/token')")
     run = daemon.client.run.start(prompt=prompt, profile="edit", workspace=daemon.root)
     assert daemon.client.run.wait(run.id).status == "waiting_permission"

@@ -21,7 +21,7 @@ def planned(daemon, step, verdicts, **params):
             end_turn()
     """
     goal = daemon.script(source)
-    plan = daemon.client.plan.create(workspace=daemon.workspace, goal=goal, profile="ask", **params)
+    plan = daemon.plan_goal(goal, profile="ask", **params)
     daemon.client.plan.approve(plan.id, revision=daemon.client.plan.wait(plan.id).revision)
     return daemon.client.plan.wait(plan.id)
 
@@ -113,7 +113,7 @@ def test_drafting_and_deciding_go_on_after_a_crash(start_daemon):
         steps = [dict(id="a", title="A", command="false")]
         say(dict(action="escalate", reason="r") if stage == "deciding" else dict(steps=steps))
     """
-    plan = daemon.client.plan.create(workspace=daemon.workspace, goal=daemon.script(source))
+    plan = daemon.plan_goal(daemon.script(source))
     daemon.until_text("drafting")
     daemon.restart()
     assert daemon.client.plan.wait(plan.id).status == "proposed"

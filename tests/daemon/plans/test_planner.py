@@ -5,9 +5,7 @@ ONE = {"steps": [{"id": "a", "title": "A", "command": "true"}]}
 
 def plan_for(daemon, source, **params):
     goal = daemon.script(source)
-    plan = daemon.client.plan.create(
-        workspace=daemon.workspace, goal=goal, profile="auto", **params
-    )
+    plan = daemon.plan_goal(goal, profile="auto", **params)
     assert (plan.status, plan.revision) == ("drafting", 0)
     return plan
 

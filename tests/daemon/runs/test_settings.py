@@ -62,7 +62,7 @@ def test_a_planner_keeps_asking_whatever_mode_its_profile_names(start_daemon):
         profiles={"bold": {"backend": "scripted", "autonomy": "auto", "mode": "yolo"}}
     )
     goal = daemon.script("say(dict(steps=[dict(id='a', title=settings['mode'])]))")
-    plan = daemon.client.plan.create(workspace=daemon.workspace, goal=goal, profile="bold")
+    plan = daemon.plan_goal(goal, profile="bold")
     assert daemon.client.plan.wait(plan.id).steps[0].title == "default"
 
 
