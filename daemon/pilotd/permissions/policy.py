@@ -48,6 +48,8 @@ class Action:
     # Empty unless the line is plain.
     parts: tuple[Part, ...] = ()
     subject: GrantSubject | None = None
+    # Whether a word of the line could name a path that is not in `mentions`.
+    unclear: bool = False
 
     @property
     def reads_only(self) -> bool:
@@ -136,6 +138,8 @@ def by_deny_rules(action: Action, scope: Scope) -> Verdict | None:
         if (unnamed_files and rules.deny_paths) or (unnamed_command and rules.deny_commands):
             return Verdict("ask", "not_understood")
         return None
+    if action.unclear and rules.deny_paths:
+        doubt = Verdict("ask", "not_understood")
     for command in commands.everything_run(action.line) if rules.deny_commands else ():
         for rule in rules.deny_commands:
             match = commands.denies(rule, command)

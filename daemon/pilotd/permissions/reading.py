@@ -46,4 +46,7 @@ def operands_if_reading(command: Command) -> list[Word] | None:
         return None
     if not all(option == "--" or re.fullmatch(options, option) for option in given):
         return None
+    if name in ("grep", "rg") and Word("--files") not in arguments:
+        # The first is the pattern. If it is an option's value, the pattern is judged as a path.
+        return [word for n, word in enumerate(operands) if n or word.wildcard]
     return [] if name == "echo" else operands

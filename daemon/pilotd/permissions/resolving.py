@@ -2,8 +2,9 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import PurePath
 
 from pilotd.permissions import commands, shell
@@ -46,20 +47,21 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str) -> Acti
     line = shell.parse(text)
     start = os.path.join(workspace, os.path.expanduser(detail.folder or "."))
     # A `cd` may fail, so a later command may run in any of these.
-    folders, parts = [start], []
+    folders, parts, words = [start], [], list(line.files)
     for command in line.commands:
         operands = operands_if_reading(command) if line.plain else None
         names = _expand(operands or (), folders)
         parts.append(Part(command, operands is not None, _resolve(names, folders)))
+        words += _may_name_files(command) if operands is None else operands
         if len(command) == 2 and command[0].text == "cd":
-            folders += [os.path.join(folder, command[1].text) for folder in folders]
+            target = os.path.expanduser(command[1].text.replace("\0", ""))
+            folders += [os.path.join(folder, target) for folder in folders]
             folders = folders[: _MAX_FOLDERS + 1]
-    words = {*line.files, *(word for run in commands.everything_run(line) for word in run[1:])}
-    mentioned = [
-        *detail.paths,
-        *_expand(words, folders),
-        *(w.text.partition("=")[2] for w in words),
-    ]
+    wrapped = (run for run in commands.everything_run(line) if run not in line.commands)
+    words += (word for run in wrapped for word in _may_name_files(run))
+    # A path can follow `--option=` or git's `REVISION:`.
+    tails = (re.split("[=:]", word.text, maxsplit=1)[-1] for word in words)
+    mentioned = [*detail.paths, *_expand(set(words), folders), *tails]
     in_folders = _resolve([*detail.paths, *folders], [workspace])
     folder = _relative(PurePath(os.path.normpath(start)), workspace)
     return Action(
@@ -70,7 +72,16 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str) -> Acti
         line,
         tuple(parts) if line.plain else (),
         GrantSubject(kind=ToolKind.EXECUTE, command=text, paths=[folder]),
+        unclear=not line.understood or not all(_is_path(word) for word in words),
     )
+
+
+def _may_name_files(command: shell.Command) -> list[shell.Word]:
+    return [word for before, word in pairwise(command) if before.text not in ("-m", "--message")]
+
+
+def _is_path(word: shell.Word) -> bool:
+    return word.known or bool(re.fullmatch(r"~(/[\w./-]*)?", word.text))
 
 
 def _expand(words: Iterable[shell.Word], folders: Sequence[str]) -> list[str]:
@@ -78,9 +89,10 @@ def _expand(words: Iterable[shell.Word], folders: Sequence[str]) -> list[str]:
     for word in words:
         names.append(word.text)
         # Older shells let `.*` match `..`, and a pattern of many levels can take long to try.
-        if word.wildcard and (f"/{word.text}".count("/.") or word.text.count("/") > 3):
+        deep = word.text.count("*") > 4
+        if word.wildcard and (deep or "/." in f"/{word.text}"):
             names.append("")
-        elif word.wildcard and "\0" not in "".join(folders):
+        if word.wildcard and not deep and "\0" not in "".join(folders):
             for folder in folders:
                 names += islice(glob.iglob(word.text, root_dir=folder), _MAX_PATHS + 1)
     return names

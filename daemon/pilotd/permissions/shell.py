@@ -23,7 +23,9 @@ _JOINS = {"program", "list", "pipeline", "redirected_statement", "&&", "||", ";"
 _WORDS = {"word", "number", "string", "raw_string", "concatenation", "command_name"}
 _HARMLESS_REDIRECT = re.compile(r"[12&]?>>? ?/dev/null|< ?/dev/null|[12]?>&[12]")
 # One word, in which nothing is expanded but wildcards.
-_LITERAL = re.compile(r"""(?:[^\s'"\\$`{}~<>()&|;#!]|(?<=.)[~#!]|\\.|'[^']*'|"[^"$`\\]*")+""")
+_LITERAL = re.compile(
+    r"""(?:[^\s'"\\$`{}~<>()&|;#!]|(?<=.)[~#!]|\\.|'[^']*'|"(?:[^"$`\\]|\\[^"$`\\\n]|\$(?="))*")+"""
+)
 _QUOTED = re.compile(r"""\\.|'[^']*'|"[^"]*\"""")
 
 

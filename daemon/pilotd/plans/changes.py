@@ -8,7 +8,7 @@ import anyio
 
 from pilotd.plans.record import PlanRecord
 from pilotd.store.journal import Journal
-from pilotd.workspaces.applying import apply_to_folder
+from pilotd.workspaces.applying import apply_to_folder, remove_staging
 from pilotd.workspaces.branching import apply_as_branch
 from pilotd.workspaces.copies import Copies
 from pilotd_protocol import (
@@ -89,7 +89,9 @@ class PlanChanges:
             result = await ledger.glimpse()
             changes = await ledger.changes(copy.base, result)
             if branch is None:
-                await apply_to_folder(ledger, changes, Path(plan.workspace), plan.id)
+                await apply_to_folder(
+                    ledger, changes, Path(copy.folder), Path(plan.workspace), plan.id
+                )
             elif copy.repository is None:
                 raise RpcError(
                     ErrorKind.INVALID_PARAMS, "branch: the folder is not in a repository."
@@ -104,12 +106,14 @@ class PlanChanges:
                     branch=branch,
                     message=_commit_message(plan),
                 )
+            remove_staging(Path(plan.workspace), plan.id)
             copy.applied, copy.branch = result, branch
             self._record.set_changes(Changes.APPLIED)
 
     async def discard(self) -> None:
         async with self.lock:
             require(self._plan, "discard")
+            remove_staging(Path(self._plan.workspace), self._plan.id)
             self._record.set_changes(Changes.DISCARDED)
 
     async def tidy(self) -> None:
@@ -117,6 +121,8 @@ class PlanChanges:
         await self._journal.committed()
         async with self.lock:
             plan = self._plan
+            if plan.copy and plan.changes is Changes.NONE and self._copies.holds_commits(plan.id):
+                return
             if plan.copy is None or _is_spent(plan) or plan.changes is Changes.APPLIED:
                 await self._copies.remove(plan.id, keep_ledger=plan.changes is Changes.APPLIED)
 

@@ -158,10 +158,8 @@ class Scheduler:
         place: dict[str, Any] = {"plan_id": plan.id, "origin": plan.workspace}
         if copy is None:
             return {**place, "workspace": plan.workspace}
-        repository = os.path.normpath(
-            os.path.join(copy.folder, "../" * copy.prefix.count("/"), ".git")
-        )
-        return {**place, "workspace": copy.folder, "also_writable": (repository,)}
+        tree = os.path.normpath(os.path.join(copy.folder, "../" * copy.prefix.count("/")))
+        return {**place, "workspace": copy.folder, "tree": tree}
 
     def _set_up(self) -> None:
         plan = self.plan

@@ -37,5 +37,7 @@ def actions_of(plan: Plan) -> list[str]:
     if plan.isolation == "copy" and plan.changes is not Changes.DISCARDED:
         actions.append("diff")
     if plan.final and plan.changes is Changes.PENDING:
-        actions += ["apply", "discard"]
+        actions.append("apply")
+    if plan.final and plan.copy and plan.changes in (Changes.NONE, Changes.PENDING):
+        actions.append("discard")
     return actions

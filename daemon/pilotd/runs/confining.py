@@ -19,12 +19,19 @@ class Confining:
         return cls(rules, 'sandbox is "off"' if rules.sandbox == "off" else sandbox.problem())
 
     def confinement(
-        self, origin: str, folders: tuple[str, ...], *, offline: bool = False
+        self,
+        origin: str,
+        folders: tuple[str, ...],
+        readable: tuple[str, ...] = (),
+        *,
+        offline: bool = False,
     ) -> Confinement | None:
         """`folders` are writable. Raises RunFailed if a sandbox is needed and there is none."""
         if self.reason is None:
             writable = (*folders, *self.rules.writable)
-            return Confinement(writable=writable, origin=origin, network=not offline)
+            return Confinement(
+                writable=writable, readable=readable, origin=origin, network=not offline
+            )
         if self.rules.sandbox == "on" or offline:
             setting = 'sandbox = "on"' if self.rules.sandbox == "on" else "network = false"
             raise RunFailed(

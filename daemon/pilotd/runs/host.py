@@ -54,8 +54,8 @@ class RunHost:
         run, rules = record.run, confining.rules
         self.record = record
         self.autonomy: Autonomy = "read_only" if run.kind is RunKind.PLANNER else rules.autonomy
-        # Besides the workspace: the repository of a plan's copy.
-        self.also_writable: tuple[str, ...] = ()
+        # The top of a plan's copy, of which the workspace may be a subfolder.
+        self.tree: str | None = None
         self._confining = confining
         self._asker = Asker(run, rules, self.autonomy, record.limits.permission_timeout)
         sign = setup.backend.driver.round_sign if setup else "open_calls"
@@ -78,10 +78,11 @@ class RunHost:
         """An agent that may only read cannot write. A command that a person approved can."""
         run, rules = self.record.run, self._confining.rules
         writes = command or self.autonomy != "read_only"
-        folders = (run.workspace, *self.also_writable) if writes else ()
+        around = (self.tree,) if self.tree else ()
+        folders = (run.workspace, *(f"{tree}/.git" for tree in around)) if writes else ()
         # A setup command is there to fetch dependencies.
         offline = command and rules.network is False and run.kind is not RunKind.SETUP
-        confinement = self._confining.confinement(run.origin, folders, offline=offline)
+        confinement = self._confining.confinement(run.origin, folders, around, offline=offline)
         return Job(run.id, run.workspace, self.record.limits, confinement)
 
     def screen(self, call: Item) -> None:

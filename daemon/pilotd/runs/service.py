@@ -123,7 +123,7 @@ class Runs:
         shell: bool = False,
         observer: Observer | None = None,
         afterwards: Callable[[], Awaitable[None]] | None = None,
-        also_writable: tuple[str, ...] = (),
+        tree: str | None = None,
         **fields: Any,
     ) -> Run:
         """Record a run with these fields. Its script starts after the caller's next await."""
@@ -140,7 +140,7 @@ class Runs:
         limits = setup.limits if setup else self._catalog.limits
         record = RunRecord(self._journal, run, limits, observer)
         live = self._launch(record, setup, script)
-        live.afterwards, live.host.also_writable = afterwards, also_writable
+        live.afterwards, live.host.tree = afterwards, tree
         record.save(new_status=True, synced=True)
         record.log.info("run.created", kind=kind, profile=run.profile, sandboxed=run.sandboxed)
         return run

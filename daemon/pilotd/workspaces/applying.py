@@ -4,6 +4,7 @@ All is checked and staged first. Then each file is swapped in whole, and only ov
 ledger holds or that the new file includes. So stopping half way loses nothing, and can be repeated.
 """
 
+import errno
 import os
 import shutil
 import stat
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from pilotd.workspaces.ledger import EXECUTABLE, LINK, Change, Ledger, Version
+from pilotd.workspaces.ledger import EXECUTABLE, LINK, Change, Ledger
 from pilotd_protocol import ErrorKind, RpcError
 
 _SHOWN = 20
@@ -33,29 +34,52 @@ class _Swap:
     seen: tuple[int, ...] | None
 
 
-async def apply_to_folder(ledger: Ledger, changes: list[Change], folder: Path, name: str) -> None:
-    # Beside the files, since a rename is atomic only within one file system.
+def remove_staging(folder: Path, name: str) -> Path:
+    """It lies beside the files, since a rename is atomic only within one file system."""
     staging = folder / f".pilotd-{name}"
-    deleted = {folder / change.path for change in changes if change.new is None}
     shutil.rmtree(staging, ignore_errors=True)
+    return staging
+
+
+async def apply_to_folder(
+    ledger: Ledger, changes: list[Change], copy: Path, folder: Path, name: str
+) -> None:
+    staging = remove_staging(folder, name)
+    deleted = {folder / change.path for change in changes if change.new is None}
+    contents = await ledger.contents(v for change in changes for v in (change.old, change.new))
+    state = "Nothing was changed"
     try:
         staging.mkdir()
         swaps, overlaps = [], []
         for number, change in enumerate(changes):
+            old, new = (
+                _File(v.mode, contents[v.blob]) if v else None for v in (change.old, change.new)
+            )
+            path, staged = folder / change.path, staging / str(number)
+            seen = _stamp(path)
             try:
-                swap = await _prepare(ledger, change, folder, deleted, staging / str(number))
-                swaps += [swap] if swap else []
+                current = _current(path, folder, deleted, replacing=new is not None)
+                wanted = await _merge(ledger, current, old, new)
             except _Overlap:
                 overlaps.append(change.path)
+                continue
+            if wanted == current:
+                continue
+            _check_writable(path)
+            if wanted is not None:
+                like = path if current else copy / change.path
+                await anyio.to_thread.run_sync(_stage, wanted, staged, like)
+            swaps.append(_Swap(path, staged if wanted else None, seen))
         overlaps += [str(s.path.relative_to(folder)) for s in swaps if _stamp(s.path) != s.seen]
         if overlaps:
             raise _conflict(overlaps)
+        state = "Some files may be done, and nothing of yours was lost"
         await anyio.to_thread.run_sync(_swap_in, swaps, folder)
     except OSError as error:
         raise RpcError(
             ErrorKind.INVALID_STATE,
             f"Cannot apply: {error.strerror} ({_text(str(error.filename2 or error.filename))}). "
-            "Nothing of yours was lost. Mend the cause and apply again.",
+            f"{state}. Mend the cause and apply again.",
         ) from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -65,30 +89,24 @@ class _Overlap(Exception):
     pass
 
 
-async def _prepare(
-    ledger: Ledger, change: Change, folder: Path, deleted: set[Path], staged: Path
-) -> _Swap | None:
-    """None if the folder has this change already."""
+async def _merge(
+    ledger: Ledger, current: _File | None, old: _File | None, new: _File | None
+) -> _File | None:
+    """What the user's file should become."""
+    if current in (old, new):
+        return new
+    if not (current and old and new) or LINK in (current.mode, old.mode, new.mode):
+        raise _Overlap
+    merged = await ledger.merged(current.content, old.content, new.content)
+    if merged is None:
+        raise _Overlap
+    return _File(current.mode if new.mode == old.mode else new.mode, merged)
 
-    async def load(version: Version | None) -> _File | None:
-        return _File(version.mode, await ledger.content(version)) if version else None
 
-    path = folder / change.path
-    seen = _stamp(path)
-    current = _current(path, folder, deleted, replacing=change.new is not None)
-    old, new = await load(change.old), await load(change.new)
-    if current not in (old, new):
-        if not (current and old and new) or LINK in (current.mode, old.mode, new.mode):
-            raise _Overlap
-        merged = await ledger.merged(current.content, old.content, new.content)
-        if merged is None:
-            raise _Overlap
-        new = _File(current.mode if new.mode == old.mode else new.mode, merged)
-    if current == new:
-        return None
-    if new is not None:
-        _stage(new, staged, like=path if current and current.mode != LINK else None)
-    return _Swap(path, None if new is None else staged, seen)
+def _check_writable(path: Path) -> None:
+    holder = next(parent for parent in path.parents if parent.is_dir())
+    if not os.access(holder, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(holder))
 
 
 def _current(path: Path, folder: Path, deleted: set[Path], *, replacing: bool) -> _File | None:
@@ -110,7 +128,7 @@ def _current(path: Path, folder: Path, deleted: set[Path], *, replacing: bool) -
     return None
 
 
-def _stage(file: _File, staged: Path, like: Path | None) -> None:
+def _stage(file: _File, staged: Path, like: Path) -> None:
     if file.mode == LINK:
         staged.symlink_to(os.fsdecode(file.content))
         return
@@ -118,7 +136,7 @@ def _stage(file: _File, staged: Path, like: Path | None) -> None:
         output.write(file.content)
         output.flush()
         os.fsync(output.fileno())
-    mode = stat.S_IMODE((like or staged).stat().st_mode)
+    mode = (like if like.is_file() and not like.is_symlink() else staged).stat().st_mode & 0o777
     executable = file.mode == EXECUTABLE
     if executable != bool(mode & stat.S_IXUSR):
         mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111

@@ -40,6 +40,7 @@ async def apply_as_branch(
     with tempfile.TemporaryDirectory(prefix="pilotd-") as folder:
         git = git.within(GIT_INDEX_FILE=Path(folder, "index"))
         await git.run("read-tree", parent or "--empty")
+        _refuse_submodules(await git.names("ls-files", "-z", "--stage"), prefix, changes)
         tree = await git.line("write-tree")
         for text, side in ((_EARLIER_WORK, "old"), (message, "new")):
             versions = {prefix + change.path: getattr(change, side) for change in changes}
@@ -51,15 +52,26 @@ async def apply_as_branch(
     await git.run("update-ref", reference, str(parent), "")
 
 
+def _refuse_submodules(entries: list[str], prefix: str, changes: list[Change]) -> None:
+    """A file on the branch would take the place of the whole submodule."""
+    for module in (entry.partition("\t")[2] for entry in entries if entry.startswith("160000")):
+        if any(f"{prefix}{change.path}/".startswith(f"{module}/") for change in changes):
+            raise RpcError(
+                ErrorKind.INVALID_STATE,
+                f"The plan changed the submodule {module!r}, which a branch of this repository "
+                "cannot hold. Apply to the folder instead.",
+            )
+
+
 async def _tree_with(git: Git, ledger: Ledger, versions: dict[str, Version | None]) -> str:
     gone = [path for path, version in versions.items() if version is None]
     await git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_list(gone))
-    entries = []
+    entries, contents = [], await ledger.contents(versions.values())
     for path, version in versions.items():
         if version is not None:
             # With its path, the user's own line-ending rules and filters apply.
             how = "--no-filters" if version.mode == LINK else f"--path={path}"
-            content = await ledger.content(version)
+            content = contents[version.blob]
             blob = await git.line("hash-object", "-w", "--stdin", how, stdin=content)
             entries.append(f"{version.mode} {blob}\t{path}")
     await git.run("update-index", "-z", "--index-info", stdin=nul_list(entries))

@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -13,7 +12,7 @@ import anyio.to_thread
 from pilotd.config import Limits
 from pilotd.workspaces.git import Git
 from pilotd.workspaces.launcher import Launcher
-from pilotd.workspaces.ledger import Ledger
+from pilotd.workspaces.ledger import Ledger, open_to_owner
 from pilotd.workspaces.source import Source
 from pilotd_protocol import Copy, ErrorKind, RpcError
 
@@ -32,6 +31,11 @@ class Copies:
 
     def ledger(self, plan_id: str, copy: Copy) -> Ledger:
         return self._ledger(self._folder / plan_id, copy.prefix)
+
+    def holds_commits(self, plan_id: str) -> bool:
+        """Whether git was given anything in the copy, such as a stash or a side branch."""
+        objects = self._folder / plan_id / "tree/.git/objects"
+        return any(objects.glob("??/*")) or any(objects.glob("pack/*"))
 
     async def survey(self, workspace: str) -> None:
         """Refuse now what could not be copied later."""
@@ -85,11 +89,5 @@ class Copies:
 
 
 def _remove(path: Path) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    # Tools leave folders that even their owner may not write to.
-    for folder, inner, _ in os.walk(path):
-        for name in (os.path.join(folder, name) for name in (".", *inner)):
-            with suppress(OSError):
-                if not os.path.islink(name):
-                    os.chmod(name, 0o700)
+    open_to_owner(path)
     shutil.rmtree(path, ignore_errors=True)

@@ -4,10 +4,12 @@ The copy's `.git` is the agent's to write, so git is never run with it. This rep
 the sandbox and takes no configuration from anywhere, so no hook, filter or driver can run.
 """
 
+import io
 import os
 import shutil
 import stat
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,7 @@ from pilotd.workspaces.git import Git, GitFailed, nul_list
 from pilotd_protocol import ChangedFile
 
 _ATTEMPTS = 3
+_BASE = "refs/base"
 LINK = "120000"
 EXECUTABLE = "100755"
 
@@ -62,7 +65,9 @@ class Ledger:
     async def record(self, names: list[str]) -> str:
         """The first snapshot, of exactly these files."""
         await self._git.run("update-index", "--add", "-z", "--stdin", stdin=nul_list(names))
-        return await self._git.line("write-tree")
+        base = await self._git.line("write-tree")
+        await self._bare.run("update-ref", _BASE, base)
+        return base
 
     async def checkpoint(self) -> tuple[str, str]:
         """The last checkpoint, and a new one."""
@@ -103,8 +108,11 @@ class Ledger:
     async def write_patch(self, before: str, after: str, target: Path) -> None:
         await self._bare.run(*self._comparing(before, after), "--patch", f"--output={target}")
 
-    async def content(self, version: Version) -> bytes:
-        return await self._bare.run("cat-file", "blob", version.blob)
+    async def contents(self, versions: Iterable[Version | None]) -> dict[str, bytes]:
+        blobs = list({version.blob for version in versions if version})
+        asked = "".join(f"{blob}\n" for blob in blobs).encode()
+        output = io.BytesIO(await self._bare.run("cat-file", "--batch", stdin=asked))
+        return {blob: output.read(int(output.readline().split()[2]) + 1)[:-1] for blob in blobs}
 
     async def merged(self, ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
         """None if the two changes overlap."""
@@ -123,10 +131,16 @@ class Ledger:
 
     async def _snapshot(self, git: Git) -> str:
         for _ in range(_ATTEMPTS - 1):
-            # Another step may be changing a file while it is read.
-            with suppress(GitFailed):
+            # Another step may be changing a file, or a test has left one that cannot be read.
+            with suppress(GitFailed, OSError):
                 return await self._try_snapshot(git)
-        return await self._try_snapshot(git)
+            await anyio.to_thread.run_sync(open_to_owner, git.folder)
+        try:
+            return await self._try_snapshot(git)
+        except OSError as error:
+            raise GitFailed(
+                f"Cannot read the copy: {error.strerror} ({error.filename!r})."
+            ) from None
 
     async def _try_snapshot(self, git: Git) -> str:
         listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -137,6 +151,13 @@ class Ledger:
             await git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_list(gone))
         update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         await git.run(*update, stdin=nul_list(list(present)))
+        # A step can ignore what an earlier one made. Only the user's own files stay regardless.
+        if ignored := await git.names(
+            "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
+        ):
+            given = await self._bare.names("ls-tree", "-z", "-r", "--name-only", _BASE)
+            made = sorted(set(ignored) - set(given))
+            await git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_list(made))
         return await git.line("write-tree")
 
     async def _with_nested(self, folder: Path, names: list[str]) -> list[str]:
@@ -145,6 +166,17 @@ class Ledger:
         for nested in (name for name in names if name.endswith("/")):
             files += [nested + name for name in await self.files_in(folder / nested)]
         return files
+
+
+def open_to_owner(root: Path) -> None:
+    """Tools leave files and folders that even their owner may not use."""
+    for folder, inner, files in os.walk(root):
+        for names, needed in ((inner, stat.S_IRWXU), (files, stat.S_IRUSR)):
+            for path in (os.path.join(folder, name) for name in names):
+                with suppress(OSError):
+                    mode = os.lstat(path).st_mode
+                    if mode & needed != needed and not stat.S_ISLNK(mode):
+                        os.chmod(path, stat.S_IMODE(mode) | needed)
 
 
 def real_files(root: Path, names: list[str]) -> dict[str, int]:

@@ -39,6 +39,8 @@ class Confinement:
     """What a process may do. Everything that is not named can be read, and not written."""
 
     writable: tuple[str, ...]
+    # Shown although they lie in the daemon's state folder, or in a private one.
+    readable: tuple[str, ...] = ()
     # The user's folder. Runs for the same one share a cache.
     origin: str
     network: bool = True
@@ -69,7 +71,7 @@ class Sandbox:
         mounts += [(path, ["--ro-bind", path, path]) for path in _still_needed(needed)]
         mounts += [(Path(_CACHE), ["--bind", self._caches / key, _CACHE])]
         mounts += [(Path(_SCRATCH), ["--dir", _SCRATCH])]
-        mounts += [(Path(folder), ["--ro-bind", folder, folder])]
+        mounts += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
         mounts += [(path, ["--bind-try", path, path]) for path in writable]
         hidden = [path for path in self._hidden if path.exists()]
         mounts += [
@@ -110,12 +112,20 @@ def _paths_in(env: Mapping[str, str]) -> Iterable[str]:
     return (part for value in env.values() for part in value.split(os.pathsep))
 
 
+def _hops(name: str) -> list[Path]:
+    """A path, and each that its links lead through."""
+    hops = [Path(os.path.normpath(name))]
+    while hops[-1].is_symlink() and len(hops) < 40:
+        hops.append(Path(os.path.normpath(hops[-1].parent.resolve() / os.readlink(hops[-1]))))
+    return [*hops, Path(os.path.realpath(name))]
+
+
 def _still_needed(names: Iterable[str]) -> list[Path]:
     """The parts of the private folders that hold the process's own program, home or data."""
     kept = {Path(os.path.realpath("/etc/resolv.conf")), Path("/run/current-system")}
     for name in set(names):
         if name.startswith("/") and os.path.isfile(name) | os.path.isdir(name):
-            for path in (Path(os.path.normpath(name)), Path(os.path.realpath(name))):
+            for path in _hops(name):
                 for folder in (f for f in _TEMPORARY if f in path.parents):
                     kept.add(folder / path.relative_to(folder).parts[0])
     private = (*_TEMPORARY, Path("/run"))

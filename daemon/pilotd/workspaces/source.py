@@ -1,6 +1,7 @@
 """The user's folder, as something to copy. Nothing here changes it."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 import anyio.to_thread
 
 from pilotd.config import Limits
-from pilotd.workspaces.git import Git
+from pilotd.workspaces.git import Git, GitFailed
 from pilotd.workspaces.ledger import Ledger, real_files
 from pilotd_protocol import ErrorKind, RpcError
 
@@ -25,7 +26,13 @@ class Source:
     @classmethod
     async def at(cls, git: Git, workspace: Path) -> "Source":
         git = git.within(workspace)
-        top = await git.optional("rev-parse", "--show-toplevel")
+        try:
+            top = await git.line("rev-parse", "--show-toplevel")
+        except GitFailed as error:
+            # A repository that git will not open must not pass for a plain folder.
+            if not re.search("not a git repository|must be run in a work tree", error.message):
+                raise
+            top = None
         root = Path(top).resolve() if top else None
         if root is None or not workspace.is_relative_to(root):
             return cls(workspace, "", is_repository=False)
@@ -75,10 +82,12 @@ class Source:
         """Give the copy a repository of its own, which borrows the objects. Returns HEAD."""
         here, there = git.within(self.root), git.within(tree)
         head = await here.optional("rev-parse", "--verify", "--quiet", "HEAD")
-        await here.run("clone", "--quiet", "--shared", "--no-checkout", "--template=", ".", tree)
+        # Bare first, which brings the branches under their own names.
+        await here.run("clone", "--quiet", "--bare", "--shared", "--template=", ".", tree / ".git")
+        await there.run("config", "--file", ".git/config", "core.bare", "false")
         # So that a push cannot reach the user's branches.
         await there.run("config", "--remove-section", f"remote.{await there.line('remote')}")
-        for key in ("user.name", "user.email"):
+        for key in ("user.name", "user.email", "core.autocrlf", "core.eol", "core.filemode"):
             if value := await here.optional("config", key):
                 await there.run("config", key, value)
         (tree / ".git/info").mkdir(exist_ok=True)
@@ -96,9 +105,9 @@ class Source:
             (tree / folder).mkdir(parents=True, exist_ok=True)
             # git does not list empty folders, but a command may expect one.
             with suppress(OSError):
-                for entry in os.scandir(self.root / folder):
-                    if entry.is_dir(follow_symlinks=False) and not any(os.scandir(entry)):
-                        (tree / folder / entry.name).mkdir(exist_ok=True)
+                for path in (self.root / folder).iterdir():
+                    if folder / path.name not in folders and _holds_no_file(path):
+                        shutil.copytree(path, tree / folder / path.name, dirs_exist_ok=True)
         for name in names:
             with suppress(FileNotFoundError):
                 shutil.copy2(self.root / name, tree / name, follow_symlinks=False)
@@ -113,6 +122,10 @@ class Source:
                 f'Put large folders in .gitignore, use isolation "none", or raise limits.{key} '
                 "in the config.",
             )
+
+
+def _holds_no_file(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink() and all(map(_holds_no_file, path.iterdir()))
 
 
 def _folders(root: Path, names: list[str]) -> list[str]:

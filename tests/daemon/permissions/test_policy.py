@@ -14,6 +14,8 @@ CASES = [
     ("execute", {"command": "grep -rn 'two words' src"}, READING),
     ("execute", {"command": "grep -rnE 'a|b' . 2>/dev/null && cd src; echo; ls *.py"}, READING),
     ("execute", {"command": "git log --oneline -- x"}, READING),
+    ("execute", {"command": r'grep "a\|b$" f | grep /api/users'}, READING),
+    ("execute", {"command": "rg --files /etc"}, READING_OUTSIDE),
     ("execute", {"command": "cat l*/secret l*"}, READING_OUTSIDE),
     ("execute", {"command": "cd .. && ls"}, READING_OUTSIDE),
     ("read", {}, READING_OUTSIDE),

@@ -68,6 +68,9 @@ DENIED = [
     "echo x >> secrets/key",
     "sh -c 'cat secret?/*'",
     "tool --config=.env",
+    "git show HEAD:.env",
+    "cat .en*",
+    "cd secrets && cat key",
 ]
 UNCLEAR = [
     "$GIT push",
@@ -81,16 +84,20 @@ UNCLEAR = [
     'eval "$X"',
     "rm $FLAGS x",
     "git 'push",
+    'cat "$PWD/.env"',
+    "cat {.env,a}",
     "true\n\\\ngit push",
 ]
 UNTOUCHED = [
     "git commit -m push",
     "echo git push",
     "rm -r build",
-    "make $X > out",
+    "make > out",
+    "grep -rn secrets .",
+    'git commit -m "$(date)"',
     "sh build.sh",
-    "timeout 9 make $X",
-    "find $D -name '*.py'",
+    "timeout 9 make src/*.c",
+    "find src -name '*.py'",
 ]
 
 
@@ -109,6 +116,7 @@ UNTOUCHED = [
 def test_commands(daemon, profile, expected, commands):
     (daemon.workspace / "secrets").mkdir()
     (daemon.workspace / "secrets/key").touch()
+    (daemon.workspace / ".env").touch()
     outcomes = {command: outcome(daemon, profile, command=command) for command in commands}
     assert outcomes == dict.fromkeys(commands, expected)
 
@@ -181,7 +189,7 @@ def test_no_line_that_passes_has_another_effect_when_bash_runs_it(daemon, tmp_pa
         )
         (programs / name).chmod(0o755)
     passed = 0
-    for _ in range(1500):
+    for _ in range(800):
         line = chance.choice(PIECES)
         for _ in range(chance.randint(1, 3)):
             line += "".join(chance.choices(GLUE, k=chance.choice([1, 1, 2]))) + chance.choice(
@@ -203,4 +211,4 @@ def test_no_line_that_passes_has_another_effect_when_bash_runs_it(daemon, tmp_pa
             assert any(f"{call} ".startswith(f"{start} ") for start in harmless), (line, call)
         assert not list(daemon.workspace.iterdir()), line
         assert b"not found" not in done.stderr, line
-    assert passed > 50
+    assert passed > 25

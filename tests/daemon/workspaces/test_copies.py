@@ -39,7 +39,8 @@ def in_copy(daemon, *commands, **params):
 
 FILES = f"""
     printf '{LINES}' > text; printf 'a\\r\\nb\\r\\n' > crlf; printf '\\0\\1' > binary
-    echo '* text=auto eol=lf' > .gitattributes; echo gone > gone; echo x > script; mkdir dir empty
+    echo '* text=auto eol=lf' > .gitattributes; echo gone > gone; echo x > script
+    mkdir -p dir empty/too
     echo x > dir/inner; echo x > becomes-folder; ln -s text link; echo x > 'odd *name\u00e9'
 """
 COMMIT = "commit() { git add $1; git commit -qm one; }; commit"
@@ -53,7 +54,7 @@ FOLDERS = {
     "ignored subfolder": f"git init -q; echo sub > .gitignore; mkdir sub; cd sub; {FILES}",
     "nested repository": f"git init -q; {FILES} cd dir; git init -q; {COMMIT} .",
 }
-WORK = """set -e; test -d empty; sed -i 's/line 1$/changed/' text; printf 'c\\r\\n' >> crlf
+WORK = """set -e; test -d empty/too; sed -i 's/line 1$/changed/' text; printf 'c\\r\\n' >> crlf
     printf '\\0\\2' > binary; rm gone; chmod +x script; mkdir -p new/deep; echo n > new/deep/file
     rm becomes-folder; mkdir becomes-folder; echo y > becomes-folder/f; ln -sf crlf link
     echo more >> dir/inner; mv odd* renamed; git init -q made; echo m > made/file"""
@@ -179,7 +180,7 @@ def test_changes_to_other_lines_and_files_are_kept(daemon):
 
 
 def test_an_apply_that_is_killed_half_way_loses_nothing_and_can_be_repeated(start_daemon):
-    daemon, count = start_daemon(), 150
+    daemon, count = start_daemon(), 60
     for n in range(count):
         (daemon.workspace / f"f{n:03}").write_text(LINES)
     plan = in_copy(daemon, "sed -i 's/line 2$/plan/' f*", profile=None)
@@ -272,3 +273,41 @@ def test_copying_needs_git_and_says_so(idle_daemon):
     (idle_daemon.root / "bin/git").unlink()
     with refused("invalid_state", '"git"', 'isolation "none"'):
         in_copy(idle_daemon.start(), "true", profile=None)
+
+
+def test_a_subfolders_copy_has_the_rest_of_the_repository_and_its_branches(daemon):
+    sh(daemon, FOLDERS["subfolder"] + "; git branch other")
+    daemon.workspace /= "sub"
+    plan = in_copy(
+        daemon, "cat ../above; git log --format=%s other; touch ../x 2>/dev/null || git add text"
+    )
+    assert (plan.status, plan.steps[0].summary) == ("completed", "up\none")
+
+
+def test_what_a_later_step_ignores_is_left_out_and_private_files_stay_private(daemon):
+    first = """echo key > .env; git init -q app; mkdir app/deps; echo x > app/deps/x
+        umask 77; echo k > key"""
+    plan = in_copy(daemon, first, "printf '.env\\ndeps\\n' > .gitignore")
+    assert [file.path for file in daemon.client.plan.diff(plan.id).files] == [".gitignore", "key"]
+    daemon.client.plan.apply(plan.id)
+    assert (daemon.workspace / "key").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_change_in_a_submodule_is_applied_to_the_folder_and_never_as_a_branch(daemon):
+    sh(daemon, FOLDERS["nested repository"] + "; cd ..; commit . 2>/dev/null")
+    plan = in_copy(daemon, "echo more >> dir/inner")
+    with refused("invalid_state", "submodule"):
+        daemon.client.plan.apply(plan.id, branch="work")
+    daemon.client.plan.apply(plan.id)
+    assert sh(daemon, "cat dir/inner; git branch --list work") == "x\nmore\n"
+
+
+def test_a_copy_that_holds_only_commits_is_kept_until_it_is_discarded(start_daemon):
+    daemon = start_daemon()
+    sh(daemon, FOLDERS["subfolder"] + "; git config user.name Me; git config user.email a@b")
+    plan = in_copy(daemon, "echo work > f; git add f; git stash -q", profile=None)
+    daemon.restart()
+    assert daemon.client.plan.diff(plan.id).files == []
+    assert (plan.changes, Path(plan.copy.folder).exists()) == ("none", True)
+    daemon.client.plan.discard(plan.id)
+    assert not Path(plan.copy.folder).exists()

@@ -3,10 +3,12 @@ import shlex
 import signal
 import socket
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from tests.support.daemon import SCRIPTED
 from tests.support.tools import ROOT, node_folder
 from tests.support.wire import is_running
 
@@ -117,3 +119,12 @@ def test_the_config_can_open_further_folders(start_daemon, tmp_path):
     (tmp_path / "home/tools").mkdir()
     assert boxed(daemon, "touch ~/tools/x", None).status == "completed"
     assert (tmp_path / "home/tools/x").exists()
+
+
+def test_a_program_is_found_through_a_chain_of_links_in_the_private_folder(start_daemon, tmp_path):
+    with tempfile.TemporaryDirectory(dir="/tmp") as elsewhere:
+        Path(elsewhere, "hop").symlink_to(SCRIPTED["command"][0])
+        (tmp_path / "bin/agent").symlink_to(Path(elsewhere, "hop"))
+        linked = {**SCRIPTED, "command": ["agent", *SCRIPTED["command"][1:]]}
+        daemon = start_daemon(defaults={"sandbox": "on"}, backends={"scripted": linked})
+        assert daemon.finished_chat("say('here')").output_text == "here"
