@@ -1,5 +1,6 @@
 """The SDK's typed methods, from the method table."""
 
+import keyword
 import types
 import typing
 from collections import defaultdict
@@ -59,9 +60,11 @@ def _function(method: Method[Any, Any], *, asynchronous: bool) -> str:
     signature = ", ".join(["self", *map(_parameter, subject), *(["*", *named] if named else [])])
     values = ", ".join(f'"{field.name}": {field.name}' for field in fields)
     constant = method.name.upper().replace(".", "_")
-    keyword, wait = ("async def", "await ") if asynchronous else ("def", "")
+    name = method.name.partition(".")[2]
+    name += "_" if keyword.iskeyword(name) else ""
+    define, wait = ("async def", "await ") if asynchronous else ("def", "")
     return (
-        f"    {keyword} {method.name.partition('.')[2]}({signature}) -> {_source(method.result)}:\n"
+        f"    {define} {name}({signature}) -> {_source(method.result)}:\n"
         f'        """{method.summary}"""\n'
         f"        return {wait}self._invoke(methods.{constant}, {{{values}}})"
     )
@@ -69,7 +72,7 @@ def _function(method: Method[Any, Any], *, asynchronous: bool) -> str:
 
 def _parameter(field: msgspec.structs.FieldInfo) -> str:
     annotation = _source(field.type).removesuffix(" | None")
-    if field.name in ("workspace", "files"):
+    if field.name in ("workspace", "files", "path"):
         annotation = annotation.replace("str", "str | PathLike[str]")
     return f"{field.name}: {annotation}" + ("" if field.required else " | None = None")
 

@@ -17,8 +17,11 @@ from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
 from pilotd.runs.controls import RunControls
 from pilotd.runs.service import Runs
+from pilotd.skills.secrets import secret_values
+from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store, open_store
+from pilotd.tools.server import ToolServer
 from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.launcher import Launcher
 from pilotd.workspaces.sandbox import Sandbox
@@ -58,6 +61,15 @@ class Daemon:
                     writing.cancel_scope.cancel()
         log.info("daemon.stopped")
 
+    def _secrets(self) -> dict[str, str]:
+        """What no learned skill may hold, besides the secrets of the daemon's environment."""
+        known = {"the daemon's token": self._folder.token()}
+        for backend in self._config.backends.values():
+            known |= secret_values(backend.env)
+        for server in self._config.mcp_servers.values():
+            known |= secret_values(server.env | server.headers)
+        return known
+
     async def _serve(
         self,
         store: Store,
@@ -72,7 +84,14 @@ class Daemon:
             async with anyio.create_task_group() as tasks:
                 private = self._private
                 broker = Broker(journal, queries, private)
-                runs = Runs(journal, queries, catalog, broker, launcher, self._folder.logs, tasks)
+                catalog.restore(await queries.profiles())
+                folder, tools = self._folder, ToolServer(tasks)
+                skills = Skills(
+                    folder.path, self._config.skills_folder, self._secrets(), journal, queries
+                )
+                runs = Runs(
+                    journal, queries, catalog, broker, launcher, skills, tools, folder, tasks
+                )
                 copies = Copies(self._folder.copies, launcher, private, catalog.limits)
                 plans = Plans(journal, queries, runs, catalog, copies, broker.grants, tasks)
                 await launcher.end_leftovers()
@@ -88,6 +107,7 @@ class Daemon:
                     runs=runs,
                     controls=RunControls(runs),
                     plans=plans,
+                    skills=skills,
                     private=private,
                     state_dir=self._folder.path,
                     config_path=self._config_path,

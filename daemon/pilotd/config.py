@@ -13,6 +13,8 @@ from pilotd_protocol.decoding import BadInput, convert, decode_text, decode_toml
 
 MIB = 1 << 20
 SHELL_BACKEND = "shell"
+# The MCP server of the daemon's own tools.
+OWN_SERVER = "pilotd"
 
 Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
 Count = Annotated[int, Meta(ge=1)]
@@ -78,6 +80,9 @@ class ProfileConfig(Safeguards, kw_only=True, frozen=True):
     model: str | None = None
     effort: str | None = None
     mcp_servers: list[str] = []
+    skills: list[str] = []
+    load_skills: bool = True
+    save_learned_skills: bool = True
     startup_timeout: Seconds | None = None
     idle_timeout: Seconds | None = None
     run_timeout: Seconds | None = None
@@ -89,6 +94,7 @@ class Config(Section, kw_only=True, frozen=True):
     allowed_origins: list[str] = []
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     default_profile: str | None = None
+    skills_folder: str = "Pilot/Skills"
     limits: Limits = field(default_factory=Limits)
     backends: dict[str, BackendConfig] = {}
     profiles: dict[str, ProfileConfig] = {}
@@ -130,7 +136,7 @@ def load_config(path: Path | None, presets: Collection[str]) -> Config:
         _validate_each(data, "profiles", ProfileConfig)
         _validate_each(data, "mcp_servers", McpServerConfig)
         config = convert(data, Config)
-        _check(config, presets)
+        check_config(config, presets)
     except OSError as error:
         raise CannotStart(f"{path}: cannot read the config: {error.strerror}.") from None
     except BadInput as error:
@@ -153,7 +159,7 @@ def _validate_each(data: dict[str, Any], table: str, type_: type[Section]) -> No
         convert(entry, type_, at=f"{table}.{name}")
 
 
-def _check(config: Config, presets: Collection[str]) -> None:
+def check_config(config: Config, presets: Collection[str]) -> None:
     if config.listen is not None:
         try:
             parse_listen(config.listen)
@@ -178,8 +184,15 @@ def _check(config: Config, presets: Collection[str]) -> None:
         _check_rules(f"profiles.{name}", profile)
         for server in profile.mcp_servers:
             _check_choice(f"profiles.{name}.mcp_servers", server, config.mcp_servers)
+    parts = Path(config.skills_folder).parts
+    if not parts or {"/", ".."} & set(parts) or not config.skills_folder.isprintable():
+        raise BadInput('skills_folder: name a folder inside the workspace, such as "Pilot/Skills".')
     _check_rules("defaults", config.defaults)
     for name, entry in config.mcp_servers.items():
+        if name.startswith(OWN_SERVER):
+            raise BadInput(
+                f'mcp_servers.{name}: names that start with "{OWN_SERVER}" are built in.'
+            )
         if (entry.command is None) == (entry.url is None):
             raise BadInput(f"mcp_servers.{name}: set either command or url.")
     if config.default_profile is not None:

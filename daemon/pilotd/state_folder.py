@@ -23,6 +23,7 @@ class StateFolder:
         self.database = path / "pilotd.db"
         self.copies = path / "copies"
         self.caches = path / "caches"
+        self.work = path / "work"
         self.logs = path / "runs"
 
     @contextmanager

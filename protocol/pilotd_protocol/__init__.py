@@ -11,7 +11,15 @@ from pilotd_protocol.changes import (
     PlanDiff,
     PlanDiffRequest,
 )
-from pilotd_protocol.daemon import ClientHello, DaemonStatus, Hello, NoParams, Profile
+from pilotd_protocol.daemon import (
+    ClientHello,
+    DaemonStatus,
+    Hello,
+    NoParams,
+    Profile,
+    ProfileRef,
+    ProfileSave,
+)
 from pilotd_protocol.errors import ErrorKind, Failure, FailureKind, RpcError
 from pilotd_protocol.events import (
     Event,
@@ -66,6 +74,7 @@ from pilotd_protocol.plans import (
     StepStatus,
 )
 from pilotd_protocol.runs import (
+    Question,
     Reply,
     Run,
     RunArchive,
@@ -86,6 +95,16 @@ from pilotd_protocol.runs import (
     Usage,
     Validation,
 )
+from pilotd_protocol.skills import (
+    Artifact,
+    Skill,
+    SkillImport,
+    SkillList,
+    SkillPage,
+    SkillProblem,
+    SkillRef,
+    SkillSave,
+)
 from pilotd_protocol.transcript import Diff, Item, ItemKind, Role, ToolKind
 from pilotd_protocol.version import API_VERSION, __version__
 
@@ -94,6 +113,7 @@ __all__ = [
     "METHODS",
     "NOTIFICATIONS",
     "Approval",
+    "Artifact",
     "Backend",
     "BackendRef",
     "BackendState",
@@ -162,6 +182,9 @@ __all__ = [
     "PlanStatus",
     "PlanWait",
     "Profile",
+    "ProfileRef",
+    "ProfileSave",
+    "Question",
     "Reply",
     "Role",
     "RpcError",
@@ -182,6 +205,13 @@ __all__ = [
     "RunStatus",
     "RunTranscript",
     "RunWait",
+    "Skill",
+    "SkillImport",
+    "SkillList",
+    "SkillPage",
+    "SkillProblem",
+    "SkillRef",
+    "SkillSave",
     "Spent",
     "Step",
     "StepInput",

@@ -1,7 +1,7 @@
 """The daemon itself, and its profiles."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -44,14 +44,54 @@ class DaemonStatus(Struct, kw_only=True):
     seq: Seq
 
 
+class ProfileRef(Params, kw_only=True):
+    name: str
+
+
 class Profile(Struct, kw_only=True):
-    """A backend, and what its agent may do unasked."""
+    """A backend, and what its agent may do. The manual explains the keys."""
 
     id: Annotated[str, doc("Its name.")]
+    name: str
+    default: Annotated[bool, doc("Whether it serves calls that name no profile.")]
+    editable: Annotated[bool, doc("False if it comes from the config.")]
     backend: str
     autonomy: Annotated[str, doc("`read_only`, `ask`, `edit` or `auto`.")]
     mode: str | None
     model: str | None
     effort: str | None
     mcp_servers: list[str]
-    default: Annotated[bool, doc("Whether it serves calls that name no profile.")]
+    skills: Annotated[list[str], doc("The library skills that its runs are offered.")]
+    load_skills: bool
+    save_learned_skills: bool
+    sandbox: str | None
+    network: bool | None
+    allow_commands: list[str]
+    allow_paths: list[str]
+    allow_tools: list[str]
+    deny_commands: list[str]
+    deny_paths: list[str]
+    deny_tools: list[str]
+
+
+class ProfileSave(Params, kw_only=True):
+    name: Annotated[
+        str, doc("Keys that are left out stay as they are.", min_length=1, max_length=100)
+    ]
+    backend: str | None = None
+    autonomy: Literal["read_only", "ask", "edit", "auto"] | None = None
+    mode: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    mcp_servers: Annotated[list[str] | None, doc("Names from the config.")] = None
+    skills: list[str] | None = None
+    load_skills: bool | None = None
+    save_learned_skills: bool | None = None
+    sandbox: Literal["auto", "on", "off"] | None = None
+    network: bool | None = None
+    allow_commands: list[str] | None = None
+    allow_paths: list[str] | None = None
+    allow_tools: list[str] | None = None
+    deny_commands: list[str] | None = None
+    deny_paths: list[str] | None = None
+    deny_tools: list[str] | None = None

@@ -70,6 +70,8 @@ class FailureKind(OpenEnum):
 
     START_FAILED = "start_failed"
     SANDBOX_UNAVAILABLE = "sandbox_unavailable"
+    INVALID_INPUT = "invalid_input"
+    DEPENDENCIES_FAILED = "dependencies_failed"
     DENIED = "denied"
     STARTUP_TIMEOUT = "startup_timeout"
     AUTH_REQUIRED = "auth_required"

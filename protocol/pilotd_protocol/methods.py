@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pilotd_protocol import backends, changes, daemon, events, files, permissions, plans, runs
+from pilotd_protocol import (
+    backends,
+    changes,
+    daemon,
+    events,
+    files,
+    permissions,
+    plans,
+    runs,
+    skills,
+)
 from pilotd_protocol.base import Empty, Page, PageParams, Params
 from pilotd_protocol.pending import Pending
 from pilotd_protocol.permissions import Permission
@@ -70,7 +80,7 @@ PLAN_APPLY = _write(
 )
 PLAN_DISCARD = _write("plan.discard", plans.PlanRef, Plan, "Delete an ended plan's changes.")
 
-RUN_START = _write("run.start", runs.RunStart, Run, "Start a conversation with an agent.")
+RUN_START = _write("run.start", runs.RunStart, Run, "Start a chat, or run a skill.")
 RUN_GET = _read("run.get", runs.RunRef, Run, "Read a run.")
 RUN_LIST = _read("run.list", runs.RunList, Page[Run], "List runs, newest first.")
 RUN_TRANSCRIPT = _read(
@@ -162,6 +172,36 @@ EVENT_UNSUBSCRIBE = _read(
 EVENT_LIST = _read("event.list", events.EventList, Page[events.Event], "Read the log in pages.")
 
 PROFILE_LIST = _read("profile.list", PageParams, Page[daemon.Profile], "List profiles by name.")
+PROFILE_GET = _read("profile.get", daemon.ProfileRef, daemon.Profile, "Read a profile.")
+PROFILE_SAVE = _write(
+    "profile.save",
+    daemon.ProfileSave,
+    daemon.Profile,
+    "Create or change a profile that is not in the config.",
+)
+PROFILE_DELETE = _write("profile.delete", daemon.ProfileRef, Empty, "Delete a saved profile.")
+
+SKILL_LIST = _read(
+    "skill.list", skills.SkillList, skills.SkillPage, "List skills, and their problems."
+)
+SKILL_GET = _read("skill.get", skills.SkillRef, skills.Skill, "Read a skill.")
+SKILL_SAVE = _write(
+    "skill.save",
+    skills.SkillSave,
+    skills.Skill,
+    "Write, correct or confirm a skill that you have seen.",
+)
+SKILL_RESTORE = _write(
+    "skill.restore",
+    skills.SkillRef,
+    skills.Skill,
+    "Bring back the SKILL.md that was last replaced.",
+)
+SKILL_DELETE = _write("skill.delete", skills.SkillRef, Empty, "Delete a skill.")
+SKILL_IMPORT = _write(
+    "skill.import", skills.SkillImport, skills.SkillPage, "Copy skills into the library."
+)
+
 CLIENT_HELLO = _read(
     "client.hello", daemon.ClientHello, daemon.Hello, "Learn what this daemon can do. Optional."
 )

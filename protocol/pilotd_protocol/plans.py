@@ -1,7 +1,7 @@
 """Plans: steps that run in dependency order once a person approves them."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -54,6 +54,11 @@ class StepSpec(Struct, kw_only=True):
     tool_hint: Annotated[str | None, doc("The tools likely needed. It grants nothing.")] = None
     depends_on: Annotated[list[str], doc("Steps that must complete first.")] = []
     command: Annotated[str | None, doc("A shell command to run in place of an agent.")] = None
+    skill: Annotated[str | None, doc("A skill for the agent to run.")] = None
+    input: Annotated[
+        dict[str, Any], doc("The skill's. A file may be relative to the workspace.")
+    ] = {}
+    parameters: dict[str, Any] = {}
     check: Annotated[str | None, doc("A shell command that must exit 0 afterwards.")] = None
     profile: Annotated[str | None, doc("Default: the plan's.")] = None
 

@@ -18,7 +18,8 @@ from pilotd_protocol.base import (
     doc,
 )
 from pilotd_protocol.errors import Failure
-from pilotd_protocol.pending import Pending
+from pilotd_protocol.pending import Choice, Pending
+from pilotd_protocol.skills import Artifact
 
 Files = Annotated[list[str], doc("Absolute paths of files to point the agent to.", max_length=100)]
 
@@ -27,6 +28,7 @@ class RunKind(OpenEnum):
     """What a run is for."""
 
     CHAT = "chat"
+    SKILL = "skill"
     PLANNER = "planner"
     STEP = "step"
     SETUP = "setup"
@@ -81,9 +83,17 @@ class TurnSummary(Struct, frozen=True):
 class Validation(Struct, frozen=True):
     """How the latest structured answer fared."""
 
-    status: Annotated[str, doc("`valid` or `invalid`.")]
-    repairs: Annotated[int, doc("Repairs asked for before it.")]
+    status: Annotated[str, doc("`valid`, `invalid`, or `pending` for a question.")]
+    repairs: Annotated[int, doc("Repairs asked for in this run.")]
     errors: list[str]
+
+
+class Question(Struct, kw_only=True, frozen=True):
+    """What a skill asked at the end of its turn."""
+
+    message: str
+    kind: Annotated[str, doc("`open_text`, `choose_one`, `confirm` or `upload_files`.")]
+    options: list[Choice]
 
 
 class Run(Struct, kw_only=True):
@@ -131,7 +141,15 @@ class Run(Struct, kw_only=True):
     output_truncated: Annotated[
         bool, doc("Whether `output_text` is only the end. The transcript has all of it.")
     ] = False
-    result: Annotated[Any, doc("The structured answer of a planner or a step.")] = None
+    result: Annotated[
+        Any, doc("The structured answer. A skill's over 256 KiB is only in its file.")
+    ] = None
+    result_path: Annotated[str | None, doc("A skill's result, for `run.read_file`.")] = None
+    artifacts: list[Artifact] = []
+    skill: str | None = None
+    dependencies: Annotated[list[str], doc("The Python packages that the skill declares.")] = []
+    question: Question | None = None
+    skills_offered: Annotated[list[str], doc("The skills that its first prompt listed.")] = []
     validation: Validation | None = None
     error: Annotated[Failure | None, doc("Why it failed, or could not reconnect.")] = None
     created_at: datetime
@@ -145,13 +163,18 @@ class Run(Struct, kw_only=True):
 
 
 class RunStart(KeyedParams, kw_only=True):
-    prompt: Annotated[str, doc("What to ask the agent.", min_length=1)]
-    workspace: Workspace
+    prompt: Annotated[str | None, doc("What to ask the agent. Give this or `skill`.")] = None
+    skill: Annotated[str | None, doc("The name of a skill to run.")] = None
+    input: Annotated[dict[str, Any], doc("The skill's inputs. A file is an absolute path.")] = {}
+    parameters: dict[str, Any] = {}
+    workspace: Annotated[
+        Workspace | None, doc("The folder to work in. A skill without one gets its own.")
+    ] = None
     profile: Annotated[str | None, doc("Default: the daemon's default profile.")] = None
     title: Annotated[str | None, doc("Default: the start of the prompt.")] = None
-    interactive: Annotated[bool, doc("Wait for a reply after each turn, until `run.finish`.")] = (
-        False
-    )
+    interactive: Annotated[
+        bool, doc("A chat waits for replies until `run.finish`. A skill may ask.")
+    ] = False
     files: Files = []
     mode: Annotated[str | None, doc("Default: the profile's, as for model and effort.")] = None
     model: str | None = None

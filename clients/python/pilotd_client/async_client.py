@@ -54,6 +54,9 @@ class AsyncClient(AsyncNamespaces):
         method = METHODS.get(name)
         if params.get("workspace"):
             params["workspace"] = _absolute(params["workspace"])
+        if isinstance(path := params.get("path"), str | os.PathLike):
+            # Other paths are relative to a run's workspace.
+            params["path"] = _absolute(path) if name == "skill.import" else os.fspath(path)
         if isinstance(params.get("files"), list | tuple):
             params["files"] = [_absolute(path) for path in params["files"]]
         if method and method.keyed and params.get("idempotency_key") is None:

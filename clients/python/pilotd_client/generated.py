@@ -187,9 +187,12 @@ class AsyncRunMethods:
     async def start(
         self,
         *,
-        prompt: str,
-        workspace: str | PathLike[str],
         idempotency_key: str | None = None,
+        prompt: str | None = None,
+        skill: str | None = None,
+        input: dict[str, Any] | None = None,
+        parameters: dict[str, Any] | None = None,
+        workspace: str | PathLike[str] | None = None,
         profile: str | None = None,
         title: str | None = None,
         interactive: bool | None = None,
@@ -198,13 +201,16 @@ class AsyncRunMethods:
         model: str | None = None,
         effort: str | None = None,
     ) -> p.Run:
-        """Start a conversation with an agent."""
+        """Start a chat, or run a skill."""
         return await self._invoke(
             methods.RUN_START,
             {
-                "prompt": prompt,
-                "workspace": workspace,
                 "idempotency_key": idempotency_key,
+                "prompt": prompt,
+                "skill": skill,
+                "input": input,
+                "parameters": parameters,
+                "workspace": workspace,
                 "profile": profile,
                 "title": title,
                 "interactive": interactive,
@@ -333,7 +339,7 @@ class AsyncRunMethods:
         *,
         cursor: str | None = None,
         limit: int | None = None,
-        path: str | None = None,
+        path: str | PathLike[str] | None = None,
     ) -> p.Page[p.FileEntry]:
         """List a folder of a run's workspace."""
         return await self._invoke(
@@ -341,7 +347,12 @@ class AsyncRunMethods:
         )
 
     async def read_file(
-        self, run_id: str, *, path: str, offset: int | None = None, length: int | None = None
+        self,
+        run_id: str,
+        *,
+        path: str | PathLike[str],
+        offset: int | None = None,
+        length: int | None = None,
     ) -> p.FilePiece:
         """Read a file of a run's workspace."""
         return await self._invoke(
@@ -533,6 +544,149 @@ class AsyncProfileMethods:
         """List profiles by name."""
         return await self._invoke(methods.PROFILE_LIST, {"cursor": cursor, "limit": limit})
 
+    async def get(self, *, name: str) -> p.Profile:
+        """Read a profile."""
+        return await self._invoke(methods.PROFILE_GET, {"name": name})
+
+    async def save(
+        self,
+        *,
+        name: str,
+        backend: str | None = None,
+        autonomy: Literal["read_only", "ask", "edit", "auto"] | None = None,
+        mode: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+        mcp_servers: Sequence[str] | None = None,
+        skills: Sequence[str] | None = None,
+        load_skills: bool | None = None,
+        save_learned_skills: bool | None = None,
+        sandbox: Literal["auto", "on", "off"] | None = None,
+        network: bool | None = None,
+        allow_commands: Sequence[str] | None = None,
+        allow_paths: Sequence[str] | None = None,
+        allow_tools: Sequence[str] | None = None,
+        deny_commands: Sequence[str] | None = None,
+        deny_paths: Sequence[str] | None = None,
+        deny_tools: Sequence[str] | None = None,
+    ) -> p.Profile:
+        """Create or change a profile that is not in the config."""
+        return await self._invoke(
+            methods.PROFILE_SAVE,
+            {
+                "name": name,
+                "backend": backend,
+                "autonomy": autonomy,
+                "mode": mode,
+                "model": model,
+                "effort": effort,
+                "mcp_servers": mcp_servers,
+                "skills": skills,
+                "load_skills": load_skills,
+                "save_learned_skills": save_learned_skills,
+                "sandbox": sandbox,
+                "network": network,
+                "allow_commands": allow_commands,
+                "allow_paths": allow_paths,
+                "allow_tools": allow_tools,
+                "deny_commands": deny_commands,
+                "deny_paths": deny_paths,
+                "deny_tools": deny_tools,
+            },
+        )
+
+    async def delete(self, *, name: str) -> p.Empty:
+        """Delete a saved profile."""
+        return await self._invoke(methods.PROFILE_DELETE, {"name": name})
+
+
+class AsyncSkillMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.SkillPage:
+        """List skills, and their problems."""
+        return await self._invoke(
+            methods.SKILL_LIST,
+            {"cursor": cursor, "limit": limit, "workspace": workspace, "scope": scope},
+        )
+
+    async def get(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.Skill:
+        """Read a skill."""
+        return await self._invoke(
+            methods.SKILL_GET, {"name": name, "workspace": workspace, "scope": scope}
+        )
+
+    async def save(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+        version: str | None = None,
+        description: str | None = None,
+        body: str | None = None,
+        text: str | None = None,
+        verified: bool | None = None,
+    ) -> p.Skill:
+        """Write, correct or confirm a skill that you have seen."""
+        return await self._invoke(
+            methods.SKILL_SAVE,
+            {
+                "name": name,
+                "workspace": workspace,
+                "scope": scope,
+                "version": version,
+                "description": description,
+                "body": body,
+                "text": text,
+                "verified": verified,
+            },
+        )
+
+    async def restore(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.Skill:
+        """Bring back the SKILL.md that was last replaced."""
+        return await self._invoke(
+            methods.SKILL_RESTORE, {"name": name, "workspace": workspace, "scope": scope}
+        )
+
+    async def delete(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.Empty:
+        """Delete a skill."""
+        return await self._invoke(
+            methods.SKILL_DELETE, {"name": name, "workspace": workspace, "scope": scope}
+        )
+
+    async def import_(
+        self, *, path: str | PathLike[str], replace: bool | None = None
+    ) -> p.SkillPage:
+        """Copy skills into the library."""
+        return await self._invoke(methods.SKILL_IMPORT, {"path": path, "replace": replace})
+
 
 class AsyncClientMethods:
     def __init__(self, invoke: AsyncInvoke) -> None:
@@ -571,6 +725,7 @@ class AsyncNamespaces:
         self.grant = AsyncGrantMethods(invoke)
         self.event = AsyncEventMethods(invoke)
         self.profile = AsyncProfileMethods(invoke)
+        self.skill = AsyncSkillMethods(invoke)
         self.client = AsyncClientMethods(invoke)
         self.daemon = AsyncDaemonMethods(invoke)
         self.rpc = AsyncRpcMethods(invoke)
@@ -741,9 +896,12 @@ class RunMethods:
     def start(
         self,
         *,
-        prompt: str,
-        workspace: str | PathLike[str],
         idempotency_key: str | None = None,
+        prompt: str | None = None,
+        skill: str | None = None,
+        input: dict[str, Any] | None = None,
+        parameters: dict[str, Any] | None = None,
+        workspace: str | PathLike[str] | None = None,
         profile: str | None = None,
         title: str | None = None,
         interactive: bool | None = None,
@@ -752,13 +910,16 @@ class RunMethods:
         model: str | None = None,
         effort: str | None = None,
     ) -> p.Run:
-        """Start a conversation with an agent."""
+        """Start a chat, or run a skill."""
         return self._invoke(
             methods.RUN_START,
             {
-                "prompt": prompt,
-                "workspace": workspace,
                 "idempotency_key": idempotency_key,
+                "prompt": prompt,
+                "skill": skill,
+                "input": input,
+                "parameters": parameters,
+                "workspace": workspace,
                 "profile": profile,
                 "title": title,
                 "interactive": interactive,
@@ -887,7 +1048,7 @@ class RunMethods:
         *,
         cursor: str | None = None,
         limit: int | None = None,
-        path: str | None = None,
+        path: str | PathLike[str] | None = None,
     ) -> p.Page[p.FileEntry]:
         """List a folder of a run's workspace."""
         return self._invoke(
@@ -895,7 +1056,12 @@ class RunMethods:
         )
 
     def read_file(
-        self, run_id: str, *, path: str, offset: int | None = None, length: int | None = None
+        self,
+        run_id: str,
+        *,
+        path: str | PathLike[str],
+        offset: int | None = None,
+        length: int | None = None,
     ) -> p.FilePiece:
         """Read a file of a run's workspace."""
         return self._invoke(
@@ -1081,6 +1247,147 @@ class ProfileMethods:
         """List profiles by name."""
         return self._invoke(methods.PROFILE_LIST, {"cursor": cursor, "limit": limit})
 
+    def get(self, *, name: str) -> p.Profile:
+        """Read a profile."""
+        return self._invoke(methods.PROFILE_GET, {"name": name})
+
+    def save(
+        self,
+        *,
+        name: str,
+        backend: str | None = None,
+        autonomy: Literal["read_only", "ask", "edit", "auto"] | None = None,
+        mode: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+        mcp_servers: Sequence[str] | None = None,
+        skills: Sequence[str] | None = None,
+        load_skills: bool | None = None,
+        save_learned_skills: bool | None = None,
+        sandbox: Literal["auto", "on", "off"] | None = None,
+        network: bool | None = None,
+        allow_commands: Sequence[str] | None = None,
+        allow_paths: Sequence[str] | None = None,
+        allow_tools: Sequence[str] | None = None,
+        deny_commands: Sequence[str] | None = None,
+        deny_paths: Sequence[str] | None = None,
+        deny_tools: Sequence[str] | None = None,
+    ) -> p.Profile:
+        """Create or change a profile that is not in the config."""
+        return self._invoke(
+            methods.PROFILE_SAVE,
+            {
+                "name": name,
+                "backend": backend,
+                "autonomy": autonomy,
+                "mode": mode,
+                "model": model,
+                "effort": effort,
+                "mcp_servers": mcp_servers,
+                "skills": skills,
+                "load_skills": load_skills,
+                "save_learned_skills": save_learned_skills,
+                "sandbox": sandbox,
+                "network": network,
+                "allow_commands": allow_commands,
+                "allow_paths": allow_paths,
+                "allow_tools": allow_tools,
+                "deny_commands": deny_commands,
+                "deny_paths": deny_paths,
+                "deny_tools": deny_tools,
+            },
+        )
+
+    def delete(self, *, name: str) -> p.Empty:
+        """Delete a saved profile."""
+        return self._invoke(methods.PROFILE_DELETE, {"name": name})
+
+
+class SkillMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.SkillPage:
+        """List skills, and their problems."""
+        return self._invoke(
+            methods.SKILL_LIST,
+            {"cursor": cursor, "limit": limit, "workspace": workspace, "scope": scope},
+        )
+
+    def get(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.Skill:
+        """Read a skill."""
+        return self._invoke(
+            methods.SKILL_GET, {"name": name, "workspace": workspace, "scope": scope}
+        )
+
+    def save(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+        version: str | None = None,
+        description: str | None = None,
+        body: str | None = None,
+        text: str | None = None,
+        verified: bool | None = None,
+    ) -> p.Skill:
+        """Write, correct or confirm a skill that you have seen."""
+        return self._invoke(
+            methods.SKILL_SAVE,
+            {
+                "name": name,
+                "workspace": workspace,
+                "scope": scope,
+                "version": version,
+                "description": description,
+                "body": body,
+                "text": text,
+                "verified": verified,
+            },
+        )
+
+    def restore(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.Skill:
+        """Bring back the SKILL.md that was last replaced."""
+        return self._invoke(
+            methods.SKILL_RESTORE, {"name": name, "workspace": workspace, "scope": scope}
+        )
+
+    def delete(
+        self,
+        *,
+        name: str,
+        workspace: str | PathLike[str] | None = None,
+        scope: Literal["library", "learned"] | None = None,
+    ) -> p.Empty:
+        """Delete a skill."""
+        return self._invoke(
+            methods.SKILL_DELETE, {"name": name, "workspace": workspace, "scope": scope}
+        )
+
+    def import_(self, *, path: str | PathLike[str], replace: bool | None = None) -> p.SkillPage:
+        """Copy skills into the library."""
+        return self._invoke(methods.SKILL_IMPORT, {"path": path, "replace": replace})
+
 
 class ClientMethods:
     def __init__(self, invoke: Invoke) -> None:
@@ -1119,6 +1426,7 @@ class Namespaces:
         self.grant = GrantMethods(invoke)
         self.event = EventMethods(invoke)
         self.profile = ProfileMethods(invoke)
+        self.skill = SkillMethods(invoke)
         self.client = ClientMethods(invoke)
         self.daemon = DaemonMethods(invoke)
         self.rpc = RpcMethods(invoke)

@@ -1,6 +1,7 @@
 """One WebSocket connection, from its handshake to its loss."""
 
 import itertools
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol, Self
@@ -123,7 +124,7 @@ class Link:
 
     def _encode(self, **message: object) -> bytes:
         try:
-            frame = msgspec.json.encode({"jsonrpc": "2.0", **message})
+            frame = msgspec.json.encode({"jsonrpc": "2.0", **message}, enc_hook=os.path.abspath)
         except UnicodeError:
             raise RpcError(ErrorKind.INVALID_PARAMS, "A parameter is not UTF-8 text.") from None
         if self.max_request_bytes is not None and len(frame) > self.max_request_bytes:

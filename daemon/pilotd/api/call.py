@@ -15,6 +15,7 @@ from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
 from pilotd.runs.controls import RunControls
 from pilotd.runs.service import Runs
+from pilotd.skills.service import Skills
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
 from pilotd_protocol import Method, Params
@@ -31,6 +32,7 @@ class Services:
     runs: Runs
     controls: RunControls
     plans: Plans
+    skills: Skills
     # The daemon's own files, which no workspace exposes.
     private: tuple[Path, ...]
     state_dir: Path

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import anyio
 import msgspec
@@ -9,10 +10,19 @@ import msgspec
 from pilotd.backends.acp.driver import AcpDriver
 from pilotd.backends.interface import SETTINGS, Driver, Greeting, Settings
 from pilotd.backends.presets import PRESETS
-from pilotd.config import Autonomy, BackendConfig, Config, Limits, McpServerConfig, ProfileConfig
+from pilotd.config import (
+    Autonomy,
+    BackendConfig,
+    Config,
+    Limits,
+    McpServerConfig,
+    ProfileConfig,
+    check_config,
+)
+from pilotd.logs import log
 from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import Backend, BackendState, Choices, ErrorKind, Failure, RpcError
-from pilotd_protocol.decoding import BadInput, suggestion
+from pilotd_protocol.decoding import BadInput, convert, suggestion
 
 
 class BackendEntry:
@@ -70,10 +80,49 @@ class Setup:
 class Catalog:
     def __init__(self, config: Config, launcher: Launcher) -> None:
         self.limits = config.limits
-        self.rules = config.profile
-        self._config = config
+        self._file = self._config = config
+        self._saved: dict[str, dict[str, Any]] = {}
         entries = {name: BackendConfig() for name in PRESETS} | config.backends
         self.backends = {name: BackendEntry(name, c, launcher) for name, c in entries.items()}
+        self._adopt({})
+
+    def rules(self, name: str | None) -> ProfileConfig:
+        return self._config.profile(name)
+
+    def editable(self, name: str) -> bool:
+        return name not in self._file.profiles
+
+    def restore(self, saved: dict[str, dict[str, Any]]) -> None:
+        """One that no longer fits the config stays stored, and unused until it does."""
+        for name, settings in saved.items():
+            try:
+                self.save(name, settings)
+            except (BadInput, RpcError) as error:
+                log.warning("profile.unusable", profile=name, error=str(error))
+
+    def save(self, name: str, changes: dict[str, Any]) -> dict[str, Any]:
+        """Returns the profile's settings, to be stored."""
+        self._require_editable(name)
+        self._adopt(self._saved | {name: self._saved.get(name, {}) | changes})
+        return self._saved[name]
+
+    def forget(self, name: str) -> None:
+        self._require_editable(name)
+        if name not in self._saved:
+            raise RpcError(ErrorKind.NOT_FOUND, f'No saved profile is named "{name[:100]}".')
+        self._adopt({key: settings for key, settings in self._saved.items() if key != name})
+
+    def _require_editable(self, name: str) -> None:
+        if not self.editable(name):
+            raise RpcError(
+                ErrorKind.FORBIDDEN, f'The profile "{name}" is in the config. Change it there.'
+            )
+
+    def _adopt(self, saved: dict[str, dict[str, Any]]) -> None:
+        """Raises BadInput, and then nothing has changed."""
+        profiles = {name: convert(settings, ProfileConfig) for name, settings in saved.items()}
+        config = msgspec.structs.replace(self._file, profiles=self._file.profiles | profiles)
+        check_config(config, PRESETS)
         for name, profile in config.profiles.items():
             try:
                 if profile.mode:
@@ -82,6 +131,7 @@ class Catalog:
                     )
             except RpcError as error:
                 raise BadInput(f"profiles.{name}.mode: {error}") from None
+        self._config, self._saved = config, saved
 
     def backend(self, name: str) -> BackendEntry:
         if name not in self.backends:

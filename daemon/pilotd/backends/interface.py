@@ -115,6 +115,14 @@ class Host(Protocol):
 
 
 @dataclass(frozen=True)
+class ToolEndpoint:
+    """Two ways to the daemon's own tools."""
+
+    http: McpServerConfig
+    stdio: McpServerConfig
+
+
+@dataclass(frozen=True)
 class Job:
     run_id: str
     workspace: str
@@ -122,6 +130,9 @@ class Job:
     # None if it runs outside the sandbox.
     confinement: Confinement | None
     mcp_servers: Mapping[str, McpServerConfig] = field(default_factory=dict)
+    tools: ToolEndpoint | None = None
+    # A virtual environment to put first on PATH.
+    python: str | None = None
     # To continue a conversation.
     session_id: str | None = None
     usage: Usage = field(default_factory=Usage)

@@ -23,6 +23,7 @@ async def run_command(
             argv=[shutil.which("bash") or "/bin/sh", "-c", "--", line],
             folder=job.workspace,
             confinement=job.confinement,
+            python=job.python,
         )
     )
     try:

@@ -1,6 +1,6 @@
 """Settles each permission request exactly once: by a rule, a person or a deadline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import PurePath
@@ -50,6 +50,7 @@ class Asker:
     rules: ProfileConfig
     autonomy: Autonomy
     timeout: float
+    skills: Sequence[PurePath]
 
 
 class Request:
@@ -214,7 +215,7 @@ class Broker:
         run = asker.run
         grants = self.grants.matching(run.profile, run.origin, run.id, run.plan_id)
         folders = PurePath(run.workspace), PurePath(run.origin)
-        return Scope(asker.rules, asker.autonomy, *folders, self._private, grants)
+        return Scope(asker.rules, asker.autonomy, *folders, self._private, grants, asker.skills)
 
     def _record(
         self, permission: Permission, status: PermissionStatus, by: Decider, rule: str | None

@@ -1,5 +1,6 @@
 """What settles a request without a person. Pure: paths arrive here resolved."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -7,7 +8,7 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
-from pilotd.config import Autonomy, ProfileConfig
+from pilotd.config import OWN_SERVER, Autonomy, ProfileConfig
 from pilotd.permissions import commands
 from pilotd.permissions.shell import Command, Line
 from pilotd_protocol import Grant, GrantSubject, ToolKind
@@ -22,6 +23,8 @@ PROTECTED_NAMES = frozenset(
 )
 READS = (ToolKind.READ, ToolKind.SEARCH, ToolKind.THINK)
 EDITS = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
+# Each agent joins a server's name and a tool's in its own way.
+_OWN_TOOL = re.compile(rf"(mcp_+)?{OWN_SERVER}(_+|\.|: )(load_skill|save_skill|ask_user)")
 
 # None if the agent did not say which files it will touch, or one of them cannot be resolved.
 Paths = tuple[PurePath, ...] | None
@@ -68,6 +71,8 @@ class Scope:
     # The daemon's own files, which a workspace such as a home folder can contain.
     private: tuple[PurePath, ...] = ()
     grants: Sequence[Grant] = ()
+    # The folders of the skills that the run was given.
+    skills: Sequence[PurePath] = ()
 
     def contains(self, paths: Paths) -> bool:
         return paths is not None and all(path.is_relative_to(self.workspace) for path in paths)
@@ -109,6 +114,13 @@ def judge(action: Action, scope: Scope) -> Verdict:
     denial = by_deny_rules(action, scope)
     if denial and denial.outcome == "deny":
         return denial
+    # These obey the profile's switches themselves.
+    if (
+        action.line is None
+        and action.kind not in (*READS, *EDITS)
+        and _OWN_TOOL.fullmatch(action.tool)
+    ):
+        return Verdict("allow", "own_tool")
     if scope.autonomy == "read_only" and not action.reads_only:
         return Verdict("deny", "read_only")
     if grant := _grant(action, scope, "allow"):
@@ -182,6 +194,9 @@ def _by_autonomy(action: Action, scope: Scope) -> Verdict:
     inside = scope.holds(action.paths) and all(scope.holds(part.paths) for part in action.parts)
     if action.reads_only and inside:
         return Verdict("allow", "read_in_workspace")
+    in_skills = (any(map(path.is_relative_to, scope.skills)) for path in action.paths or ())
+    if action.kind in READS and action.paths and all(in_skills):
+        return Verdict("allow", "read_in_skill")
     if scope.autonomy == "edit" and action.kind in EDITS and inside:
         relative = (path.relative_to(scope.workspace) for path in action.paths or ())
         if PROTECTED_NAMES.isdisjoint(name.lower() for path in relative for name in path.parts):

@@ -1,14 +1,18 @@
 """One attempt at a step: the command or the agent's work, then the report and the check."""
 
 import re
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
 
+import anyio.to_thread
 import msgspec
 
 from pilotd.errors import RunFailed
 from pilotd.runs.conversation import CommandResult, Conversation
-from pilotd.runs.structured import Contract, ask
+from pilotd.runs.service import Runs
+from pilotd.runs.skill_work import SkillWork
+from pilotd.runs.structured import Contract, ask, ask_for_result
 from pilotd.runs.text import ending
 from pilotd_protocol import FailureKind, Plan, Run, Step
 from pilotd_protocol.decoding import convert
@@ -32,11 +36,22 @@ _REPORT = Contract(
 )
 
 
-async def attempt(plan: Plan, step: Step, conversation: Conversation) -> None:
+async def attempt(plan: Plan, step: Step, runs: Runs, conversation: Conversation) -> None:
     if step.command is not None:
         await _run_command(step.command, step.check, conversation)
-    else:
-        await _run_agent(plan, step, conversation)
+        return
+    prompt = _prompt(plan, step, conversation.iterations.cap)
+    if step.skill is None:
+        await _until_checked(step, prompt, partial(_work, conversation), conversation)
+        return
+    task = await anyio.to_thread.run_sync(runs.stage_step, step, conversation.record.run)
+    skill = await SkillWork.of(conversation)
+    await skill.provide_dependencies(conversation)
+
+    async def run_skill(prompt: str) -> None:
+        await skill.keep(await ask(conversation, prompt, skill.contract))
+
+    await _until_checked(step, f"{prompt}\n\n{task}", run_skill, conversation)
 
 
 async def prepare(line: str, conversation: Conversation) -> None:
@@ -44,7 +59,9 @@ async def prepare(line: str, conversation: Conversation) -> None:
 
 
 def summary_of(run: Run) -> str | None:
-    summary = run.result["summary"] if run.result else None
+    summary = run.result.get("summary") if run.result else None
+    if run.skill and run.result and not isinstance(summary, str):
+        summary = msgspec.json.encode(run.result).decode()
     return summary[:SUMMARY_CHARS] if summary else None
 
 
@@ -63,23 +80,28 @@ async def _run_command(line: str, check_line: str | None, conversation: Conversa
         raise _failure(FailureKind.CHECK_FAILED, "check", check)
 
 
-async def _run_agent(plan: Plan, step: Step, conversation: Conversation) -> None:
-    prompt = _prompt(plan, step, conversation.iterations.cap)
+async def _work(conversation: Conversation, prompt: str) -> None:
+    report = await ask_for_result(conversation, prompt, _REPORT)
+    if report.status == "failed":
+        raise RunFailed(
+            FailureKind.REPORTED_FAILURE,
+            f"The agent could not do the step: {report.summary[:SUMMARY_CHARS]}",
+            "Remove the obstacle and retry, or change the step.",
+        )
+
+
+async def _until_checked(
+    step: Step, prompt: str, work: Callable[[str], Awaitable[None]], conversation: Conversation
+) -> None:
     while True:
-        report = await ask(conversation, prompt, _REPORT)
-        if report.status == "failed":
-            raise RunFailed(
-                FailureKind.REPORTED_FAILURE,
-                f"The agent could not do the step: {report.summary[:SUMMARY_CHARS]}",
-                "Remove the obstacle and retry, or change the step.",
-            )
+        await work(prompt)
         if step.check is None:
             return
         check = await conversation.command(step.check, "check")
         if check.code == 0:
             return
         # The check has disproved the report, so it must not stand as the result.
-        conversation.record.update(result=None)
+        conversation.record.update(result=None, result_path=None, artifacts=[])
         if conversation.iterations.spent:
             raise _failure(FailureKind.CHECK_FAILED, "check", check)
         prompt = (

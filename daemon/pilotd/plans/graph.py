@@ -100,6 +100,10 @@ def _problems(step: StepSpec, ids: Counter[str]) -> list[str]:
         problems.append("an id cannot start or end with a space.")
     if not step.title.strip():
         problems.append("the title is empty.")
+    if step.skill is not None and step.command is not None:
+        problems.append("give a command or a skill, not both.")
+    if step.skill is None and (step.input or step.parameters):
+        problems.append("input and parameters need a skill.")
     missing = next((name for name in step.depends_on if name not in ids), None)
     if missing is not None:
         others = (id_ for id_ in ids if id_ != step.id)

@@ -7,7 +7,7 @@ import msgspec
 
 from pilotd.plans import graph
 from pilotd.runs.conversation import Conversation
-from pilotd.runs.structured import Contract, ask
+from pilotd.runs.structured import Contract, ask_for_result
 from pilotd_protocol import Plan, RpcError, StepInput, StepSpec, StepStatus
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -32,7 +32,7 @@ class Proposal(msgspec.Struct):
 async def draft(plan: Plan, conversation: Conversation) -> None:
     """Leaves a Proposal as the run's result."""
     prompt = _prompt(plan, conversation.iterations.cap)
-    await ask(conversation, prompt, Contract(_FORM, partial(parse, plan)))
+    await ask_for_result(conversation, prompt, Contract(_FORM, partial(parse, plan)))
 
 
 def _prompt(plan: Plan, rounds: int | None) -> str:

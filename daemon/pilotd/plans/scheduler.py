@@ -210,7 +210,7 @@ class Scheduler:
             return False
         run = self._runs.start(
             RunKind.STEP,
-            partial(_after, self._delays.pop(step.id, 0), partial(attempt, plan, step)),
+            partial(_after, self._delays.pop(step.id, 0), partial(attempt, plan, step, self._runs)),
             setup,
             shell=shell,
             observer=partial(self._step_changed, step, step.iterations),
@@ -218,6 +218,7 @@ class Scheduler:
             title=step.title,
             max_iterations=None if shell else self._cap - step.iterations,
             step_id=step.id,
+            skill=step.skill,
             **self._place(),
         )
         self.record.move_step(step, StepStatus.RUNNING, run_id=run.id, attempts=step.attempts + 1)

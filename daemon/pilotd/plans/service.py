@@ -253,10 +253,12 @@ class Plans:
         plan = scheduler.plan
         revised = graph.revise(plan.id, plan.steps, steps)
         to_do = [step for step in revised if step.status is not StepStatus.COMPLETED]
-        for profile, step_id in {step.profile: step.id for step in to_do}.items():
+        for (profile, skill), step_id in {(s.profile, s.skill): s.id for s in to_do}.items():
             try:
                 if profile is not None:
                     self._catalog.setup(profile)
+                if skill is not None:
+                    self._runs.check_skill(skill, plan.workspace)
             except RpcError as error:
                 raise graph.invalid_plan(f'Step "{step_id}": {error}', [step_id]) from None
         needs_agent = any(step.command is None and step.profile is None for step in to_do)

@@ -7,7 +7,7 @@ import msgspec
 
 from pilotd.plans import planner
 from pilotd.runs.conversation import Conversation
-from pilotd.runs.structured import Contract, ask
+from pilotd.runs.structured import Contract, ask_for_result
 from pilotd_protocol import FailureKind, Plan, Step, StepSpec
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -90,7 +90,9 @@ async def consult(plan: Plan, step: Step, cap: int, conversation: Conversation) 
         '"guidance": <for retry: what to do differently>, "steps": <for adapt: the new steps>}\n'
         f"Each step is {planner.STEP_FORM}"
     )
-    await ask(conversation, "\n\n".join(parts), Contract(form, partial(_parse, plan, obstacle)))
+    await ask_for_result(
+        conversation, "\n\n".join(parts), Contract(form, partial(_parse, plan, obstacle))
+    )
 
 
 def _parse(plan: Plan, obstacle: str | None, value: Any) -> Verdict:

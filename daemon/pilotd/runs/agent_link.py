@@ -57,6 +57,8 @@ class AgentProcess:
 class AgentLink:
     def __init__(self, host: RunHost, setup: Setup, tasks: anyio.abc.TaskGroup) -> None:
         self.session: Session | None = None
+        # The list of skills that goes with the first prompt.
+        self.introduction: str | None = None
         self._host = host
         self._record = host.record
         self._setup = setup
@@ -69,11 +71,13 @@ class AgentLink:
     def ready(self) -> bool:
         return self._has_slot and self.session is not None and not self.session.broken
 
-    async def connect(self) -> Session:
-        """Take a slot, and start or restart the agent if need be."""
+    async def connect(self, topic: str) -> Session:
+        """Take a slot, and start or restart the agent if need be. `topic` is the next prompt."""
         if not self._has_slot:
             await self._setup.backend.slots.acquire()
             self._has_slot = True
+        if not self._record.run.turns:
+            self.introduction = await self._host.equipment.introduction(topic)
         if self.session is not None and self.session.broken:
             await self.close()
         async with self._busy:

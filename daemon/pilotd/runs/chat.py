@@ -1,9 +1,11 @@
-"""A chat: takes turns while it has messages, and waits for a person when it has none."""
+"""A chat or a skill run: takes turns while it has messages, and then waits for a person."""
 
 import anyio
 
 from pilotd.errors import RunFailed
 from pilotd.runs.conversation import Conversation
+from pilotd.runs.skill_work import SkillWork
+from pilotd.runs.structured import review
 from pilotd.runs.text import ending
 from pilotd_protocol import (
     ErrorKind,
@@ -30,6 +32,7 @@ class Chat:
         self._conversation = conversation
         self._record = conversation.record
         self._run = conversation.record.run
+        self._skill: SkillWork | None = None
         self._leaving: str | None = None
         self._replied_since = False
         self.disconnects = 0
@@ -66,6 +69,8 @@ class Chat:
 
     async def play(self, _: Conversation) -> None:
         conversation, run = self._conversation, self._run
+        if run.skill is not None:
+            self._skill = await SkillWork.of(conversation)
         while not conversation.closing:
             if self._leaving:
                 await self._disconnect()
@@ -82,7 +87,7 @@ class Chat:
                     continue
                 if self._leaving or run.queued_replies:
                     continue
-                if not (run.interactive or run.interrupted):
+                if not self._awaits_person:
                     break
                 conversation.link.release_slot()
                 self._ask_for_reply()
@@ -92,26 +97,53 @@ class Chat:
         waiting = self._run.status in (RunStatus.WAITING_USER, RunStatus.DISCONNECTED)
         return waiting and self._record.turn is None
 
+    @property
+    def _awaits_person(self) -> bool:
+        run = self._run
+        return run.interrupted or (run.interactive if self._skill is None else bool(run.question))
+
+    @property
+    def _next_message(self) -> Reply | None:
+        run = self._run
+        # A crash can fall between a skill's answer and the reading of it.
+        unread = self._skill and not (run.result_path or self._awaits_person)
+        return next(iter(run.queued_replies), _GO_ON if run.turn_unfinished or unread else None)
+
     async def _work(self) -> None:
-        conversation, run = self._conversation, self._run
-        has_work = run.queued_replies or run.turn_unfinished
-        if not (has_work or run.interactive or run.interrupted):
+        conversation, run, skill = self._conversation, self._run, self._skill
+        first = self._next_message
+        if first is None and not self._awaits_person:
             return
+        if skill is not None:
+            await skill.provide_dependencies(conversation)
         if not conversation.link.ready:
             self._record.move(RunStatus.QUEUED)
-        if not await conversation.connect() or not (run.queued_replies or run.turn_unfinished):
+        if self._leaving or not await conversation.connect(first.text if first else ""):
+            return
+        if (message := self._next_message) is None:
             return
         self._record.clock.restart()
-        turn = await conversation.turn(run.queued_replies[0] if run.queued_replies else _GO_ON)
+        if skill is not None and not run.turns:
+            message = run.queued_replies[0] = Reply(f"{message.text}\n\n{skill.contract.form}")
+        turn = await conversation.turn(message)
         if turn.cut == "interrupted":
             self._record.transcript.add(ItemKind.STATUS, "Interrupted.")
             self._record.update(turn_unfinished=False, interrupted=True)
+        elif skill is not None and turn.cut is None:
+            outcome = await review(self._record, turn, skill.contract)
+            if isinstance(outcome, Reply):
+                self._record.update(queued_replies=[outcome, *run.queued_replies])
+            else:
+                await skill.keep(outcome)
 
     def _ask_for_reply(self) -> None:
-        record = self._record
+        record, question = self._record, self._run.question
         message = "" if self._run.interrupted else ending(self._run.output_text, _CONTEXT_CHARS)
         pending = record.pending(
-            PendingKind.QUESTION, message or "Waiting for a reply.", record.limits.abandon_after
+            PendingKind.QUESTION,
+            question.message if question else message or "Waiting for a reply.",
+            record.limits.abandon_after,
+            options=question.options if question else [],
         )
         record.move(RunStatus.WAITING_USER, pending=[pending], synced=True)
 

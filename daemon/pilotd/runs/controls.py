@@ -48,10 +48,15 @@ class RunControls:
         questions = (q for q in live.host.questions if named in (None, q.pending.id))
         if question := next(questions, None):
             question.reply(params)
-        elif params.option_id or params.fields is not None or params.decline:
-            raise BadInput("No question with options or fields is open. Reply with text.")
-        else:
-            _chat(live).reply(Reply(params.text or "", check_files(params.files)))
+            return run
+        offered = [option.id for option in run.question.options] if run.question else []
+        if params.fields is not None or params.decline or params.option_id not in (None, *offered):
+            options = f", or an option_id: {', '.join(offered)}" if offered else ""
+            raise BadInput(
+                f"No question with that option or with fields is open. Reply with text{options}."
+            )
+        text = "\n".join(filter(None, (params.option_id, params.text)))
+        _chat(live).reply(Reply(text, check_files(params.files)))
         return run
 
     async def configure(self, params: RunConfigure) -> Run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import anyio
 import anyio.lowlevel
@@ -34,6 +35,7 @@ class Conversation:
     def __init__(self, host: RunHost, setup: Setup | None, launcher: Launcher) -> None:
         self.record = host.record
         self.iterations = host.iterations
+        self.folder = host.folder
         self.closing = False
         self._host = host
         self._launcher = launcher
@@ -73,15 +75,17 @@ class Conversation:
         self._host.end_turn(finished=False)
         return failure.failure if failure else None
 
-    async def connect(self) -> bool:
+    async def connect(self, topic: str) -> bool:
         """Returns False if that was cut short."""
         with anyio.CancelScope() as self._activity:
-            await self.link.connect()
+            await self.link.connect(topic)
         return not self._activity.cancel_called
 
     async def turn(self, message: Reply) -> Turn:
-        session = self.link.session or await self.link.connect()
+        session = self.link.session or await self.link.connect(message.text)
         turn = self._host.begin_turn(message)
+        if self.record.run.turns == 1 and (skills := self.link.introduction):
+            message = Reply(f"{message.text}\n\n{skills}", message.files)
         finished = False
         with anyio.CancelScope() as self._activity:
             try:
@@ -111,7 +115,10 @@ class Conversation:
             self.record.turn.cut = self.record.turn.cut or why
             self._cancel_turn()
 
-    async def command(self, line: str, name: str) -> CommandResult:
+    def use_python(self, environment: Path) -> None:
+        self._host.python = str(environment)
+
+    async def command(self, line: str, name: str, *, installing: bool = False) -> CommandResult:
         self.record.move(RunStatus.RUNNING)
         transcript = self.record.transcript
         call = transcript.add(
@@ -133,7 +140,7 @@ class Conversation:
         call.status = "unfinished"
         try:
             self._host.screen(call)
-            job = self._host.job(command=True)
+            job = self._host.job(command=True, installing=installing)
             code = await run_command(self._launcher, job, self._host, line, keep)
             call.status, call.result = "failed" if code else "completed", describe_exit(code)
         finally:

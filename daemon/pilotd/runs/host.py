@@ -2,23 +2,26 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import anyio
 import msgspec
 
 from pilotd.backends.catalog import Setup
-from pilotd.backends.interface import Ask, Job, Settings, ToolUpdate
+from pilotd.backends.interface import Ask, Job, Settings, ToolEndpoint, ToolUpdate
 from pilotd.config import Autonomy
 from pilotd.errors import RunFailed
 from pilotd.permissions.broker import Asker, Broker, Request
 from pilotd.runs.agent_log import AgentLog
 from pilotd.runs.confining import Confining
+from pilotd.runs.equipment import Equipment
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.permission_ask import PermissionAsk
 from pilotd.runs.question_ask import QuestionAsk
 from pilotd.runs.record import RunRecord, Turn
 from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import FINISHED
+from pilotd.skills.service import Skills
 from pilotd.store.journal import Journal
 from pilotd_protocol import (
     Choices,
@@ -50,14 +53,24 @@ class RunHost:
         journal: Journal,
         broker: Broker,
         log: AgentLog,
+        skills: Skills,
+        folder: Path,
     ) -> None:
+        """`folder` is the run's own, which only a skill uses."""
         run, rules = record.run, confining.rules
         self.record = record
         self.autonomy: Autonomy = "read_only" if run.kind is RunKind.PLANNER else rules.autonomy
         # The top of a plan's copy, of which the workspace may be a subfolder.
         self.tree: str | None = None
         self._confining = confining
-        self._asker = Asker(run, rules, self.autonomy, record.limits.permission_timeout)
+        self.folder = folder
+        self.python: str | None = None
+        self.tools: ToolEndpoint | None = None
+        project = None if Path(run.workspace).is_relative_to(folder) else run.origin
+        self.equipment = Equipment(record, skills, rules, project, self.question)
+        self._skills = [*self.equipment.readable, *([folder] if run.skill else [])]
+        timeout = record.limits.permission_timeout
+        self._asker = Asker(run, rules, self.autonomy, timeout, self._skills)
         sign = setup.backend.driver.round_sign if setup else "open_calls"
         self.iterations = Iterations(run.max_iterations, sign, run.iterations)
         self._journal = journal
@@ -74,16 +87,27 @@ class RunHost:
     def questions(self) -> list[QuestionAsk]:
         return [question for question in self._questions if not question.settled.is_set()]
 
-    def job(self, *, command: bool) -> Job:
+    def job(self, *, command: bool, installing: bool = False) -> Job:
         """An agent that may only read cannot write. A command that a person approved can."""
         run, rules = self.record.run, self._confining.rules
         writes = command or self.autonomy != "read_only"
-        around = (self.tree,) if self.tree else ()
+        around: tuple[str, ...] = (self.tree,) if self.tree else ()
         folders = (run.workspace, *(f"{tree}/.git" for tree in around)) if writes else ()
-        # A setup command is there to fetch dependencies.
-        offline = command and rules.network is False and run.kind is not RunKind.SETUP
+        folders = (str(self.folder),) if installing else folders
+        # These two are there to fetch dependencies.
+        fetches = installing or run.kind is RunKind.SETUP
+        offline = command and rules.network is False and not fetches
+        # A link could show the sandbox whatever it leads to.
+        around += tuple(str(path) for path in self._skills if path.resolve() == path)
         confinement = self._confining.confinement(run.origin, folders, around, offline=offline)
-        return Job(run.id, run.workspace, self.record.limits, confinement)
+        return Job(
+            run.id,
+            run.workspace,
+            self.record.limits,
+            confinement,
+            tools=self.tools,
+            python=self.python,
+        )
 
     def screen(self, call: Item) -> None:
         """Raises RunFailed if a deny rule stops one of a plan's own commands."""
@@ -110,6 +134,8 @@ class RunHost:
             turns=run.turns + 1,
             turn_unfinished=True,
             interrupted=False,
+            question=None,
+            result_path=None,
             iterations=self.iterations.used,
             queued_replies=[reply for reply in run.queued_replies if reply is not message],
             recent_turns=[*run.recent_turns, TurnSummary(headline(message.text, 200), "")][

@@ -9,7 +9,7 @@ from pilotd.permissions.broker import Request
 from pilotd.runs.record import RunRecord
 from pilotd.runs.text import headline
 from pilotd.runs.transcript import merge
-from pilotd_protocol import Item, ItemKind, PendingKind, Permission, PermissionStatus
+from pilotd_protocol import Item, ItemKind, PendingKind, Permission, PermissionStatus, ToolKind
 
 # opencode can ask about a call just before it sends the call's arguments.
 _ARGUMENTS_WAIT = 0.5
@@ -58,6 +58,9 @@ class PermissionAsk:
         call = merge(known, self._update)
         if isinstance(known.input, dict) and isinstance(call.input, dict):
             call.input = known.input | call.input
+        # opencode asks about a read outside its folder as if it were another kind of call.
+        if call.tool_kind is ToolKind.OTHER and known.tool_kind in (ToolKind.READ, ToolKind.SEARCH):
+            call.tool_kind = known.tool_kind
         call.paths = [*(known.paths or ()), *(self._update.paths or ())]
         return call
 

@@ -43,6 +43,7 @@ class RunRecord:
         self.clock = Clock(limits)
         self.transcript = Transcript(journal, run)
         self.turn: Turn | None = None
+        self.turns_after_denials = 0
         self.stopping: RunFailed | None = None
         # Stops the run at its next round, so that an answer which is on its way still counts.
         self.exhausted: RunFailed | None = None

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import anyio.abc
+import anyio.to_thread
 
 from pilotd.backends.catalog import Catalog, Setup
 from pilotd.backends.interface import SETTINGS
 from pilotd.config import SHELL_BACKEND, ProfileConfig
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.permissions.broker import Broker
+from pilotd.runs import skill_work
 from pilotd.runs.agent_log import AgentLog
 from pilotd.runs.chat import Chat
 from pilotd.runs.confining import Confining
@@ -20,8 +22,11 @@ from pilotd.runs.host import RunHost
 from pilotd.runs.record import Observer, RunRecord
 from pilotd.runs.text import headline
 from pilotd.runs.workspace import check_files, resolve_workspace
+from pilotd.skills.service import Skills
+from pilotd.state_folder import StateFolder
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
+from pilotd.tools.server import ToolServer
 from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import (
     Failure,
@@ -33,14 +38,18 @@ from pilotd_protocol import (
     RunKind,
     RunStart,
     RunStatus,
+    Step,
 )
 from pilotd_protocol.base import now
+from pilotd_protocol.decoding import BadInput
 
 INTERRUPTED = Failure(
     FailureKind.INTERRUPTED,
     "The daemon stopped while this was running.",
     "Part of the work may have been done. Check the workspace before you run it again.",
 )
+
+_KEPT = (RunKind.CHAT, RunKind.SKILL)
 
 
 @dataclass
@@ -62,7 +71,9 @@ class Runs:
         catalog: Catalog,
         broker: Broker,
         launcher: Launcher,
-        logs: Path,
+        skills: Skills,
+        tools: ToolServer,
+        state: StateFolder,
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self.live: dict[str, LiveRun] = {}
@@ -71,11 +82,13 @@ class Runs:
         self._catalog = catalog
         self._broker = broker
         self._launcher = launcher
-        self._logs = logs
+        self._skills = skills
+        self._tools = tools
+        self._state = state
         self._tasks = tasks
 
     async def recover(self) -> None:
-        """A chat waits to be connected again. Any other run fails, and its plan takes over."""
+        """A chat or skill waits to be connected. Any other run fails, and its plan takes over."""
         for run in await every(self._queries.runs, final=False):
             items = [
                 item
@@ -83,7 +96,7 @@ class Runs:
                 for item in await every(self._queries.transcript, run_id=run.id, status=state)
             ]
             try:
-                setup = self._catalog.setup(run.profile) if run.kind is RunKind.CHAT else None
+                setup = self._catalog.setup(run.profile) if run.kind in _KEPT else None
             except RpcError:
                 setup = None
             record = RunRecord(self._journal, run, setup.limits if setup else self._catalog.limits)
@@ -98,21 +111,65 @@ class Runs:
                 record.disconnect("Disconnected when the daemon stopped.")
             self._launch(record, setup, None)
 
-    def chat(self, params: RunStart) -> Run:
-        setup, workspace = self._catalog.setup(params.profile), resolve_workspace(params.workspace)
+    async def begin(self, params: RunStart) -> Run:
+        """Start what a client asked for: a chat, or a skill run."""
+        if (params.skill is None) == (not params.prompt):
+            raise BadInput('Give either a "prompt" or a "skill".')
+        if params.skill is None and (params.workspace is None or params.input or params.parameters):
+            raise BadInput('A prompt needs a "workspace", and takes no input or parameters.')
+        setup = self._catalog.setup(params.profile)
+        workspace = params.workspace and resolve_workspace(params.workspace)
         if params.mode:
             setup.backend.check_mode(params.mode, setup.profile.autonomy)
+        prompt, files = params.prompt or "", check_files(params.files)
+        fields: dict[str, Any] = {
+            name: value for name in SETTINGS if (value := getattr(params, name))
+        }
+        fields |= {"workspace": workspace, "origin": workspace, "interactive": params.interactive}
+        if params.skill is not None:
+            prompt = await anyio.to_thread.run_sync(self._stage, params, setup, workspace, fields)
         return self.start(
-            RunKind.CHAT,
+            RunKind.CHAT if params.skill is None else RunKind.SKILL,
             None,
             setup,
-            title=params.title or headline(params.prompt),
-            workspace=workspace,
-            origin=workspace,
-            interactive=params.interactive,
-            queued_replies=[Reply(params.prompt, check_files(params.files))],
-            **{name: value for name in SETTINGS if (value := getattr(params, name))},
+            title=params.title or params.skill or headline(prompt),
+            queued_replies=[Reply(prompt, files)],
+            **fields,
         )
+
+    def check_skill(self, name: str, workspace: str) -> None:
+        self._skills.package(name, workspace)
+
+    def stage_step(self, step: Step, run: Run) -> str:
+        """The task for a step's skill. Its inputs may be what earlier steps made. Blocks."""
+        values = {"input": step.input, "parameter": step.parameters}
+        try:
+            skill = self._skills.package(step.skill or "", run.origin)
+            setup, folder = self._catalog.setup(run.profile), self.folder_of(run.id)
+            return skill_work.stage(
+                skill, folder, setup, values, run.workspace, relative_inputs=True
+            )
+        except (BadInput, RpcError) as error:
+            raise RunFailed(FailureKind.INVALID_INPUT, str(error), "Change the step.") from None
+
+    def _stage(
+        self, params: RunStart, setup: Setup, workspace: str | None, fields: dict[str, Any]
+    ) -> str:
+        """Adds the skill run's own to `fields`. Blocks."""
+        skill, run_id = self._skills.package(params.skill or "", workspace), new_id("run")
+        if params.interactive and "interactive" not in skill.modes and skill.manifest:
+            raise BadInput(f'interactive: the skill "{params.skill}" has no such mode.')
+        folder, values = (
+            self.folder_of(run_id),
+            {"input": params.input, "parameter": params.parameters},
+        )
+        prompt = skill_work.stage(skill, folder, setup, values, workspace)
+        fields |= {"id": run_id, "skill": params.skill, "dependencies": skill.dependencies}
+        fields["interactive"] = params.interactive or "auto" not in skill.modes
+        if workspace is None:
+            # One origin for all such runs, so that they share a cache and grants.
+            fields |= {"workspace": str(folder / "files"), "origin": str(folder.parent)}
+        return prompt
 
     def start(
         self,
@@ -129,13 +186,12 @@ class Runs:
         """Record a run with these fields. Its script starts after the caller's next await."""
         agent = None if shell else setup
         run = Run(
-            id=new_id("run"),
             kind=kind,
             profile=setup.name if setup else None,
             backend=agent.backend.name if agent else SHELL_BACKEND,
             created_at=now(),
             updated_at=now(),
-            **{**(agent.settings if agent else {}), **fields},
+            **{"id": new_id("run"), **(agent.settings if agent else {}), **fields},
         )
         limits = setup.limits if setup else self._catalog.limits
         record = RunRecord(self._journal, run, limits, observer)
@@ -165,15 +221,27 @@ class Runs:
     def confining(self, rules: ProfileConfig) -> Confining:
         return Confining.of(rules, self._launcher.sandbox)
 
+    def folder_of(self, run_id: str) -> Path:
+        return self._state.work / run_id
+
     def log_of(self, run_id: str) -> AgentLog:
-        return AgentLog(self._logs, run_id)
+        return AgentLog(self._state.logs, run_id)
 
     def _launch(self, record: RunRecord, setup: Setup | None, script: Script | None) -> LiveRun:
-        """With no script, the run is a chat."""
+        """With no script, the run is a chat or a skill run."""
         run = record.run
         confining = self.confining(setup.profile if setup else self._catalog.rules(None))
         run.sandboxed, run.sandbox_reason = confining.reason is None, confining.reason
-        host = RunHost(record, setup, confining, self._journal, self._broker, self.log_of(run.id))
+        host = RunHost(
+            record,
+            setup,
+            confining,
+            self._journal,
+            self._broker,
+            self.log_of(run.id),
+            self._skills,
+            self.folder_of(run.id),
+        )
         conversation = Conversation(host, setup, self._launcher)
         live = self.live[record.run.id] = LiveRun(record, setup, host, conversation)
         if script is None:
@@ -184,14 +252,19 @@ class Runs:
 
     async def _execute(self, live: LiveRun, script: Script) -> None:
         """A fault here ends this run, and never the daemon."""
-        record = live.record
+        record, host, token = live.record, live.host, ""
         try:
+            if record.run.backend != SHELL_BACKEND and (tools := host.equipment.tools()):
+                token, host.tools = self._tools.open(tools)
             failure = await live.conversation.carry_out(script)
+            if failure is None:
+                host.equipment.confirm_saved()
             if live.afterwards is not None:
                 await live.afterwards()
         except Exception:
             record.log.exception("run.backend_failed")
             failure = internal_failure().failure
+        self._tools.close(token)
         del self.live[record.run.id]
         try:
             self._broker.grants.end_with(record.run.id)

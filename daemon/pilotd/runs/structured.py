@@ -11,6 +11,7 @@ import msgspec
 from pilotd.errors import RunFailed
 from pilotd.runs.conversation import Conversation
 from pilotd.runs.json_finder import Candidate, find_objects
+from pilotd.runs.record import RunRecord, Turn
 from pilotd.runs.text import ending
 from pilotd_protocol import FailureKind, ItemKind, Reply, Validation
 from pilotd_protocol.decoding import BadInput
@@ -18,6 +19,7 @@ from pilotd_protocol.decoding import BadInput
 T = TypeVar("T")
 
 MAX_REPAIRS = 3
+MAX_TURNS_AFTER_DENIALS = 10
 # Validation is slow next to finding, and an answer can hold a great many objects.
 _CANDIDATES_TRIED = 200
 _REVISION_CHARS = 64 * 1024
@@ -31,6 +33,9 @@ class Contract(Generic[T]):
     parse: Callable[[Any], T]
     # A malformed object that says this is never passed over for one that it follows or quotes.
     veto: re.Pattern[str] | None = None
+    # Another way to an answer, given the text, if no object in it fits. Raises BadInput.
+    fallback: Callable[[str], T | None] | None = None
+    status: Callable[[T], str] = lambda _: "valid"
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,11 @@ def read_answer(answer: str, contract: Contract[T]) -> Reading[T]:
             misfits.append(Reading(candidate.text, error=str(error)))
             if candidate in vetoes:
                 return misfits[-1]
+    try:
+        if contract.fallback and (value := contract.fallback(answer)) is not None:
+            return Reading(answer, value)
+    except BadInput as error:
+        return Reading(answer, error=str(error))
     nothing = Reading[T](answer, error="the answer holds no JSON object.")
     return max(misfits, key=lambda reading: len(reading.text), default=nothing)
 
@@ -68,31 +78,43 @@ def _quotes(answer: str, outer: Candidate, inner: Candidate) -> bool:
 
 
 async def ask(conversation: Conversation, prompt: str, contract: Contract[T]) -> T:
-    """Take turns until the agent answers in form. The iteration cap bounds them all."""
-    record = conversation.record
-    repairs = 0
-    while True:
-        turn = await conversation.turn(Reply(f"{prompt}\n\n{contract.form}"))
-        reading = await anyio.to_thread.run_sync(read_answer, turn.said.text, contract)
-        text = ending(reading.text, _REVISION_CHARS)
-        if reading.value is not None:
-            record.transcript.add(ItemKind.REVISION, text, status="valid")
-            result = msgspec.to_builtins(reading.value)
-            record.update(result=result, validation=Validation("valid", repairs, []))
-            return reading.value
-        if turn.denied:
-            # Some agents end their turn at a denial. That is no attempt at an answer.
-            refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
-            prompt = f"Permission was denied for:{refused}\nDo not ask again. Go on without it."
-            continue
-        errors = [str(reading.error)]
-        record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
-        record.update(validation=Validation("invalid", repairs, errors))
-        if repairs == MAX_REPAIRS:
-            raise RunFailed(
-                FailureKind.INVALID_OUTPUT,
-                f"The agent's answer was unusable after {MAX_REPAIRS} repairs: {reading.error}",
-                f"See `pilotctl show {record.run.id}`. A more capable model may be needed.",
-            )
-        repairs += 1
-        prompt = f"Your answer could not be used: {reading.error}"
+    """Take turns until the agent answers in form."""
+    message: T | Reply = Reply(f"{prompt}\n\n{contract.form}")
+    while isinstance(message, Reply):
+        message = await review(conversation.record, await conversation.turn(message), contract)
+    return message
+
+
+async def review(record: RunRecord, turn: Turn, contract: Contract[T]) -> T | Reply:
+    """A turn's answer, or else what to tell the agent. A run has three repairs in all."""
+    reading = await anyio.to_thread.run_sync(read_answer, turn.said.text, contract)
+    text = ending(reading.text, _REVISION_CHARS)
+    repairs = record.run.validation.repairs if record.run.validation else 0
+    if reading.value is not None:
+        status = contract.status(reading.value)
+        record.transcript.add(ItemKind.REVISION, text, status=status)
+        record.update(validation=Validation(status, repairs, []))
+        return reading.value
+    if turn.denied and record.turns_after_denials < MAX_TURNS_AFTER_DENIALS:
+        # Some agents end their turn at a denial. That is no attempt at an answer.
+        record.turns_after_denials += 1
+        refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
+        prompt = f"Permission was denied for:{refused}\nDo not ask again. Go on without it."
+        return Reply(f"{prompt}\n\n{contract.form}")
+    errors = [str(reading.error)]
+    record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
+    record.update(validation=Validation("invalid", min(repairs + 1, MAX_REPAIRS), errors))
+    if repairs == MAX_REPAIRS:
+        raise RunFailed(
+            FailureKind.INVALID_OUTPUT,
+            f"The agent's answer was unusable after {MAX_REPAIRS} repairs: {reading.error}",
+            f"See `pilotctl show {record.run.id}`. A more capable model may be needed.",
+        )
+    return Reply(f"Your answer could not be used: {reading.error}\n\n{contract.form}")
+
+
+async def ask_for_result(conversation: Conversation, prompt: str, contract: Contract[T]) -> T:
+    """Like `ask`, and the answer becomes the run's result."""
+    value = await ask(conversation, prompt, contract)
+    conversation.record.update(result=msgspec.to_builtins(value))
+    return value

@@ -20,7 +20,7 @@ RUN_TRANSITIONS: dict[S, set[S]] = {
 def actions_of(run: Run, *, in_turn: bool) -> list[str]:
     if run.final:
         return []
-    chat = run.kind is RunKind.CHAT
+    chat = run.kind in (RunKind.CHAT, RunKind.SKILL)
     disconnected = run.status is S.DISCONNECTED
     asking = any(pending.kind is PendingKind.QUESTION for pending in run.pending)
     can_return = run.resumable or not run.turns
@@ -28,7 +28,8 @@ def actions_of(run: Run, *, in_turn: bool) -> list[str]:
         "reply": (chat and (can_return or not disconnected)) or asking,
         "configure": run.choices != Choices() or (chat and not run.connected),
         "interrupt": chat and in_turn,
-        "finish": chat and not (disconnected and (run.queued_replies or run.turn_unfinished)),
+        "finish": run.kind is RunKind.CHAT
+        and not (disconnected and (run.queued_replies or run.turn_unfinished)),
         "connect": disconnected and can_return,
         "disconnect": chat and not disconnected and can_return,
         "cancel": True,

@@ -16,6 +16,8 @@ _STEPS = Table("steps", ("plan_id", "id"), ("seq", "body"))
 _SPENDING = Table("spending", ("plan_id",), ("seq", "body"))
 _PERMISSIONS = Table("permissions", ("id",), ("run_id", "plan_id", "status", "body"))
 _GRANTS = Table("grants", ("id",), ("workspace", "active", "body"))
+_PROFILES = Table("profiles", ("name",), ("body",))
+_REPLACED_SKILLS = Table("replaced_skills", ("folder", "name"), ("content",))
 _IDEMPOTENCY = Table("idempotency", ("key",), ("fingerprint", "object_id"))
 _PROCESSES = Table("processes", ("run_id", "role"), ("pid", "started"))
 
@@ -95,6 +97,17 @@ class Journal:
     def delta(self, run: Run, item: Item, text: str) -> int:
         data = {"item_id": item.id, "text": text}
         return self._event(EventType.ITEM_DELTA, data, run.id, run.plan_id, item=item_number(item))
+
+    def profile(self, name: str, settings: object | None) -> None:
+        if settings is None:
+            self._writer.delete(_PROFILES, name)
+        else:
+            self._writer.put(_PROFILES, (name, _encode(settings)))
+        self._writer.sync()
+
+    def replaced_skill(self, folder: str, name: str, content: bytes) -> None:
+        self._writer.put(_REPLACED_SKILLS, (folder, name, content))
+        self._writer.sync()
 
     def idempotency_key(self, key: str, fingerprint: str, object_id: str) -> None:
         self._writer.put(_IDEMPOTENCY, (key, fingerprint, object_id))

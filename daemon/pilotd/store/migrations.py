@@ -96,6 +96,17 @@ MIGRATIONS = [
     );
     CREATE INDEX grants_by_active ON grants (active);
 
+    -- Those saved over RPC. Only the keys that were set are stored.
+    CREATE TABLE profiles (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+
+    -- The SKILL.md that the last save or deletion replaced. The file itself is the current one.
+    CREATE TABLE replaced_skills (
+        folder TEXT NOT NULL,
+        name TEXT NOT NULL,
+        content BLOB NOT NULL,
+        PRIMARY KEY (folder, name)
+    );
+
     CREATE TABLE idempotency (
         key TEXT PRIMARY KEY,
         fingerprint TEXT NOT NULL,

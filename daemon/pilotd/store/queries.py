@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -150,6 +150,14 @@ class Queries:
         head = self._log.head
         rows = await self._reader.rows(_INBOX)
         return [msgspec.json.decode(entry, type=Pending) for (entry,) in rows], head
+
+    async def profiles(self) -> dict[str, dict[str, Any]]:
+        rows = await self._reader.rows("SELECT name, body FROM profiles")
+        return {name: msgspec.json.decode(body) for name, body in rows}
+
+    async def replaced_skill(self, folder: str, name: str) -> bytes | None:
+        sql = "SELECT content FROM replaced_skills WHERE folder = ? AND name = ?"
+        return next((content for (content,) in await self._reader.rows(sql, folder, name)), None)
 
     async def idempotency_key(self, key: str) -> tuple[str, str] | None:
         """The fingerprint of the call that used a key, and the id of its object."""

@@ -76,6 +76,10 @@ class Writer:
     def put(self, table: Table, row: Row) -> None:
         self._batch().rows.setdefault(table, {})[row[: len(table.key)]] = row
 
+    def sync(self) -> None:
+        """For a change that has no event to say so."""
+        self._batch().synced = True
+
     def delete(self, table: Table, *key: Any) -> None:
         """Delete the rows whose key starts with these values."""
         batch = self._batch()

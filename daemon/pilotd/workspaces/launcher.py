@@ -35,6 +35,8 @@ class Launch:
     # Goes over the daemon's environment. None removes a variable.
     env: Mapping[str, str | None] = field(default_factory=dict)
     confinement: Confinement | None = None
+    # A virtual environment for what the program runs. The program itself is found without it.
+    python: str | None = None
     # An agent is talked to over its pipes. A command reads nothing and has one output.
     conversational: bool = False
 
@@ -129,6 +131,8 @@ class Launcher:
         if program is None:
             where = "is not an executable file" if os.sep in name else f"is not on PATH ({path})"
             raise _not_started(launch, f'"{name}" {where}', launch.hint)
+        if launch.python is not None:
+            env |= {"VIRTUAL_ENV": launch.python, "PATH": f"{launch.python}/bin{os.pathsep}{path}"}
         try:
             argv = [os.path.abspath(program), *launch.argv[1:]]
             if launch.confinement is not None:

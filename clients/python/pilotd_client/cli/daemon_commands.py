@@ -17,7 +17,12 @@ _NO_AGENT = "None: no agent is on the daemon's PATH or in its config."
 
 
 def register(commands: Subparsers) -> None:
-    add_command(commands, "profiles", profiles)
+    group = add_group(commands, "profiles", "List and save profiles", profiles)
+    parser = add_command(group, "save", save)
+    parser.add_argument("name")
+    parser.add_argument("--backend")
+    parser.add_argument("--autonomy")
+    parser.add_argument("--skills", nargs="*", metavar="NAME", help="the library skills to offer")
     group = add_group(commands, "backends", "List, try and let go of agents", backends)
     add_command(group, "list", backends)
     for command in (connect, disconnect):
@@ -85,6 +90,17 @@ async def profiles(cli: Invocation) -> Exit:
     rows = [[p.id, p.backend, p.autonomy, "default" if p.default else ""] for p in page.items]
     text = table([["PROFILE", "BACKEND", "AUTONOMY", ""], *rows])
     cli.terminal.result(page, text if rows else _NO_AGENT)
+    return Exit.OK
+
+
+async def save(cli: Invocation) -> Exit:
+    """Create or change a profile. `call profile.save` takes every key."""
+    args = cli.args
+    async with cli.client() as client:
+        profile = await client.profile.save(
+            name=args.name, backend=args.backend, autonomy=args.autonomy, skills=args.skills
+        )
+    cli.terminal.result(profile, f"{profile.name} is saved.")
     return Exit.OK
 
 

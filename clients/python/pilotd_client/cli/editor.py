@@ -1,10 +1,12 @@
-"""Editing a plan's steps in the user's editor."""
+"""Editing in the user's editor."""
 
 import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 import anyio.to_thread
 
@@ -14,40 +16,52 @@ from pilotd_client.cli.terminal import Terminal
 from pilotd_protocol import ErrorKind, Plan
 from pilotd_protocol.decoding import BadInput
 
+T = TypeVar("T")
+
+_MOVED_ON = (ErrorKind.STALE_REVISION, ErrorKind.INVALID_STATE, ErrorKind.CONFLICT)
+
 
 async def edit_plan(client: AsyncClient, terminal: Terminal, plan: Plan) -> Plan | None:
-    """Returns the new revision, if there is one. Edits that were not accepted stay on disk."""
-    original = steps_as_toml(plan).encode()
-    descriptor, name = tempfile.mkstemp(prefix=f"{plan.id}-", suffix=".toml")
+    """Returns the new revision, if there is one."""
+
+    async def submit(content: bytes) -> Plan | None:
+        file = parse_plan(content)
+        if (steps := only_steps(file, plan)) is None:
+            return None
+        setup = file.setup or ""
+        return await client.plan.edit(plan.id, revision=plan.revision, steps=steps, setup=setup)
+
+    return await edit_text(terminal, f"{plan.id}.toml", steps_as_toml(plan), submit)
+
+
+async def edit_text(
+    terminal: Terminal, name: str, text: str, submit: Callable[[bytes], Awaitable[T]]
+) -> T | None:
+    """None if nothing was changed. Edits that were not accepted stay on disk."""
+    original = text.encode()
+    descriptor, temporary = tempfile.mkstemp(suffix=f"-{name}")
     with open(descriptor, "wb") as output:
         output.write(original)
-    path = Path(name)
+    path = Path(temporary)
     try:
         while True:
             try:
                 await anyio.to_thread.run_sync(_open_editor, path)
                 content = path.read_bytes()
-                file = parse_plan(b"" if content == original else content)
-                steps = only_steps(file, plan)
-                revised = None
-                if steps is not None:
-                    revised = await client.plan.edit(
-                        plan.id, revision=plan.revision, steps=steps, setup=file.setup or ""
-                    )
+                outcome = None if content == original else await submit(content)
                 path.unlink()
-                return revised
+                return outcome
             except (BadInput, RpcError, OSError) as error:
                 terminal.say(f"The edit was not accepted: {error}", "red")
-                moved_on = (ErrorKind.STALE_REVISION, ErrorKind.INVALID_STATE)
-                if not terminal.interactive or getattr(error, "kind", None) in moved_on:
-                    raise BadInput("The plan is unchanged.") from None
-            if await terminal.choose("Now:", {"e": "edit again", "k": "keep the old plan"}) == "k":
+                if getattr(error, "kind", None) in _MOVED_ON:
+                    raise BadInput("Nothing was changed.") from None
+            if await terminal.choose("Now:", {"e": "edit again", "k": "keep it as it was"}) == "k":
                 return None
     finally:
         if path.exists() and path.read_bytes() == original:
             path.unlink()
         elif path.exists():
-            terminal.note(f"Your edits are in {path}. Use: pilotctl plan edit {plan.id} {path}")
+            terminal.note(f"Your edits are in {path}.")
 
 
 def _open_editor(path: Path) -> None:

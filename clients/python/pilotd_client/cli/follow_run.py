@@ -42,5 +42,8 @@ class RunFollower(Follower[Run]):
         super()._flush(pausing=pausing)
 
     async def _conclude(self) -> None:
+        if self.subject.result_path:
+            files = [self.subject.result_path, *(a.path for a in self.subject.artifacts)]
+            self._terminal.say(indented("files: ", "\n".join(files), 2))
         if error := self.subject.error:
             self._terminal.say(indented("hint: ", f"{error.hint} ({error.kind})", 2))

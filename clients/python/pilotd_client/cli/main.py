@@ -11,7 +11,13 @@ from collections.abc import Collection
 import anyio
 
 from pilotd_client import ConnectionFailed, RpcError
-from pilotd_client.cli import daemon_commands, permission_commands, plan_commands, run_commands
+from pilotd_client.cli import (
+    daemon_commands,
+    permission_commands,
+    plan_commands,
+    run_commands,
+    skill_commands,
+)
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import GLOBAL_DEFAULTS, Invocation, add_global_options
 from pilotd_client.cli.terminal import Terminal
@@ -49,6 +55,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     plan = plan_commands.register(commands)
     run_commands.register(commands)
+    skill_commands.register(commands)
     permission_commands.register(commands)
     daemon_commands.register(commands)
     given = vars(parser.parse_args(_with_new(words, plan.choices)))

@@ -1,8 +1,10 @@
-"""Reading lists that the daemon hands out in pages."""
+"""Reading lists and files that the daemon hands out in pieces."""
 
-from collections.abc import Awaitable, Callable
+import base64
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
+from pilotd_client import AsyncClient
 from pilotd_protocol import Page
 
 T = TypeVar("T")
@@ -24,3 +26,15 @@ async def gather(
         whole.items += page.items
         whole.next_cursor = page.next_cursor
     return whole
+
+
+async def file_pieces(client: AsyncClient, run_id: str, path: str) -> AsyncIterator[bytes]:
+    offset: int | None = 0
+    while offset is not None:
+        piece = await client.run.read_file(run_id, path=path, offset=offset)
+        offset = piece.next_offset
+        yield (
+            base64.b64decode(piece.content)
+            if piece.encoding == "base64"
+            else piece.content.encode()
+        )

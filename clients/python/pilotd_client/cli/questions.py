@@ -53,7 +53,8 @@ async def ask_about_run(client: AsyncClient, terminal: Terminal, pending: Pendin
         action = choices[await terminal.choose("The run is disconnected. Now:", choices)]
         return lambda: client.call(f"run.{action}", {"run_id": run_id})
     reply = partial(client.run.reply, run_id, interaction_id=pending.id)
-    if pending.fields or pending.options:
+    confirms = [option.id for option in pending.options] == ["true", "false"]
+    if pending.fields or confirms:
         terminal.say(f"The agent asks:\n{indented('| ', pending.message, 2)}", "yellow")
         if (
             await terminal.choose(
@@ -64,8 +65,13 @@ async def ask_about_run(client: AsyncClient, terminal: Terminal, pending: Pendin
             return lambda: reply(decline=True)
         values = {field.name: await _ask_field(terminal, field) for field in pending.fields}
         return lambda: reply(fields={name: value for name, value in values.items() if value})
-    while not (text := await terminal.ask("Reply, or /finish:")):
+    numbered = {str(number): option for number, option in enumerate(pending.options, 1)}
+    for number, option in numbered.items():
+        terminal.say(f"  [{number}] {one_line(option.label)}")
+    while not (text := await terminal.ask("Reply:" if numbered else "Reply, or /finish:")):
         pass
+    if text in numbered:
+        return lambda: reply(option_id=numbered[text].id)
     return lambda: client.run.finish(run_id) if text == "/finish" else reply(text=text)
 
 

@@ -1,7 +1,6 @@
 """`pilotctl run` and the commands that act on a run."""
 
 import argparse
-import base64
 import sys
 
 import msgspec
@@ -11,7 +10,7 @@ from pilotd_client.cli import plan_commands, views
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.follow_run import RunFollower
 from pilotd_client.cli.invocation import Command, Invocation, Subparsers, add_command, add_wait
-from pilotd_client.cli.paging import gather
+from pilotd_client.cli.paging import file_pieces, gather
 from pilotd_client.cli.run_views import run_table, run_text
 from pilotd_client.cli.terminal import indented, table
 from pilotd_client.cli.transcript_view import TranscriptView
@@ -75,7 +74,7 @@ async def run(cli: Invocation) -> Exit:
             files=args.file,
             **{name: getattr(args, name) for name in _SETTINGS},
         )
-        return await _follow(cli, client, started)
+        return await follow(cli, client, started)
 
 
 async def watch(cli: Invocation) -> Exit:
@@ -83,7 +82,7 @@ async def watch(cli: Invocation) -> Exit:
     if _is_plan(cli):
         return await plan_commands.watch(cli)
     async with cli.client() as client:
-        return await _follow(cli, client, await client.run.get(cli.args.id), history=True)
+        return await follow(cli, client, await client.run.get(cli.args.id), history=True)
 
 
 async def show(cli: Invocation) -> Exit:
@@ -145,13 +144,13 @@ async def reply(cli: Invocation) -> Exit:
             files=args.file,
             interaction_id=args.to,
         )
-        return await _follow(cli, client, replied)
+        return await follow(cli, client, replied)
 
 
 async def connect(cli: Invocation) -> Exit:
     """Continue a disconnected run."""
     async with cli.client() as client:
-        return await _follow(cli, client, await client.run.connect(cli.args.id))
+        return await follow(cli, client, await client.run.connect(cli.args.id))
 
 
 async def configure(cli: Invocation) -> Exit:
@@ -189,15 +188,9 @@ async def files(cli: Invocation) -> Exit:
 
 async def cat(cli: Invocation) -> Exit:
     """Print a file of a run's workspace. A pipe gets its exact bytes."""
-    offset: int | None = 0
     async with cli.client() as client:
-        while offset is not None:
-            piece = await client.run.read_file(cli.args.id, path=cli.args.path, offset=offset)
-            binary, offset = piece.encoding == "base64", piece.next_offset
-            data = base64.b64decode(piece.content) if binary else piece.content.encode()
-            if cli.terminal.as_json:
-                cli.terminal.data(piece)
-            elif sys.stdout.isatty():
+        async for data in file_pieces(client, cli.args.id, cli.args.path):
+            if sys.stdout.isatty():
                 cli.terminal.say(data.decode(errors="replace"), end="")
             else:
                 sys.stdout.buffer.write(data)
@@ -231,7 +224,7 @@ def _text(argument: str) -> str:
     return decode_text(sys.stdin.buffer.read()) if argument == "-" else argument
 
 
-async def _follow(
+async def follow(
     cli: Invocation, client: AsyncClient, followed: Run, *, history: bool = False
 ) -> Exit:
     if getattr(cli.args, "detach", False):

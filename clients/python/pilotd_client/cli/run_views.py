@@ -21,6 +21,8 @@ def run_text(run: Run) -> str:
         "backend": f"{run.backend} ({run.agent})" if run.agent else run.backend,
         "folder": run.workspace,
         "sandbox": "yes" if run.sandboxed else f"no: {run.sandbox_reason}",
+        "skill": run.skill and ", with ".join([run.skill, *run.dependencies]),
+        "files": "\n".join(filter(None, (run.result_path, *(a.path for a in run.artifacts)))),
         "session": run.session_id,
         "mode": run.mode,
         "model": run.model,

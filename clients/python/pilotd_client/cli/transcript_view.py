@@ -56,4 +56,4 @@ def _line(item: Item) -> str:
         return f"[{item.status}] {one_line(f'{item.name}: {item.input_summary or item.text}')}"
     if item.kind is ItemKind.REVISION:
         return f"[{item.status} answer] {one_line(' '.join(item.errors or ()))}".rstrip()
-    return f"[{item.status or item.kind}] {one_line(item.text)}"
+    return f"[{item.status or item.kind}] {one_line(' '.join([item.text, *(item.files or ())]))}"

@@ -14,7 +14,6 @@ from pilotd_protocol import (
     Page,
     PageParams,
     Pending,
-    Profile,
     __version__,
     methods,
     openrpc_document,
@@ -49,24 +48,6 @@ async def status(call: Call, params: NoParams) -> DaemonStatus:
         storage_error=services.store.writer.error,
         seq=services.store.log.head,
     )
-
-
-@method(methods.PROFILE_LIST)
-async def list_profiles(call: Call, params: PageParams) -> Page[Profile]:
-    catalog = call.services.catalog
-    default = catalog.default()
-    profiles = (
-        Profile(
-            id=setup.name,
-            backend=setup.backend.name,
-            autonomy=setup.profile.autonomy,
-            mcp_servers=setup.profile.mcp_servers,
-            default=setup.name == default,
-            **setup.settings,
-        )
-        for setup in map(catalog.setup, catalog.names())
-    )
-    return page_of(profiles, lambda profile: profile.id, params, call.services.store.log.head)
 
 
 @method(methods.INBOX_LIST)

@@ -1,3 +1,4 @@
+import os
 from typing import Literal
 
 import anyio.to_thread
@@ -31,7 +32,7 @@ from pilotd_protocol import (
 
 @method(methods.RUN_START)
 async def start(call: Call, params: RunStart) -> Run:
-    return call.services.runs.chat(params)
+    return await call.services.runs.begin(params)
 
 
 @method(methods.RUN_GET)
@@ -106,7 +107,7 @@ async def disconnect(call: Call, params: RunRef) -> Run:
 
 @method(methods.RUN_FILES)
 async def files(call: Call, params: RunFiles) -> Page[FileEntry]:
-    entries = (await _files_of(call, params.run_id)).entries
+    entries = (await _files_of(call, params.run_id, params.path)).entries
     limit = min(params.limit, 1000)
     found = await anyio.to_thread.run_sync(entries, params.path, params.cursor or "", limit + 1)
     more = found[limit - 1].name if len(found) > limit else None
@@ -115,7 +116,7 @@ async def files(call: Call, params: RunFiles) -> Page[FileEntry]:
 
 @method(methods.RUN_READ_FILE)
 async def read_file(call: Call, params: RunReadFile) -> FilePiece:
-    read = (await _files_of(call, params.run_id)).read
+    read = (await _files_of(call, params.run_id, params.path)).read
     return await anyio.to_thread.run_sync(read, params.path, params.offset, params.length)
 
 
@@ -141,9 +142,10 @@ async def save_draft(call: Call, params: RunSaveDraft) -> Run:
     return await _mark(call, params.run_id, "draft", params.text)
 
 
-async def _files_of(call: Call, run_id: str) -> WorkspaceFiles:
+async def _files_of(call: Call, run_id: str, path: str) -> WorkspaceFiles:
     run = await call.services.store.queries.run(run_id)
-    return WorkspaceFiles(run.workspace, call.services.private)
+    root = os.path.dirname(path) if path == run.result_path else run.workspace
+    return WorkspaceFiles(root, call.services.private)
 
 
 async def _mark(

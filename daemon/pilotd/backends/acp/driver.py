@@ -77,6 +77,7 @@ class AcpDriver:
             folder=job.workspace,
             env=preset.environment(self._config.env) if preset else self._config.env,
             confinement=job.confinement and self._with_state(job.confinement),
+            python=job.python,
             conversational=True,
         )
 

@@ -15,7 +15,7 @@ from pilotd.backends.acp.inbound import Inbound
 from pilotd.backends.acp.peer import AgentRefused
 from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Settings
 from pilotd.backends.presets.preset import Dialect
-from pilotd.config import McpServerConfig
+from pilotd.config import OWN_SERVER, McpServerConfig
 from pilotd.errors import RunFailed
 from pilotd_protocol import FailureKind, Reply, __version__
 from pilotd_protocol.decoding import BadInput
@@ -74,7 +74,13 @@ class AcpSession:
             )
             if wire.dig(hello.agent_capabilities, *path) not in (None, False)
         ]
-        session_id = await self._open(ways_back)
+        servers = dict(self._job.mcp_servers)
+        if tools := self._job.tools:
+            http = self._dialect.mcp_over_http or wire.dig(
+                hello.agent_capabilities, "mcpCapabilities", "http"
+            )
+            servers[OWN_SERVER] = tools.http if http else tools.stdio
+        session_id = await self._open(ways_back, servers)
         try:
             await self.configure({**settings, "mode": settings.get("mode") or self._safe_mode()})
         except BadInput as error:
@@ -130,9 +136,9 @@ class AcpSession:
             return None
         return self._dialect.asking_modes[0]
 
-    async def _open(self, ways_back: list[str]) -> str:
+    async def _open(self, ways_back: list[str], mcp: dict[str, McpServerConfig]) -> str:
         inbound, job = self._inbound, self._job
-        servers = [_mcp_server(name, server) for name, server in job.mcp_servers.items()]
+        servers = [_mcp_server(name, server) for name, server in mcp.items()]
         params: dict[str, Any] = {"cwd": job.workspace, "mcpServers": servers}
         if self._dialect.session_meta:
             params["_meta"] = self._dialect.session_meta

@@ -194,7 +194,7 @@ def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
     return ToolUpdate(
         id=call.tool_call_id,
         announced=announced,
-        name=_text(call.name or dig(call.meta, "toolName") or dig(call.meta, "tool_name")),
+        name=_tool_name(call),
         title=_text(call.title),
         kind=kind if kind is None or kind.known else ToolKind.OTHER,
         status=_text(call.status),
@@ -218,6 +218,13 @@ def once_options(options: list[Option]) -> list[PermissionOption]:
 
 def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
+
+
+def _tool_name(call: ToolCall) -> str | None:
+    """Few agents use the standard field."""
+    if mcp := dig(call.meta, "gemini-cli", "mcp"):
+        return f"{dig(mcp, 'server_name')}_{dig(mcp, 'tool_name')}"
+    return _text(call.name or dig(call.meta, "toolName") or dig(call.meta, "tool_name"))
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

@@ -107,6 +107,7 @@ PRESETS: Mapping[str, Preset] = {
         round_mark="token_rise",
         tokens_cover="session",
         auth_codes=(-31002,),
+        mcp_over_http=True,
         retry_notice="_session/retrying",
     ),
 }

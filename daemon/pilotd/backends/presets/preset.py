@@ -28,6 +28,8 @@ class Dialect:
     auth_codes: tuple[int, ...] = ()
     retry_notice: str | None = None
     command_in_title: bool = False
+    # True if it can, and does not say so.
+    mcp_over_http: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,65 @@
+from functools import partial
+
+import anyio.to_thread
+
+from pilotd.api.call import Call, method
+from pilotd.api.paging import page_of
+from pilotd.runs.workspace import resolve_workspace
+from pilotd_protocol import (
+    Empty,
+    Skill,
+    SkillImport,
+    SkillList,
+    SkillPage,
+    SkillRef,
+    SkillSave,
+    methods,
+)
+
+
+@method(methods.SKILL_LIST)
+async def list_skills(call: Call, params: SkillList) -> SkillPage:
+    listed = await anyio.to_thread.run_sync(
+        call.services.skills.listed, _project(params), params.scope
+    )
+    page = page_of(
+        listed.items, lambda s: f"{s.scope}/{s.name}", params, call.services.store.log.head
+    )
+    listed.items, listed.next_cursor, listed.seq = page.items, page.next_cursor, page.seq
+    return listed
+
+
+@method(methods.SKILL_GET)
+async def get(call: Call, params: SkillRef) -> Skill:
+    return await _whole(call, params, params.scope)
+
+
+@method(methods.SKILL_SAVE)
+async def save(call: Call, params: SkillSave) -> Skill:
+    return await _whole(call, params, call.services.skills.save(params, _project(params)).scope)
+
+
+@method(methods.SKILL_RESTORE)
+async def restore(call: Call, params: SkillRef) -> Skill:
+    shelf = await call.services.skills.restore(params.name, _project(params), params.scope)
+    return await _whole(call, params, shelf.scope)
+
+
+@method(methods.SKILL_DELETE)
+async def delete(call: Call, params: SkillRef) -> Empty:
+    call.services.skills.delete(params.name, _project(params), params.scope)
+    return Empty()
+
+
+@method(methods.SKILL_IMPORT)
+async def import_skills(call: Call, params: SkillImport) -> SkillPage:
+    return await call.services.skills.import_from(params.path, replace=params.replace)
+
+
+def _project(params: SkillList | SkillRef) -> str | None:
+    return params.workspace and resolve_workspace(params.workspace)
+
+
+async def _whole(call: Call, params: SkillRef, scope: str | None) -> Skill:
+    read = partial(call.services.skills.whole, params.name, _project(params), scope)
+    return await anyio.to_thread.run_sync(read)

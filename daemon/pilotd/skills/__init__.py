@@ -1,0 +1,1 @@
+"""Skills: their files, packages, the library, and what agents learn."""

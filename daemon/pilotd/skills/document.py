@@ -1,0 +1,148 @@
+"""Reading and writing SKILL.md. Pure."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Any
+
+from pilotd_protocol.decoding import BadInput
+
+MAX_NAME_CHARS = 64
+MAX_DESCRIPTION_CHARS = 1024
+_MAX_FRONT_CHARS = 32 * 1024
+_MAX_ALIASES = 8
+_STANDARD_KEYS = ("name", "description", "license", "compatibility", "allowed-tools", "metadata")
+_FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_KEY_LINE = re.compile(r"([\w-]+)[ \t]*:\s*(.*)")
+_STATUS, _RUN = "pilotd-status", "pilotd-run"
+
+
+@dataclass
+class Document:
+    front: dict[str, Any]
+    body: str
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def description(self) -> str:
+        return str(self.front["description"])
+
+    @property
+    def verified(self) -> bool:
+        return str(self._metadata.get(_STATUS, "")).strip().lower() != "unverified"
+
+    @property
+    def run_id(self) -> str | None:
+        return str(self._metadata.get(_RUN, "")) or None
+
+    def mark(self, *, verified: bool, run_id: str | None = None) -> None:
+        metadata = {key: value for key, value in self._metadata.items() if key != _STATUS}
+        metadata |= {_RUN: run_id} if run_id else {}
+        self.front["metadata"] = metadata if verified else metadata | {_STATUS: "unverified"}
+
+    def render(self) -> str:
+        """As the reference validator wants it: only its keys, and no `---` inside them."""
+        if not 0 < len(self.description.strip()) <= MAX_DESCRIPTION_CHARS:
+            raise BadInput(f"description: write 1 to {MAX_DESCRIPTION_CHARS} characters.")
+        others = {key: value for key, value in self.front.items() if key not in _STANDARD_KEYS}
+        front = {**self.front, "metadata": others | self._metadata}
+        lines = []
+        for key in filter(front.get, _STANDARD_KEYS):
+            if key == "metadata":
+                lines += [
+                    "metadata:",
+                    *(f"  {_scalar(k)}: {_scalar(v)}" for k, v in front[key].items()),
+                ]
+            else:
+                lines.append(f"{key}: {_scalar(front[key])}")
+        return "\n".join(["---", *lines, "---", "", self.body.strip("\n"), ""])
+
+    @property
+    def _metadata(self) -> dict[str, Any]:
+        metadata = self.front.get("metadata")
+        return metadata if isinstance(metadata, dict) else {}
+
+
+def name_problem(name: str) -> str | None:
+    words = re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name)
+    normal = name == unicodedata.normalize("NFKC", name).lower()
+    if words and normal and len(name) <= MAX_NAME_CHARS:
+        return None
+    return (
+        f'"{name[:100]}" is not a skill name. Use up to {MAX_NAME_CHARS} lowercase letters and '
+        'digits, with single hyphens between words, such as "run-the-tests".'
+    )
+
+
+def parse(text: str, name: str | None) -> Document:
+    """`name` is the folder's, which outranks the file's. Raises BadInput."""
+    if not text.lstrip().startswith("---"):
+        raise BadInput("it does not start with front matter between two lines of ---.")
+    found = _FRONT.match(text)
+    if found is None or len(found[1]) > _MAX_FRONT_CHARS:
+        raise BadInput("its front matter is not closed by a line of ---, or is far too long.")
+    warnings: list[str] = []
+    front = {key.strip().lower(): value for key, value in _front(found[1], warnings).items()}
+    description = front.get("description")
+    if not isinstance(description, str) or description.strip() in ("", "~", "null"):
+        raise BadInput("its front matter has no description.")
+    front["description"] = description.strip().encode(errors="replace").decode()
+    if len(front["description"]) > MAX_DESCRIPTION_CHARS:
+        warnings.append(f"The description is over {MAX_DESCRIPTION_CHARS} characters.")
+    if name is not None and front.get("name") != name:
+        warnings.append(f'Its name should be that of its folder, "{name}".')
+        front["name"] = name
+    return Document(front, text[found.end() :].strip("\n"), warnings)
+
+
+def _front(source: str, warnings: list[str]) -> dict[str, Any]:
+    import yaml
+
+    try:
+        # Aliases of aliases can stand for more text than memory holds.
+        events = yaml.parse(source, yaml.BaseLoader)
+        if sum(isinstance(event, yaml.AliasEvent) for event in events) > _MAX_ALIASES:
+            raise BadInput("its front matter has too many aliases.")
+        # Every value stays text: `no` and `1.10` mean what they say.
+        front = yaml.load(source, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        front = None
+    # A plain value ends at " #", and `[...]` is a list, which a writer of prose does not expect.
+    cut = re.search(r"^description:[ \t]+(?![\"'|>&*#])\S.*\S #\S", source, re.MULTILINE)
+    if isinstance(front, dict) and not cut and isinstance(front.get("description", ""), str):
+        return front
+    warnings.append("Its front matter was read line by line. Put the description in quotes.")
+    return _line_by_line(source)
+
+
+def _line_by_line(source: str) -> dict[str, Any]:
+    blocks: dict[str, list[str]] = {}
+    current: list[str] = []
+    for line in source.replace("\u00a0", " ").split("\n"):
+        if entry := _KEY_LINE.fullmatch(line):
+            current = blocks[entry[1]] = [entry[2].strip()]
+        elif line.strip() and not line.startswith("#"):
+            current.append(line.strip())
+    front: dict[str, Any] = {}
+    for key, (first, *rest) in blocks.items():
+        if key == "metadata":
+            pairs = filter(None, map(_KEY_LINE.fullmatch, rest))
+            front[key] = {pair[1]: _unquoted(pair[2]) for pair in pairs}
+        else:
+            lines = rest if re.fullmatch(r"[|>][+-]?|", first) else [first, *rest]
+            front[key] = _unquoted(" ".join(lines))
+    return front
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value
+
+
+def _scalar(value: Any) -> str:
+    import yaml
+
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    if re.fullmatch(r"[a-z][a-z0-9_]*(-[a-z0-9]+)*", text) and yaml.safe_load(text) == text:
+        return text
+    quoted: str = yaml.dump(text, default_style='"', allow_unicode=True, width=1 << 30)
+    return quoted.strip().replace("--", r"-\x2d") if "---" in text else quoted.strip()

@@ -1,0 +1,149 @@
+"""Skill-Runner packages: `assets/runner.json`, and the schemas of input, parameters and output."""
+
+import os
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from pilotd.skills.shelf import MAX_FILE_BYTES, Entry
+from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, suggestion
+
+_MANIFEST = "assets/runner.json"
+_ERRORS_SHOWN = 10
+
+
+class _Entrypoint(Struct):
+    prompts: dict[str, str] = {}
+    result_json_filename: str | None = None
+
+
+class _Runtime(Struct):
+    # Each starts with a name, so none can pass for an option of uv's.
+    dependencies: list[Annotated[str, Meta(pattern=r"^[A-Za-z0-9][^\n\0]*$")]] = []
+
+
+class _Mcp(Struct):
+    required_servers: list[str] = []
+
+
+class Manifest(Struct):
+    id: str
+    execution_modes: Annotated[list[Literal["auto", "interactive"]], Meta(min_length=1)]
+    schemas: dict[str, str] = {}
+    entrypoint: _Entrypoint = msgspec.field(default_factory=_Entrypoint)
+    runtime: _Runtime = msgspec.field(default_factory=_Runtime)
+    mcp: _Mcp = msgspec.field(default_factory=_Mcp)
+
+
+@dataclass(frozen=True)
+class Package:
+    """A plain skill has no manifest, and takes and returns anything."""
+
+    entry: Entry
+    manifest: Manifest | None = None
+    schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def modes(self) -> list[str]:
+        return list(self.manifest.execution_modes) if self.manifest else ["auto"]
+
+    @property
+    def dependencies(self) -> list[str]:
+        return self.manifest.runtime.dependencies if self.manifest else []
+
+    def errors(self, which: str, value: Any) -> list[str]:
+        from jsonschema import Draft202012Validator, validators
+        from referencing import Registry
+        from referencing.exceptions import Unresolvable
+
+        schema = self.schemas.get(which, {})
+        # An empty registry, so that a `$ref` is never fetched.
+        validator = validators.validator_for(schema, Draft202012Validator)(
+            schema, registry=Registry()
+        )
+        try:
+            found = list(islice(validator.iter_errors(value), _ERRORS_SHOWN))
+        except (Unresolvable, RecursionError) as error:
+            return [f"the {which} schema has a reference that cannot be followed: {error}"[:300]]
+        return [f"{which}{error.json_path[1:]}: {error.message[-300:]}" for error in found]
+
+    def check(
+        self, given: dict[str, Any], parameters: dict[str, Any], base: str | None
+    ) -> dict[str, str]:
+        """Returns the path of each file input. `base` is what a relative one starts from."""
+        declared = self.schemas.get("input", {}).get("properties", {})
+        problems = [*self.errors("input", given), *self.errors("parameter", parameters)]
+        files: dict[str, str] = {}
+        for name, value in given.items():
+            path = os.path.join(base or "", value) if isinstance(value, str) else ""
+            is_file = os.path.isabs(path) and os.path.isfile(path)
+            spec = declared.get(name)
+            if self.manifest is None:
+                files |= {name: path} if is_file else {}
+            elif spec is None:
+                problems.append(f'input: unknown key "{name[:100]}". {suggestion(name, declared)}')
+            elif not isinstance(spec, dict) or spec.get("x-input-source") == "inline":
+                continue
+            elif not is_file:
+                problems.append(
+                    f"input.{name}: {str(value)[:300]!r} is not the absolute path of a file."
+                )
+            elif (suffixes := _suffixes(spec)) and not path.lower().endswith(suffixes):
+                problems.append(f"input.{name}: {path} must end in {' or '.join(suffixes)}.")
+            else:
+                files[name] = path
+        if problems:
+            raise BadInput(" ".join(problems[:_ERRORS_SHOWN]))
+        return files
+
+
+def load(entry: Entry) -> Package:
+    """Raises BadInput with the cause."""
+    if not os.path.lexists(entry.folder / _MANIFEST):
+        return Package(entry)
+    manifest = convert(read_json(entry.folder, _MANIFEST), Manifest, at=_MANIFEST)
+    if manifest.id != entry.skill.name:
+        raise BadInput(f'{_MANIFEST}: its id must be the skill\'s name, "{entry.skill.name}".')
+    schemas = {}
+    for which in ("input", "parameter", "output"):
+        usual = f"assets/{which}.schema.json"
+        named = manifest.schemas.get(which)
+        present = [name for name in (named, usual) if name and os.path.exists(entry.folder / name)]
+        if present or named or which == "output":
+            schemas[which] = _schema(entry.folder, [*present, named or usual][0])
+    return Package(entry, manifest, schemas)
+
+
+def read_json(folder: Path, name: str, limit: int = MAX_FILE_BYTES) -> Any:
+    try:
+        path = (folder / name).resolve()
+        if not (path.is_relative_to(folder.resolve()) and path.is_file()):
+            raise BadInput("it is missing, or outside the folder")
+        if path.stat().st_size > limit:
+            raise BadInput(f"it is over {limit} bytes")
+        return decode_json(decode_text(path.read_bytes()))
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{name[:200]}: {error}.") from None
+
+
+def _schema(folder: Path, name: str) -> dict[str, Any]:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    schema = read_json(folder, name)
+    try:
+        if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+            raise SchemaError("it must be an object")
+        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+    except (SchemaError, RecursionError) as error:
+        cause = getattr(error, "message", "it is nested too deeply")
+        raise BadInput(f"{name}: not a JSON Schema: {cause[:300]}.") from None
+    return schema
+
+
+def _suffixes(spec: dict[str, Any]) -> tuple[str, ...]:
+    listed = spec.get("extensions")
+    return tuple(str(suffix).lower() for suffix in listed) if isinstance(listed, list) else ()

@@ -1,0 +1,209 @@
+"""The library and each project's learned skills, as people and runs use them."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from pilotd.logs import log
+from pilotd.skills import document, importing, package
+from pilotd.skills.document import Document
+from pilotd.skills.package import Package
+from pilotd.skills.secrets import find_secret, secret_values
+from pilotd.skills.shelf import MAX_FILE_BYTES, Entry, Shelf, problem, version_of
+from pilotd.store.journal import Journal
+from pilotd.store.queries import Queries
+from pilotd_protocol import ErrorKind, RpcError, Run, Skill, SkillPage, SkillSave
+from pilotd_protocol.base import now
+from pilotd_protocol.decoding import BadInput, decode_text, suggestion
+
+MAX_LEARNED_CHARS = 16_000
+_PROVENANCE = re.compile(r"^#+[ \t]*Provenance[ \t]*$.*?(?=^#|\Z)", re.I | re.M | re.DOTALL)
+
+
+class Skills:
+    def __init__(
+        self,
+        state: Path,
+        learned_folder: str,
+        secrets: Mapping[str, str],
+        journal: Journal,
+        queries: Queries,
+    ) -> None:
+        self.library = Shelf(state, "skills", "library")
+        self._learned_folder = learned_folder
+        self._secrets = {**secret_values(os.environ), **secrets}
+        self._journal = journal
+        self._queries = queries
+        self._changing = anyio.Lock()
+
+    def learned(self, workspace: str) -> Shelf:
+        return Shelf(Path(workspace), self._learned_folder, "learned")
+
+    def shelves(self, workspace: str | None, scope: str | None) -> list[Shelf]:
+        if scope == "learned" and workspace is None:
+            raise BadInput("workspace: learned skills belong to one.")
+        both = [*([self.learned(workspace)] if workspace else []), self.library]
+        return [shelf for shelf in both if scope in (None, shelf.scope)]
+
+    def shelf_of(self, name: str, workspace: str | None, scope: str | None = None) -> Shelf:
+        shelves = self.shelves(workspace, scope)
+        if found := next((shelf for shelf in shelves if shelf.has(name)), None):
+            return found
+        known = (entry.skill.name for shelf in shelves for entry in shelf.scan()[0])
+        raise RpcError(
+            ErrorKind.NOT_FOUND, f'No skill is named "{name[:100]}". {suggestion(name, known)}'
+        )
+
+    def package(self, name: str, workspace: str | None, scope: str | None = None) -> Package:
+        """Blocks."""
+        shelf = self.shelf_of(name, workspace, scope)
+        try:
+            return package.load(shelf.read(name))
+        except BadInput as error:
+            # With its version, a file that cannot be read can still be saved over.
+            version = version_of(shelf.content(name) or b"")
+            message = f"{shelf.folder / name}: {error}"
+            raise RpcError(ErrorKind.INVALID_STATE, message, version=version) from None
+
+    def whole(self, name: str, workspace: str | None, scope: str | None) -> Skill:
+        """Blocks."""
+        loaded = self.package(name, workspace, scope)
+        entry, skill = loaded.entry, loaded.entry.skill
+        skill.body, skill.text, skill.schemas = entry.document.body, entry.text, loaded.schemas
+        skill.modes, skill.dependencies = loaded.modes, loaded.dependencies
+        with suppress(BadInput, OSError):
+            skill.digest = importing.digest(entry.folder)
+        return skill
+
+    def listed(self, workspace: str | None, scope: str | None) -> SkillPage:
+        """Blocks."""
+        page = SkillPage(items=[], problems=[])
+        for entries, problems in (shelf.scan() for shelf in self.shelves(workspace, scope)):
+            page.problems += problems
+            for entry in entries:
+                try:
+                    package.load(entry)
+                    page.items.append(entry.skill)
+                except BadInput as error:
+                    page.problems.append(problem(entry.folder, error))
+        return page
+
+    async def import_from(self, path: str, *, replace: bool) -> SkillPage:
+        if not (os.path.isabs(path) and os.path.exists(path)):
+            raise BadInput(f'path: "{path[:500]}" is not the absolute path of a folder or a zip.')
+        try:
+            async with self._changing:
+                page = await anyio.to_thread.run_sync(
+                    lambda: importing.import_skills(self.library, Path(path), replace=replace)
+                )
+        except (BadInput, OSError) as error:
+            raise BadInput(f"{path}: {error}") from None
+        if not page.items:
+            raise BadInput(" ".join(f"{p.path}: {p.reason}" for p in page.problems[:10]))
+        return page
+
+    def save(self, params: SkillSave, workspace: str | None) -> Shelf:
+        """A person's save. It does not await, so nothing comes between its check and its write."""
+        name, shelves = params.name, self.shelves(workspace, params.scope)
+        shelf = next((shelf for shelf in shelves if shelf.has(name)), shelves[0])
+        current = shelf.content(name)
+        if current is None and (reason := document.name_problem(name)):
+            raise BadInput(f"name: {reason}")
+        version = None if current is None else version_of(current)
+        if version != params.version:
+            raise RpcError(
+                ErrorKind.CONFLICT,
+                f'The skill "{name}" has changed. Read it again, and pass its version.',
+                version=version,
+            )
+        self._write(shelf, name, _edited(params, current))
+        return shelf
+
+    def learn(self, run: Run, name: str, description: str, method: str, *, verified: bool) -> Entry:
+        """An agent's save. Raises BadInput with a reason that it can act on."""
+        if reason := document.name_problem(name):
+            raise BadInput(reason)
+        if not method.strip() or len(method) > MAX_LEARNED_CHARS:
+            raise BadInput(
+                f"A skill needs a method, and holds {MAX_LEARNED_CHARS} characters at most."
+            )
+        facts = {"Agent": run.agent or run.backend, "Model": run.model or "unknown", "Run": run.id}
+        lines = [f"- {key}: {' '.join(value.split())}" for key, value in facts.items()]
+        body = "\n".join([_PROVENANCE.sub("", method).strip(), "", "## Provenance", "", *lines])
+        saved = Document(
+            {"name": name, "description": description.strip()}, f"{body}\n- Saved: {now():%Y-%m-%d}"
+        )
+        saved.mark(verified=verified, run_id=run.id)
+        shelf = self.learned(run.origin)
+        # A second save by the same run must not push out the version from before the run.
+        first = not (shelf.has(name) and f": {run.id}\n".encode() in (shelf.content(name) or b""))
+        self._write(shelf, name, saved.render(), keep_replaced=first)
+        log.info("skill.learned", run_id=run.id, skill=name, verified=verified)
+        return shelf.read(name)
+
+    def confirm(self, run: Run, name: str) -> None:
+        """The run that saved a skill has succeeded. The file may have changed or gone since."""
+        shelf = self.learned(run.origin)
+        with suppress(BadInput):
+            saved = shelf.read(name).document
+            if saved.run_id == run.id and not saved.verified:
+                saved.mark(verified=True)
+                shelf.write(name, saved.render().encode())
+
+    def delete(self, name: str, workspace: str | None, scope: str | None) -> None:
+        shelf = self.shelf_of(name, workspace, scope)
+        self._keep_replaced(shelf, name)
+        shelf.remove(name)
+
+    async def restore(self, name: str, workspace: str | None, scope: str | None) -> Shelf:
+        """Swap the file with the one that it replaced, so a second restore undoes the first."""
+        await self._journal.committed()
+        for shelf in self.shelves(workspace, scope):
+            if earlier := await self._queries.replaced_skill(str(shelf.folder), name):
+                self._keep_replaced(shelf, name)
+                shelf.write(name, earlier)
+                return shelf
+        raise RpcError(ErrorKind.NOT_FOUND, f'There is no earlier version of "{name[:100]}".')
+
+    def _write(self, shelf: Shelf, name: str, text: str, *, keep_replaced: bool = True) -> None:
+        if shelf.scope == "learned" and len(text) > MAX_LEARNED_CHARS:
+            raise BadInput(
+                f"A learned skill holds {MAX_LEARNED_CHARS} characters at most, and with its front "
+                f"matter and provenance this has {len(text)}."
+            )
+        if len(text.encode()) > MAX_FILE_BYTES or "\0" in text:
+            raise BadInput(f"A skill holds {MAX_FILE_BYTES} bytes at most, and no NUL.")
+        if shelf.scope == "learned" and (secret := find_secret(text, self._secrets)):
+            raise BadInput(f"The skill holds {secret}. Say where the secret is kept instead.")
+        if keep_replaced:
+            self._keep_replaced(shelf, name)
+        shelf.write(name, text.encode())
+
+    def _keep_replaced(self, shelf: Shelf, name: str) -> None:
+        if content := shelf.content(name):
+            self._journal.replaced_skill(str(shelf.folder), name, content)
+
+
+def _edited(params: SkillSave, current: bytes | None) -> str:
+    if params.text is not None:
+        text = decode_text(params.text.encode())
+        edited = document.parse(text, params.name)
+    else:
+        replaces_all = params.description is not None and params.body is not None
+        text, edited = "", Document({"name": params.name, "description": ""}, "")
+        with suppress(BadInput) if replaces_all else nullcontext():
+            edited = document.parse(decode_text(current), params.name) if current else edited
+    changes = (params.description, params.body, params.verified)
+    # A person's own text is kept as it is, comments and all, unless it needs mending.
+    if text.startswith("---") and not edited.warnings and changes == (None, None, None):
+        return text
+    edited.front["description"] = params.description or edited.description
+    edited.body = edited.body if params.body is None else params.body
+    if params.verified is not None:
+        edited.mark(verified=params.verified)
+    return edited.render()

@@ -1,0 +1,167 @@
+"""A folder of skills. The files are the only copy, and are read afresh each time."""
+
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pilotd.skills import document
+from pilotd.skills.document import Document
+from pilotd_protocol import Skill, SkillProblem
+from pilotd_protocol.decoding import BadInput, decode_text
+
+FILE = "SKILL.md"
+MAX_FILE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    skill: Skill
+    document: Document
+    text: str
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.skill.path).parent
+
+
+def version_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def skill_file(folder: Path) -> Path | None:
+    """Some people write skill.md."""
+    with suppress(OSError):
+        return next(
+            (folder / n for n in sorted(os.listdir(folder)) if n.lower() == FILE.lower()), None
+        )
+    return None
+
+
+def read_skill(folder: Path, scope: str, *, named_by_folder: bool = True) -> Entry:
+    """Raises BadInput with the cause."""
+    path = skill_file(folder)
+    if path is None:
+        raise BadInput(f"there is no {FILE} in this folder.")
+    # A link would hand an agent whatever the daemon can read.
+    if not path.is_file() or not path.resolve().is_relative_to(folder.resolve()):
+        raise BadInput(f"{path.name} is not a file in this folder.")
+    try:
+        with path.open("rb") as file:
+            content, modified = file.read(MAX_FILE_BYTES + 1), os.fstat(file.fileno()).st_mtime
+    except OSError as error:
+        raise BadInput(f"{error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise BadInput(f"it is over {MAX_FILE_BYTES} bytes.")
+    if not folder.name.isprintable():
+        raise BadInput("its folder's name is not printable text.")
+    text = decode_text(content)
+    parsed = document.parse(text, folder.name if named_by_folder else None)
+    name = str(parsed.front.get("name") or folder.name)
+    skill = Skill(
+        id=name,
+        name=name,
+        description=parsed.description,
+        scope=scope,
+        path=str(path),
+        warnings=[*parsed.warnings, *filter(None, [document.name_problem(name)])],
+        verified=parsed.verified,
+        run_id=parsed.run_id,
+        version=version_of(content),
+        modified_at=datetime.fromtimestamp(min(max(modified, 0), 2**37), UTC),
+    )
+    return Entry(skill, parsed, text)
+
+
+def problem(path: Path, error: Exception) -> SkillProblem:
+    shown = str(skill_file(path) or path).encode(errors="replace").decode()
+    return SkillProblem(shown, str(error).encode(errors="replace").decode())
+
+
+@dataclass(frozen=True)
+class Shelf:
+    root: Path
+    # From `root`. No link on this path is followed for a write.
+    relative: str
+    scope: str
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.relative
+
+    def scan(self) -> tuple[list[Entry], list[SkillProblem]]:
+        entries, problems = [], []
+        try:
+            folders = sorted(p for p in self.folder.iterdir() if p.is_dir() and p.name[0] != ".")
+        except (FileNotFoundError, NotADirectoryError):
+            return [], []
+        except OSError as error:
+            return [], [problem(self.folder, error)]
+        for folder in folders:
+            try:
+                entries.append(read_skill(folder, self.scope))
+            except BadInput as error:
+                problems.append(problem(folder, error))
+        return entries, problems
+
+    def has(self, name: str) -> bool:
+        plain = name and name.isprintable() and name[0] != "." and "/" not in name
+        return bool(plain) and skill_file(self.folder / name) is not None
+
+    def read(self, name: str) -> Entry:
+        return read_skill(self.folder / name, self.scope)
+
+    def content(self, name: str) -> bytes | None:
+        """The file as it is, readable or not."""
+        path = skill_file(self.folder / name) if self.has(name) else None
+        if path is None or path.is_symlink() or not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+
+    def write(self, name: str, content: bytes) -> None:
+        existing = skill_file(self.folder / name)
+        with self._opened(name) as folder:
+            draft = f".{FILE}.new"
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with open(os.open(draft, flags, 0o666, dir_fd=folder), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(
+                draft, existing.name if existing else FILE, src_dir_fd=folder, dst_dir_fd=folder
+            )
+
+    def remove(self, name: str) -> None:
+        """Of a learned skill only the file goes, since a person may have put others beside it."""
+        existing = skill_file(self.folder / name)
+        with self._opened(name) as folder:
+            os.unlink(existing.name if existing else FILE, dir_fd=folder)
+        with suppress(OSError):
+            (shutil.rmtree if self.scope == "library" else os.rmdir)(self.folder / name)
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[int]:
+        try:
+            descriptor = os.open(self.root, os.O_DIRECTORY)
+            try:
+                for part in (*Path(self.relative).parts, name):
+                    with suppress(FileExistsError):
+                        os.mkdir(part, dir_fd=descriptor)
+                    inner = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+                    os.close(descriptor)
+                    descriptor = inner
+                yield descriptor
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            linked = isinstance(error, NotADirectoryError) or error.errno == errno.ELOOP
+            cause = "a link or a file is in the way" if linked else error.strerror
+            raise BadInput(f"Cannot write in {self.folder / name}: {cause}.") from None

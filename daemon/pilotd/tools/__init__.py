@@ -1,0 +1,1 @@
+"""The MCP tools that the daemon gives to agents."""
