@@ -52,6 +52,8 @@ SHARED_PROFILES = {
     "ruled": RULED,
     "ruled_auto": {**RULED, "autonomy": "auto"},
     "ruled_read_only": {**RULED, "autonomy": "read_only"},
+    "forgetful": {"backend": "scripted", "load_skills": False},
+    "modest": {"backend": "scripted", "save_learned_skills": False},
     "boxed": {"backend": "scripted", "autonomy": "auto", "sandbox": "on"},
     "offline": {"backend": "scripted", "autonomy": "auto", "sandbox": "on", "network": False},
 }

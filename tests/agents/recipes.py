@@ -44,6 +44,10 @@ class Recipe:
         name, key = self.write_tool
         return [{"name": name, "arguments": {key: str(path), "content": content}}]
 
+    def own_tool(self, name, **arguments):
+        """The rounds that call one of the daemon's tools. Some agents must look it up first."""
+        return [[{"name": f"*{name}", "arguments": arguments}]]
+
 
 class Opencode(Recipe):
     name = "opencode"
@@ -103,6 +107,11 @@ class Claude(Recipe):
             "CLAUDE_CODE_MAX_RETRIES": "0",
             "SHELL": str(self.daemon.root / "bin/bash"),
         }
+
+    def own_tool(self, name, **arguments):
+        query = {"query": f"select:mcp__pilotd__{name}", "max_results": 1}
+        call = {"name": f"mcp__pilotd__{name}", "arguments": arguments}
+        return [[{"name": "ToolSearch", "arguments": query}], [call]]
 
 
 class Codex(Recipe):
@@ -193,6 +202,13 @@ class Qwen(Recipe):
         self.keep(".qwen/settings.json", settings)
         self.daemon.env |= {"OPENAI_API_KEY": "dummy", "OPENAI_BASE_URL": f"{url}/v1"}
 
+    def own_tool(self, name, **arguments):
+        full = f"mcp__pilotd__{name}"
+        return [
+            [{"name": "tool_search", "arguments": {"query": f"select:{full}"}}],
+            [{"name": "tool_call", "arguments": {"name": full, "arguments": arguments}}],
+        ]
+
 
 class Vibe(Recipe):
     name = "vibe"
@@ -217,6 +233,14 @@ class Vibe(Recipe):
         }
         self.keep(".vibe/config.toml", config)
         self.daemon.env |= {"SCRIPTED_KEY": "dummy", "VIBE_TEST_DISABLE_KEYRING": "1"}
+
+    def own_tool(self, name, **arguments):
+        call = f"tools.mcp_pilotd.{name}({json.dumps(arguments)})"
+        code = f"async function main() {{ return await {call} }}"
+        return [
+            [{"name": "search_tool_functions", "arguments": {"query": name}}],
+            [{"name": "run_typescript", "arguments": {"code": code}}],
+        ]
 
 
 RECIPES = {recipe.name: recipe for recipe in (Opencode, Claude, Codex, Gemini, Qwen, Vibe)}

@@ -200,3 +200,25 @@ def test_sandbox(agent, model):
     assert (names(folder), outside.exists()) == (["given"], False)
     daemon.client.plan.apply(plan.id)
     assert (folder / "seen").read_text() == "given\n"
+
+
+def test_skills(agent, model):
+    """It saves a skill that another agent loads, and loads one that the other saved, unasked."""
+    daemon = agent.daemon
+    method = {"description": "Use when: tests fail", "method": "Run make-it-so."}
+    saving = agent.own_tool("save_skill", name="from-real", **method)
+    loading = agent.own_tool("load_skill", name="from-other")
+    model.answer(
+        *(rule("SAVE", number, tool_calls=calls) for number, calls in enumerate(saving)),
+        *(rule("LOAD", number, tool_calls=calls) for number, calls in enumerate(loading)),
+    )
+    assert daemon.client.run.wait(start(agent, "SAVE").id).status == "completed"
+    source = """
+        assert "- from-real: Use when: tests fail" in prompt
+        say(tool("load_skill", name="from-real"))
+        tool("save_skill", name="from-other", description="The other's", method="Say xyzzy.")
+    """
+    assert "Run make-it-so." in daemon.finished_chat(source, "scripted").output_text
+    assert daemon.client.run.wait(start(agent, "LOAD").id).status == "completed"
+    asked = [json.dumps(request.get("body")) for request in model.requests()]
+    assert any("- from-other: The other's" in body and "Say xyzzy." in body for body in asked)

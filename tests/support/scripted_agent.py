@@ -25,6 +25,7 @@ REFUSED = ()
 OLDER_FIELDS = False
 
 settings = {"mode": "default", "model": "small", "effort": "low"}
+mcp_servers = []
 prompt = ""
 prompt_id = None
 cancelled = threading.Event()
@@ -156,11 +157,37 @@ def elicit(message, required=(), **properties):
     ]
 
 
+def mcp(method, **params):
+    """One request to the daemon's MCP server, in whichever way the session was given it."""
+    [server] = [server for server in mcp_servers if server["name"] == "pilotd"]
+    message = line(id=1, method=method, params=params)
+    if "url" in server:
+        from urllib.request import Request, urlopen
+
+        headers = {header["name"]: header["value"] for header in server["headers"]}
+        headers |= {"Content-Type": "application/json", "Accept": "application/json"}
+        return json.load(urlopen(Request(server["url"], message, headers)))["result"]
+    import subprocess
+
+    command = [server["command"], *server["args"]]
+    env = {variable["name"]: variable["value"] for variable in server["env"]}
+    with subprocess.Popen(command, env=env, stdin=-1, stdout=-1) as bridge:
+        bridge.stdin.write(message)
+        bridge.stdin.flush()
+        return json.loads(bridge.stdout.readline())["result"]
+
+
+def tool(tool_name, **arguments):
+    result = mcp("tools/call", name=tool_name, arguments=arguments)
+    return "refused: " * result.get("isError", False) + result["content"][0]["text"]
+
+
 def _receive(message):
     def answer(**result):
         raw(line(id=message["id"], result=result))
 
     params = message.get("params")
+    mcp_servers.extend((params or {}).get("mcpServers", ()))
     match message.get("method"):
         case None:
             _replies.pop(message["id"], queue.SimpleQueue()).put(message)

@@ -53,7 +53,7 @@ def test_a_profiles_mcp_servers_reach_its_agent(start_daemon):
     }
     daemon = start_daemon(mcp_servers=servers, profiles=profiles)
     daemon.finished_chat("", "tools")
-    local, web = daemon.sent_to_agents()[1]["params"]["mcpServers"]
+    local, web, _own = daemon.sent_to_agents()[1]["params"]["mcpServers"]
     assert (local["command"], local["args"]) == (str(daemon.root / "bin/cat"), ["-u"])
     assert (web["type"], web["headers"]) == ("http", [{"name": "X", "value": "y"}])
     assert "no-such-server" in daemon.finished_chat("", "lacking").error.message
