@@ -44,7 +44,7 @@ class Recipe:
         name, key = self.write_tool
         return [{"name": name, "arguments": {key: str(path), "content": content}}]
 
-    def own_tool(self, name, **arguments):
+    def own_tool(self, name, /, **arguments):
         """The rounds that call one of the daemon's tools. Some agents must look it up first."""
         return [[{"name": f"*{name}", "arguments": arguments}]]
 
@@ -108,7 +108,7 @@ class Claude(Recipe):
             "SHELL": str(self.daemon.root / "bin/bash"),
         }
 
-    def own_tool(self, name, **arguments):
+    def own_tool(self, name, /, **arguments):
         query = {"query": f"select:mcp__pilotd__{name}", "max_results": 1}
         call = {"name": f"mcp__pilotd__{name}", "arguments": arguments}
         return [[{"name": "ToolSearch", "arguments": query}], [call]]
@@ -202,7 +202,7 @@ class Qwen(Recipe):
         self.keep(".qwen/settings.json", settings)
         self.daemon.env |= {"OPENAI_API_KEY": "dummy", "OPENAI_BASE_URL": f"{url}/v1"}
 
-    def own_tool(self, name, **arguments):
+    def own_tool(self, name, /, **arguments):
         full = f"mcp__pilotd__{name}"
         return [
             [{"name": "tool_search", "arguments": {"query": f"select:{full}"}}],
@@ -234,7 +234,7 @@ class Vibe(Recipe):
         self.keep(".vibe/config.toml", config)
         self.daemon.env |= {"SCRIPTED_KEY": "dummy", "VIBE_TEST_DISABLE_KEYRING": "1"}
 
-    def own_tool(self, name, **arguments):
+    def own_tool(self, name, /, **arguments):
         call = f"tools.mcp_pilotd.{name}({json.dumps(arguments)})"
         code = f"async function main() {{ return await {call} }}"
         return [

@@ -7,6 +7,7 @@ point. The recordings are of the pinned agents against the scripted model, with 
 import json
 import os
 import sys
+from urllib.request import Request, urlopen
 
 with open(os.environ["CAPTURE"]) as file:
     script = [json.loads(line.replace("/workspace", os.getcwd())) for line in file]
@@ -17,11 +18,22 @@ def send(message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
+def list_tools(server):
+    headers = {header["name"]: header["value"] for header in server["headers"]}
+    headers |= {"Content-Type": "application/json", "Accept": "application/json"}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    urlopen(Request(server["url"], json.dumps(request).encode(), headers)).close()
+
+
 def receive():
     """Settings were not part of the recordings, so they are simply accepted."""
     for line in sys.stdin.buffer:
         received.write(line)
         message = json.loads(line)
+        # The daemon holds the prompt of these two until they have asked.
+        if os.path.basename(os.path.dirname(os.environ["CAPTURE"])) in ("codex", "qwen"):
+            for server in message.get("params", {}).get("mcpServers", ()):
+                list_tools(server)
         if not message.get("method", "").startswith("session/set_"):
             return message
         send({"id": message["id"], "result": {}})

@@ -1,6 +1,6 @@
 """What a run and a backend know of each other."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -120,6 +120,8 @@ class ToolEndpoint:
 
     http: McpServerConfig
     stdio: McpServerConfig
+    # Returns once the agent has fetched the list of them.
+    listed: Callable[[], Awaitable[object]]
 
 
 @dataclass(frozen=True)

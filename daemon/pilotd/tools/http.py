@@ -1,7 +1,7 @@
 """MCP over HTTP, through the official SDK."""
 
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from pilotd.logs import log
-from pilotd.tools.tool import Tool
+from pilotd.tools.tool import Kit
 from pilotd_protocol import __version__
 from pilotd_protocol.decoding import BadInput, suggestion
 
@@ -32,21 +32,23 @@ class _Uvicorn(uvicorn.Server):
         yield
 
 
-async def serve(listener: socket.socket, by_token: Mapping[str, Sequence[Tool]]) -> None:
-    def tools_of(request: Any) -> Sequence[Tool] | None:
+async def serve(listener: socket.socket, by_token: Mapping[str, Kit]) -> None:
+    def kit_of(request: Any) -> Kit | None:
         return by_token.get(request.headers.get("authorization", "").removeprefix("Bearer "))
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
+        kit = kit_of(context.request) or Kit(())
+        kit.listed.set()
         listed = [
             types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema)
-            for tool in tools_of(context.request) or ()
+            for tool in kit.tools
         ]
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(
         context: Context, call: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        tools = {tool.name: tool for tool in tools_of(context.request) or ()}
+        tools = {tool.name: tool for tool in (kit_of(context.request) or Kit(())).tools}
         try:
             if call.name not in tools:
                 raise BadInput(f"This run has no such tool. {suggestion(call.name, tools)}")
@@ -69,7 +71,7 @@ async def serve(listener: socket.socket, by_token: Mapping[str, Sequence[Tool]])
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        if "origin" in request.headers or tools_of(request) is None:
+        if "origin" in request.headers or kit_of(request) is None:
             await Response(status_code=403)(scope, receive, send)
         elif request.method != "POST":
             # There is no stream of notices to hold open.

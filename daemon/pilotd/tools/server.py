@@ -14,7 +14,7 @@ import anyio.to_thread
 from pilotd.backends.interface import ToolEndpoint
 from pilotd.config import McpServerConfig
 from pilotd.logs import log
-from pilotd.tools.tool import Tool
+from pilotd.tools.tool import Kit, Tool
 
 _BRIDGE = Path(__file__).with_name("stdio_bridge.py")
 
@@ -23,21 +23,22 @@ class ToolServer:
     def __init__(self, tasks: anyio.abc.TaskGroup) -> None:
         self._tasks = tasks
         self._url: str | None = None
-        self._tools: dict[str, Sequence[Tool]] = {}
+        self._kits: dict[str, Kit] = {}
 
     def open(self, tools: Sequence[Tool]) -> tuple[str, ToolEndpoint]:
         """Returns a token, to `close` when the agent has gone."""
         url, token = self._url or self._listen(), secrets.token_urlsafe(32)
-        self._tools[token] = tools
+        self._kits[token] = kit = Kit(tools)
         return token, ToolEndpoint(
             http=McpServerConfig(url=url, headers={"Authorization": f"Bearer {token}"}),
             stdio=McpServerConfig(
                 command=[sys.executable, "-I", "-S", str(_BRIDGE), url], env={"TOOLS_TOKEN": token}
             ),
+            listed=kit.listed.wait,
         )
 
     def close(self, token: str) -> None:
-        self._tools.pop(token, None)
+        self._kits.pop(token, None)
 
     def _listen(self) -> str:
         listener = socket.create_server(("127.0.0.1", 0))
@@ -51,7 +52,7 @@ class ToolServer:
             await anyio.wait_readable(listener)
             try:
                 http = await anyio.to_thread.run_sync(importlib.import_module, "pilotd.tools.http")
-                await http.serve(listener, self._tools)
+                await http.serve(listener, self._kits)
             except Exception:
                 log.exception("tools.server_failed")
         self._url = None

@@ -1,9 +1,10 @@
 """What a tool is."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import anyio
 import msgspec
 
 from pilotd_protocol.decoding import convert
@@ -24,3 +25,11 @@ class Tool:
 
     async def call(self, arguments: object) -> str:
         return await self.act(convert(arguments, self.arguments))
+
+
+@dataclass(frozen=True)
+class Kit:
+    """The tools of one run."""
+
+    tools: Sequence[Tool]
+    listed: anyio.Event = field(default_factory=anyio.Event)

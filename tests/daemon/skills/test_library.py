@@ -49,7 +49,7 @@ def test_a_skill_as_people_save_it_reads_like_a_clean_one(daemon, how):
 
 
 @pytest.mark.parametrize(
-    "description", ["Use when: tests fail", "Fix issue #12 first", "[Draft] x", "[a, b]"]
+    "description", ["Use when: tests fail", "Fix bug #12 first", "[Draft] x", "[a, b]"]
 )
 def test_prose_that_yaml_would_misread_loads_whole_with_a_warning(daemon, description):
     skill = listed(daemon, described(f"description: {description}").encode()).items[1]

@@ -24,6 +24,9 @@ T = TypeVar("T")
 
 # Nothing marks the end of a replay, and some of it can follow the reply.
 _REPLAY_QUIET = 0.25
+# An agent that never asks for the tools goes on without them. One that does gives no sign of
+# having read the answer.
+_TOOLS_WAIT, _TOOLS_SETTLE = 10, 0.25
 _CAPABILITIES = {
     "fs": {"readTextFile": False, "writeTextFile": False},
     "terminal": False,
@@ -86,6 +89,10 @@ class AcpSession:
         except BadInput as error:
             hint = "Change the run's or the profile's setting. `pilotctl backends` lists choices."
             raise RunFailed(FailureKind.START_FAILED, str(error), hint) from None
+        if tools and self._dialect.mcp_in_background:
+            with anyio.move_on_after(_TOOLS_WAIT):
+                await tools.listed()
+                await anyio.sleep(_TOOLS_SETTLE)
         self._inbound.configured = True
         self._inbound.publish_settings()
         info = hello.agent_info or wire.AgentInfo()

@@ -64,6 +64,7 @@ PRESETS: Mapping[str, Preset] = {
         install="npm install -g @agentclientprotocol/codex-acp",
         state=(("CODEX_HOME", ".codex", ""),),
         nests_sandbox=True,
+        mcp_in_background=True,
         asking_modes=("read-only",),
         env={"INITIAL_AGENT_MODE": "read-only"},
         round_sign="calls_then_mark",
@@ -93,6 +94,7 @@ PRESETS: Mapping[str, Preset] = {
         round_sign="calls_then_mark",
         round_mark="usage_update",
         tokens_cover="chunk",
+        mcp_in_background=True,
     ),
     "vibe": Preset(
         command=("vibe-acp",),

@@ -30,6 +30,8 @@ class Dialect:
     command_in_title: bool = False
     # True if it can, and does not say so.
     mcp_over_http: bool = False
+    # True if it would start a turn before its MCP servers have answered, and so without them.
+    mcp_in_background: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
