@@ -6,8 +6,8 @@ point. The recordings are of the pinned agents against the scripted model, with 
 
 import json
 import os
+import subprocess
 import sys
-from urllib.request import Request, urlopen
 
 with open(os.environ["CAPTURE"]) as file:
     script = [json.loads(line.replace("/workspace", os.getcwd())) for line in file]
@@ -19,10 +19,13 @@ def send(message):
 
 
 def list_tools(server):
-    headers = {header["name"]: header["value"] for header in server["headers"]}
-    headers |= {"Content-Type": "application/json", "Accept": "application/json"}
-    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-    urlopen(Request(server["url"], json.dumps(request).encode(), headers)).close()
+    env = {variable["name"]: variable["value"] for variable in server["env"]}
+    with subprocess.Popen(
+        [server["command"], *server["args"]], env=env, stdin=-1, stdout=-1
+    ) as bridge:
+        bridge.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n')
+        bridge.stdin.flush()
+        bridge.stdout.readline()
 
 
 def receive():

@@ -9,14 +9,12 @@ import anyio.abc
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[anyio.abc.TaskGroup]:
-    """Cancels its tasks when the block ends, and raises a lone error bare, not in a group."""
+    """Cancels its tasks when the block ends, and raises the first error bare, not in a group."""
     try:
         async with anyio.create_task_group() as tasks:
             yield tasks
             tasks.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
         error = group.exceptions[0]
     else:
         return

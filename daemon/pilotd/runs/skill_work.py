@@ -18,7 +18,7 @@ from pilotd.runs.record import RunRecord
 from pilotd.runs.structured import Contract
 from pilotd.runs.text import ending
 from pilotd.skills import importing, package, prompts
-from pilotd.skills.output import Outcome, Output
+from pilotd.skills.output import INPUTS, Outcome, Output
 from pilotd.skills.package import Package
 from pilotd.skills.shelf import read_skill
 from pilotd.state_folder import write_private
@@ -54,7 +54,7 @@ def stage(
         if workspace is None:
             (folder / "files").mkdir()
             for number, (key, path) in enumerate(files.items()):
-                target = folder / "files/inputs" / str(number) / os.path.basename(path)
+                target = folder / "files" / INPUTS / str(number) / os.path.basename(path)
                 target.parent.mkdir(parents=True)
                 files[key] = str(shutil.copyfile(path, target))
     except (OSError, BadInput) as error:
@@ -80,7 +80,7 @@ class SkillWork:
         self._record = record
         self._folder = folder
         self._package = _staged(folder, run.skill)
-        self.contract = _contract(self._package, run)
+        self.contract = _contract(self._package, run, folder)
 
     async def provide_dependencies(self, conversation: Conversation) -> None:
         wanted, environment = self._package.dependencies, self._folder / "python"
@@ -119,13 +119,16 @@ class SkillWork:
         self._record.update(result=inline, result_path=str(path), artifacts=outcome.artifacts)
 
 
-def _contract(skill: Package, run: Run) -> Contract[Outcome]:
+def _contract(skill: Package, run: Run, folder: Path) -> Contract[Outcome]:
     # File times are coarser than the clock.
-    output = Output(skill, Path(run.workspace), run.interactive, run.created_at.timestamp() - 0.05)
+    since, workspace = run.created_at.timestamp() - 0.05, Path(run.workspace)
+    alone = workspace.resolve() == (folder / "files").resolve()
+    output = Output(skill, workspace, run.interactive, since, alone)
     return Contract(
         output.form,
         output.parse,
         fallback=output.fallback,
+        whole=output.whole,
         status=lambda outcome: "valid" if outcome.question is None else "pending",
     )
 

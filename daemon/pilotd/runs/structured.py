@@ -35,6 +35,8 @@ class Contract(Generic[T]):
     veto: re.Pattern[str] | None = None
     # Another way to an answer, given the text, if no object in it fits. Raises BadInput.
     fallback: Callable[[str], T | None] | None = None
+    # An answer that is taken before any object is looked for.
+    whole: Callable[[str], T | None] = lambda _: None
     status: Callable[[T], str] = lambda _: "valid"
 
 
@@ -47,6 +49,8 @@ class Reading(Generic[T]):
 
 def read_answer(answer: str, contract: Contract[T]) -> Reading[T]:
     """The last object that fits. Failing that, the longest, which is the likely attempt."""
+    if (value := contract.whole(answer)) is not None:
+        return Reading(answer, value)
     candidates = find_objects(answer)[-_CANDIDATES_TRIED:]
     vetoes = [c for c in candidates if contract.veto and contract.veto.search(c.text)]
     misfits: list[Reading[T]] = []

@@ -1,5 +1,6 @@
 """Reading and writing SKILL.md. Pure."""
 
+import json
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ _MAX_ALIASES = 8
 _STANDARD_KEYS = ("name", "description", "license", "compatibility", "allowed-tools", "metadata")
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _KEY_LINE = re.compile(r"([\w-]+)[ \t]*:\s*(.*)")
+_DESCRIPTION = re.compile(r"^description:(.*(?:\n+[ \t].*)*)", re.IGNORECASE | re.MULTILINE)
 _STATUS, _RUN = "pilotd-status", "pilotd-run"
 
 
@@ -86,13 +88,28 @@ def parse(text: str, name: str | None) -> Document:
     description = front.get("description")
     if not isinstance(description, str) or description.strip() in ("", "~", "null"):
         raise BadInput("its front matter has no description.")
-    front["description"] = description.strip().encode(errors="replace").decode()
+    front["description"] = (
+        # YAML leaves the halves of a JSON-style pair apart.
+        description.strip().encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
     if len(front["description"]) > MAX_DESCRIPTION_CHARS:
         warnings.append(f"The description is over {MAX_DESCRIPTION_CHARS} characters.")
     if name is not None and front.get("name") != name:
         warnings.append(f'Its name should be that of its folder, "{name}".')
         front["name"] = name
     return Document(front, text[found.end() :].strip("\n"), warnings)
+
+
+def confirmed(text: str, name: str) -> str:
+    """Without the mark, and otherwise as it was if the mark has a line of its own."""
+    parsed = parse(text, name)
+    if parsed.verified:
+        return text
+    shorter = re.sub(rf"^[ \t]+\"?{_STATUS}\"?:.*\n", "", text, count=1, flags=re.MULTILINE)
+    if parse(shorter, name).verified:
+        return shorter
+    parsed.mark(verified=True)
+    return parsed.render()
 
 
 def _front(source: str, warnings: list[str]) -> dict[str, Any]:
@@ -105,10 +122,15 @@ def _front(source: str, warnings: list[str]) -> dict[str, Any]:
             raise BadInput("its front matter has too many aliases.")
         # Every value stays text: `no` and `1.10` mean what they say.
         front = yaml.load(source, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
+    except BadInput:
+        raise
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         front = None
-    # A plain value ends at " #", and `[...]` is a list, which a writer of prose does not expect.
-    cut = re.search(r"^description:[ \t]+(?![\"'|>&*#])\S.*\S #\S", source, re.MULTILINE)
+    # A plain value ends at " #", `!x` is a tag and `[...]` a list, which prose does not mean.
+    found = _DESCRIPTION.search(source)
+    value = found[1].strip() if found else ""
+    cut = value.startswith("!") and not value.startswith("!!")
+    cut |= not value.startswith(tuple("\"'|>&*#")) and bool(re.search(r"\s#\S", value))
     if isinstance(front, dict) and not cut and isinstance(front.get("description", ""), str):
         return front
     warnings.append("Its front matter was read line by line. Put the description in quotes.")
@@ -126,7 +148,8 @@ def _line_by_line(source: str) -> dict[str, Any]:
     front: dict[str, Any] = {}
     for key, (first, *rest) in blocks.items():
         if key == "metadata":
-            pairs = filter(None, map(_KEY_LINE.fullmatch, rest))
+            inline = (pair.strip() for pair in first.strip("{}").split(","))
+            pairs = filter(None, map(_KEY_LINE.fullmatch, [*inline, *rest]))
             front[key] = {pair[1]: _unquoted(pair[2]) for pair in pairs}
         else:
             lines = rest if re.fullmatch(r"[|>][+-]?|", first) else [first, *rest]
@@ -141,7 +164,10 @@ def _unquoted(value: str) -> str:
 def _scalar(value: Any) -> str:
     import yaml
 
-    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    words = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    text = " ".join(value) if words else value
+    if not isinstance(text, str):
+        text = json.dumps(value, ensure_ascii=False)
     if re.fullmatch(r"[a-z][a-z0-9_]*(-[a-z0-9]+)*", text) and yaml.safe_load(text) == text:
         return text
     quoted: str = yaml.dump(text, default_style='"', allow_unicode=True, width=1 << 30)

@@ -7,7 +7,7 @@ import stat
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from pilotd.skills import document, package
@@ -19,6 +19,9 @@ MAX_BYTES = 64 << 20
 MAX_FILES = 5000
 _LITTER = {".git", "__pycache__", "__MACOSX", ".DS_Store"}
 _TOO_LARGE = f"it holds more than {MAX_BYTES} bytes or {MAX_FILES} files."
+
+# Told the name of a skill that is about to be replaced. None if none may be.
+Replacing = Callable[[str], None] | None
 
 
 def files_of(folder: Path) -> Iterator[Path]:
@@ -53,7 +56,7 @@ def copy_skill(source: Path, target: Path) -> None:
         copy.chmod(0o755 if path.stat().st_mode & stat.S_IXUSR else 0o644)
 
 
-def import_skills(library: Shelf, source: Path, *, replace: bool) -> SkillPage:
+def import_skills(library: Shelf, source: Path, replacing: Replacing) -> SkillPage:
     library.folder.mkdir(mode=0o700, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".import-", dir=library.folder) as scratch:
         found = source.parent if source.name.lower() == "skill.md" else source
@@ -63,7 +66,7 @@ def import_skills(library: Shelf, source: Path, *, replace: bool) -> SkillPage:
         for number, folder in enumerate(_skill_folders(found)):
             try:
                 taken = [skill.name for skill in page.items]
-                name = _install(library, folder, Path(scratch, str(number)), taken, replace)
+                name = _install(library, folder, Path(scratch, str(number)), taken, replacing)
                 page.items.append(library.read(name).skill)
             except (BadInput, OSError) as error:
                 inside = folder.is_relative_to(scratch)
@@ -80,7 +83,12 @@ def _skill_folders(folder: Path, depth: int = 0) -> list[Path]:
     inner = sorted(p for p in folder.iterdir() if p.is_dir() and p.name not in _LITTER)
     inner = [path for path in inner if path.name[0] != "."]
     if any(map(skill_file, inner)):
-        return inner
+        # A neighbour that holds no skill is kept, to be reported.
+        return [
+            found
+            for path in inner
+            for found in (_skill_folders(path, depth + 1) if depth < 2 else []) or [path]
+        ]
     deeper = [
         found for path in inner[:50] if depth < 2 for found in _skill_folders(path, depth + 1)
     ]
@@ -89,7 +97,9 @@ def _skill_folders(folder: Path, depth: int = 0) -> list[Path]:
     return deeper
 
 
-def _install(library: Shelf, folder: Path, staging: Path, taken: list[str], replace: bool) -> str:
+def _install(
+    library: Shelf, folder: Path, staging: Path, taken: list[str], replacing: Replacing
+) -> str:
     name = read_skill(folder, "library", named_by_folder=False).skill.name
     name = folder.name if document.name_problem(name) else name
     if reason := document.name_problem(name):
@@ -102,10 +112,11 @@ def _install(library: Shelf, folder: Path, staging: Path, taken: list[str], repl
     if target.exists():
         if digest(target) == digest(staged):
             return name
-        if not replace:
+        if replacing is None:
             raise BadInput(
                 f'the library has another "{name}". Import with replace to overwrite it.'
             )
+        replacing(name)
         target.rename(staging / ".replaced")
     staged.rename(target)
     return name

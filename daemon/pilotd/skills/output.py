@@ -1,8 +1,13 @@
 """What a skill run must answer, and the reading of that answer. It blocks on the disk."""
 
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import islice
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +18,13 @@ from pilotd_protocol import Artifact, Choice, Question
 from pilotd_protocol.decoding import BadInput, convert
 
 DONE = "__SKILL_DONE__"
+INPUTS = "inputs"
 MAX_RESULT_BYTES = 64 << 20
 MAX_ARTIFACTS = 1000
 _SEARCHED_FOLDERS = 2000
+_NOT_SEARCHED = ("node_modules", "__pycache__")
+_ARRAYS_TRIED = 50
+_FILE_TYPES = ("artifact", "artifact-manifest", "file")
 
 
 class _Option(msgspec.Struct):
@@ -45,6 +54,8 @@ class Output:
     interactive: bool
     # A result file from before this is another run's.
     since: float
+    # False in a folder that other runs may write to.
+    alone: bool
 
     @property
     def form(self) -> str:
@@ -54,9 +65,10 @@ class Output:
         rules = [
             f"When the work is done, end your answer with one JSON object that has {DONE} set to "
             f"true, and whose other fields fit this JSON Schema:\n{schema}",
-            "A field with an x-type holds the path of a file that you wrote in the working folder. "
-            f"If the object is very long, write it to {self._file_name} there instead.",
+            "A field with an x-type holds the path of a file that you wrote in the working folder.",
         ]
+        if self.alone:
+            rules.append(f"If the object is very long, write it to {self._file_name} instead.")
         if not self.interactive:
             return "\n".join([*rules, "Nobody can answer questions, so decide for yourself."])
         question = (
@@ -76,10 +88,22 @@ class Output:
             raise BadInput(f'"{DONE}" must be true: nobody can answer questions in this run.')
         return Outcome(question=_question(value))
 
+    def whole(self, answer: str) -> Outcome | None:
+        """A plain skill's array of objects, whose last item must not pass for the result."""
+        last = answer.rfind("}") + 1
+        closing = re.compile(r"[\s\]]*\]").match(answer, last)
+        if self.package.manifest is not None or not (last and closing):
+            return None
+        for opening in islice(re.finditer(r"\[", answer), _ARRAYS_TRIED):
+            with suppress(msgspec.DecodeError, RecursionError):
+                items = msgspec.json.decode(answer[opening.start() : closing.end()])
+                return self._final({"items": items})
+        return self.fallback(answer)
+
     def fallback(self, answer: str) -> Outcome | None:
         """For a turn whose answer holds nothing that fits. Raises BadInput for a bad file."""
         if self.package.manifest is None:
-            return Outcome({"text": answer.strip()}) if answer.strip() else None
+            return self._final({"text": answer.strip()}) if answer.strip() else None
         newest = max(self._result_files(), default=None)
         if newest is None or newest[0] < self.since:
             return None
@@ -96,41 +120,55 @@ class Output:
         assert manifest is not None
         return manifest.entrypoint.result_json_filename or f"{manifest.id}.result.json"
 
+    def _files(self) -> Iterator[str]:
+        for folder, inner, names in islice(os.walk(self.workspace), _SEARCHED_FOLDERS):
+            inner[:] = sorted(n for n in inner if n[0] != "." and n not in _NOT_SEARCHED)
+            yield from (os.path.join(folder, name) for name in sorted(names))
+
     def _result_files(self) -> Iterator[tuple[float, str]]:
-        for _, (folder, inner, names) in zip(
-            range(_SEARCHED_FOLDERS), os.walk(self.workspace), strict=False
-        ):
-            inner[:] = [name for name in inner if name[0] != "." and name != "node_modules"]
-            if self._file_name in names:
-                path = os.path.join(folder, self._file_name)
+        for path in self._files():
+            if os.path.basename(path) == self._file_name:
                 yield os.lstat(path).st_mtime, path
+
+    def _written(self) -> Iterator[Artifact]:
+        """A plain skill cannot name its files, so all that it left in its own folder count."""
+        for path in self._files() if self.alone else ():
+            if path.isprintable() and not Path(path).is_relative_to(self.workspace / INPUTS):
+                with suppress(BadInput):
+                    yield self._artifact(path, "file", "")
 
     def _final(self, value: dict[str, Any]) -> Outcome:
         result = {key: inner for key, inner in value.items() if key != DONE}
         if errors := self.package.errors("output", result):
             raise BadInput(" ".join(errors))
-        artifacts = list(self._artifacts(self.package.schemas.get("output"), result, "output"))
+        if self.package.manifest is None:
+            return Outcome(result, list(islice(self._written(), MAX_ARTIFACTS)))
+        artifacts = list(self._artifacts([self.package.schemas["output"]], result, "output"))
         if len(artifacts) > MAX_ARTIFACTS:
             raise BadInput(f"the result names more than {MAX_ARTIFACTS} files.")
         return Outcome(result, artifacts)
 
-    def _artifacts(self, schema: Any, value: Any, where: str) -> Iterator[Artifact]:
-        if not isinstance(schema, dict):
-            return
-        kind = schema.get("x-type")
-        if isinstance(value, str) and kind in ("artifact", "artifact-manifest", "file"):
+    def _artifacts(self, schemas: list[Any], value: Any, where: str) -> Iterator[Artifact]:
+        parts = _parts(schemas, self.package.schemas["output"])
+        schema = next((part for part in parts if part.get("x-type") in _FILE_TYPES), None)
+        if isinstance(value, str) and schema:
+            kind = schema["x-type"]
             yield (found := self._artifact(value, str(schema.get("x-role", kind)), where))
             if kind == "artifact-manifest":
                 listed = read_json(self.workspace, found.path)
                 if not isinstance(listed, dict):
                     raise BadInput(f"{where}: {value} must hold a flat JSON object of paths.")
                 yield from (self._artifact(str(path), role, where) for role, path in listed.items())
-        elif isinstance(value, dict):
-            for name, inner in schema.get("properties", {}).items():
-                yield from self._artifacts(inner, value.get(name), f"{where}.{name}")
-        elif isinstance(value, list):
+        elif parts and isinstance(value, dict):
+            for name, inner in value.items():
+                fitting = [
+                    part.get("properties", {}).get(name, part.get("additionalProperties"))
+                    for part in parts
+                ]
+                yield from self._artifacts(fitting, inner, f"{where}.{name[:100]}")
+        elif parts and isinstance(value, list):
             for inner in value:
-                yield from self._artifacts(schema.get("items"), inner, where)
+                yield from self._artifacts([part.get("items") for part in parts], inner, where)
 
     def _artifact(self, name: str, role: str, where: str) -> Artifact:
         path = Path(os.path.realpath(self.workspace / name.replace("\0", "?")))
@@ -139,6 +177,22 @@ class Output:
         return Artifact(
             str(path).encode(errors="replace").decode(), role[:200], path.stat().st_size
         )
+
+
+def _parts(schemas: list[Any], root: Any) -> list[dict[str, Any]]:
+    """The schemas, and those that they refer to or are made of."""
+    found: dict[int, dict[str, Any]] = {}
+    waiting = list(schemas)
+    while waiting:
+        schema = waiting.pop(0)
+        if not isinstance(schema, dict) or id(schema) in found:
+            continue
+        found[id(schema)] = schema
+        waiting += [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
+        if (pointer := str(schema.get("$ref")).split("/"))[0] == "#":
+            with suppress(LookupError, TypeError):
+                waiting.append(reduce(getitem, pointer[1:], root))
+    return list(found.values())
 
 
 def _question(value: dict[str, Any]) -> Question:

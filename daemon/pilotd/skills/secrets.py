@@ -14,7 +14,8 @@ _FORMS = {
     "a password in a URL": r"://[^/\s:@]+:(?![$<{*]|pass(word)?@)[^/\s:@]{4,}@",
     "a bearer token": r"\b[Bb]earer (?=[\w.~+/-]*\d)[\w.~+/-]{20,}",
     # A digit tells a value from a word, a placeholder or a variable's name.
-    "a secret's value": r"(?i:(secret|passw(or)?d|token|api[_-]?key|access[_-]?key)\w{0,20})"
+    "a secret's value": r"(?i:(secret|passw(or)?d|token|api[_-]?key|access[_-]?key)"
+    r"(?!_?(i[sz]|name|ref|file|path|ur[il]|type))\w{0,20})"
     r"""["']?[ \t]*[:=][ \t]*["']?(?![/.~])(?=[\w+/!@#%^&*-]*\d)(?=[\w+/!@#%^&*-]*[A-Za-z])"""
     r"[\w+/!@#%^&*-]{10,}",
 }

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import anyio
+import anyio.from_thread
 import anyio.to_thread
 
 from pilotd.logs import log
@@ -22,7 +23,10 @@ from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput, decode_text, suggestion
 
 MAX_LEARNED_CHARS = 16_000
-_PROVENANCE = re.compile(r"^#+[ \t]*Provenance[ \t]*$.*?(?=^#|\Z)", re.I | re.M | re.DOTALL)
+# Only in the daemon's own form, as an agent copies it from a skill that it updates.
+_PROVENANCE = re.compile(
+    r"^#+ Provenance[ \t]*(?:\s*\n- (?:Agent|Model|Run|Saved):.*)+", re.IGNORECASE | re.MULTILINE
+)
 
 
 class Skills:
@@ -96,10 +100,15 @@ class Skills:
     async def import_from(self, path: str, *, replace: bool) -> SkillPage:
         if not (os.path.isabs(path) and os.path.exists(path)):
             raise BadInput(f'path: "{path[:500]}" is not the absolute path of a folder or a zip.')
+
+        def keep(name: str) -> None:
+            anyio.from_thread.run_sync(self._keep_replaced, self.library, name)
+
+        replacing = keep if replace else None
         try:
             async with self._changing:
                 page = await anyio.to_thread.run_sync(
-                    lambda: importing.import_skills(self.library, Path(path), replace=replace)
+                    lambda: importing.import_skills(self.library, Path(path), replacing)
                 )
         except (BadInput, OSError) as error:
             raise BadInput(f"{path}: {error}") from None
@@ -128,13 +137,13 @@ class Skills:
         """An agent's save. Raises BadInput with a reason that it can act on."""
         if reason := document.name_problem(name):
             raise BadInput(reason)
-        if not method.strip() or len(method) > MAX_LEARNED_CHARS:
+        if len(method) > MAX_LEARNED_CHARS or not (method := _PROVENANCE.sub("", method).strip()):
             raise BadInput(
                 f"A skill needs a method, and holds {MAX_LEARNED_CHARS} characters at most."
             )
         facts = {"Agent": run.agent or run.backend, "Model": run.model or "unknown", "Run": run.id}
         lines = [f"- {key}: {' '.join(value.split())}" for key, value in facts.items()]
-        body = "\n".join([_PROVENANCE.sub("", method).strip(), "", "## Provenance", "", *lines])
+        body = "\n".join([method, "", "## Provenance", "", *lines])
         saved = Document(
             {"name": name, "description": description.strip()}, f"{body}\n- Saved: {now():%Y-%m-%d}"
         )
@@ -150,10 +159,9 @@ class Skills:
         """The run that saved a skill has succeeded. The file may have changed or gone since."""
         shelf = self.learned(run.origin)
         with suppress(BadInput):
-            saved = shelf.read(name).document
-            if saved.run_id == run.id and not saved.verified:
-                saved.mark(verified=True)
-                shelf.write(name, saved.render().encode())
+            saved = shelf.read(name)
+            if saved.skill.run_id == run.id and not saved.skill.verified:
+                shelf.write(name, document.confirmed(saved.text, name).encode())
 
     def delete(self, name: str, workspace: str | None, scope: str | None) -> None:
         shelf = self.shelf_of(name, workspace, scope)
@@ -199,6 +207,8 @@ def _edited(params: SkillSave, current: bytes | None) -> str:
         with suppress(BadInput) if replaces_all else nullcontext():
             edited = document.parse(decode_text(current), params.name) if current else edited
     changes = (params.description, params.body, params.verified)
+    if changes == (None, None, True) and (text or current):
+        return document.confirmed(text or decode_text(current or b""), params.name)
     # A person's own text is kept as it is, comments and all, unless it needs mending.
     if text.startswith("---") and not edited.warnings and changes == (None, None, None):
         return text

@@ -60,3 +60,40 @@ def test_a_skill_is_imported_listed_edited_shown_run_and_deleted(daemon, termina
     assert "It ran." in daemon.pilotctl("skill", "run", "hand-made").stdout
     assert daemon.pilotctl("skill", "delete", "hand-made").returncode == 0
     assert daemon.pilotctl("skill", "show", "hand-made").returncode == 2
+
+
+def test_a_batch_in_one_workspace_keeps_each_files_results_apart(daemon):
+    for letter in "abc":
+        (daemon.workspace / f"{letter}.txt").write_text(letter)
+    words = ["skill", "run", install(daemon, SUMMARIZE), "-C", ".", "--param", "words=3"]
+    words += ["--each", "*.txt", "--out", "out"]
+
+    def reports():
+        assert daemon.pilotctl(*words).returncode == 0
+        return [(daemon.workspace / f"out/{n}.txt.files/r.md").read_text() for n in "abc"]
+
+    assert reports() == ["A", "B", "C"]
+    (daemon.workspace / "r.md").unlink()
+    (daemon.workspace / "out/a.txt.json").unlink()
+    (daemon.workspace / "out/b.txt.files/r.md").unlink()
+    assert reports() == ["A", "B", "C"]
+
+
+def test_a_batch_delivers_a_plain_skills_files_and_passes_over_its_own_output(daemon):
+    (daemon.workspace / "a.json").write_text("{}")
+    name = install(daemon, "open('notes.json', 'w').write('N'); say('Done.')", None)
+    for status in ("completed", "unchanged"):
+        done = daemon.pilotctl("skill", "run", name, "--each", "**/*.json", "--out", ".", "--json")
+        assert json.loads(done.stdout) == {"a.json": {"status": status, "reason": None}}
+    assert [path.read_text() for path in (daemon.workspace / "a.json.files").iterdir()] == ["N"]
+
+
+def test_a_parameter_gets_the_type_that_its_schema_allows(daemon):
+    script = daemon.script("say(dict(__SKILL_DONE__=True, summary=''))")
+    folder = write_skill(daemon.workspace, "typed", script, execution_modes=["auto"])
+    specs = {"a": {"anyOf": [{"type": "integer"}, {"type": "null"}]}, "b": {"enum": [1, 2]}}
+    schema = {"type": "object", "properties": specs | {"c": {"enum": ["1"]}}}
+    (folder / "assets/parameter.schema.json").write_text(json.dumps(schema))
+    daemon.client.skill.import_(path=folder)
+    done = daemon.pilotctl("skill", "run", "typed", *(f"--param={key}=1" for key in "abc"))
+    assert done.returncode == 0, done.stderr

@@ -179,3 +179,11 @@ def test_a_skill_grants_nothing(daemon, shelf):
     run = daemon.chat("tool('load_skill', name='bold'); ask(command='make')")
     assert daemon.client.run.wait(run.id).status == "waiting_permission"
     daemon.client.run.cancel(run.id)
+
+
+def test_a_method_is_kept_whole_when_it_only_looks_like_provenance_or_a_secret(daemon):
+    method = "```sh\n# provenance\ncosign verify\n```\n"
+    method += "tokenizer: cl100k_base\nsecretName: tls-cert-2024"
+    save(daemon, method=method)
+    assert daemon.client.skill.get(**ref(daemon)).body.startswith(method)
+    assert save(daemon, method="## Provenance\n\n- Run: x").startswith("refused")

@@ -49,7 +49,8 @@ def test_a_skill_as_people_save_it_reads_like_a_clean_one(daemon, how):
 
 
 @pytest.mark.parametrize(
-    "description", ["Use when: tests fail", "Fix bug #12 first", "[Draft] x", "[a, b]"]
+    "description",
+    ["Use when: tests fail", "Fix bug #12 first", "[Draft] x", "[a, b]", "!Important now"],
 )
 def test_prose_that_yaml_would_misread_loads_whole_with_a_warning(daemon, description):
     skill = listed(daemon, described(f"description: {description}").encode()).items[1]
@@ -142,3 +143,42 @@ def test_what_escapes_its_folder_or_is_too_large_is_refused(start_daemon, tmp_pa
     with refused("invalid_params", "not a zip"):
         daemon.client.skill.import_(path=tmp_path / "config.toml")
     assert os.listdir(daemon.state / "skills") == [] and not list(tmp_path.rglob("escaped"))
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("\n  Fix bug #12 first", "Fix bug #12 first"),
+        ("Fix\n  bug #12 first", "Fix bug #12 first"),
+        (r'"Hi \ud83d\ude00"', "Hi \U0001f600"),
+        (r'"Match \UFFFFFFFF"', r"Match \UFFFFFFFF"),
+    ],
+)
+def test_wrapped_and_escaped_descriptions_load_whole(daemon, written, read):
+    page = listed(daemon, described(f"description: {written}").encode())
+    assert page.items[1].description == read
+
+
+def test_the_mark_is_seen_in_front_matter_that_is_not_yaml(daemon):
+    text = described("description: Use when: x\nmetadata: {pilotd-status: unverified}")
+    assert not listed(daemon, text.encode()).items[1].verified
+
+
+def test_confirming_removes_only_the_mark(daemon):
+    text = described("description: x  # why\nhooks: {a: [b]}\nmetadata:\n  deep: {c: [d]}\nMARK")
+    skill = listed(daemon, text.replace("MARK", "  pilotd-status: unverified").encode()).items[1]
+    ref = {"name": "tidy", "workspace": daemon.workspace}
+    daemon.client.skill.save(**ref, version=skill.version, verified=True)
+    assert daemon.client.skill.get(**ref).text == text.replace("MARK\n", "")
+
+
+def test_an_import_finds_nested_skills_and_what_it_replaced_can_be_restored(daemon, tmp_path):
+    write_skill(tmp_path / "repo", "template-one")
+    write_skill(tmp_path / "repo/skills", "nested-one")
+    skills = daemon.client.skill
+    nested, template = skills.import_(path=tmp_path / "repo").items
+    assert (nested.name, template.name) == ("nested-one", "template-one")
+    skills.save(name="nested-one", version=nested.version, body="Edited.")
+    skills.import_(path=tmp_path / "repo", replace=True)
+    skills.restore(name="nested-one")
+    assert skills.get(name="nested-one").body == "Edited."

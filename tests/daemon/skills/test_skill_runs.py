@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from tests.support.daemon import BIN, SCRIPTED
-from tests.support.skills import install
+from tests.support.skills import install, write_skill
 from tests.support.wire import refused
 
 DONE = "say(dict(__SKILL_DONE__=True, summary='done'))"
@@ -45,7 +45,13 @@ def test_a_package_runs_in_its_own_folder_and_its_result_can_be_fetched(daemon):
 
 @pytest.mark.parametrize(
     ("source", "result"),
-    [("say('Plain words.')", {"text": "Plain words."}), ("say({'n': 1})", {"n": 1})],
+    [
+        ("say('Plain words.')", {"text": "Plain words."}),
+        ("say({'n': 1})", {"n": 1}),
+        ("say({'a': [{'n': 1}]})", {"a": [{"n": 1}]}),
+        ("""say('All [2]: [{"n": 1}, {"n": 2}]')""", {"items": [{"n": 1}, {"n": 2}]}),
+        ("""say('[oops, {"n": 2}]')""", {"text": '[oops, {"n": 2}]'}),
+    ],
 )
 def test_a_plain_skill_returns_its_json_or_its_text(daemon, source, result):
     assert run_skill(daemon, install(daemon, source, None), input={"any": 1}).result == result
@@ -180,3 +186,20 @@ def test_reading_the_skills_own_files_needs_no_person(daemon):
         {DONE}
     """
     assert run_skill(daemon, install(daemon, source), "ask").status == "completed"
+
+
+@pytest.mark.parametrize("written", [True, False])
+def test_artifacts_are_found_through_references_and_unions(daemon, written):
+    source = f"open({'a' if written else 'b'!r}, 'w'); say(dict(__SKILL_DONE__=True, report='a'))"
+    folder = write_skill(
+        daemon.workspace, "nested", daemon.script(source), execution_modes=["auto"]
+    )
+    schema = {
+        "type": "object",
+        "$defs": {"File": {"type": "string", "x-type": "artifact"}},
+        "properties": {"report": {"anyOf": [{"$ref": "#/$defs/File"}, {"type": "null"}]}},
+    }
+    (folder / "assets/output.schema.json").write_text(json.dumps(schema))
+    daemon.client.skill.import_(path=folder, replace=True)
+    run = run_skill(daemon, "nested")
+    assert (run.status, len(run.artifacts)) == (("completed", 1) if written else ("failed", 0))

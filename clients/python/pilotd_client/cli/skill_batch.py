@@ -20,7 +20,7 @@ from pilotd_client.cli.paging import file_pieces
 from pilotd_client.cli.questions import ask_about_run
 from pilotd_client.cli.terminal import one_line
 from pilotd_client.tasks import task_group
-from pilotd_protocol import ErrorKind, PendingKind, Run, RunStatus, Skill
+from pilotd_protocol import PendingKind, Run, RunStatus, Skill
 from pilotd_protocol.decoding import BadInput
 
 _RECORDS = ".pilotd"
@@ -33,6 +33,7 @@ class _Record(msgspec.Struct):
     fingerprint: str
     run_id: str
     done: bool = False
+    files: list[str] = []
 
 
 class Batch:
@@ -45,6 +46,8 @@ class Batch:
         self._out = Path(cli.args.out).absolute()
         self._key = cli.args.key or _file_input(skill, params["input"])
         self._files = _matching(cli.args.each, self._out)
+        # Runs in one workspace could overwrite each other's files before those are fetched.
+        self._shared = params["workspace"] is not None
         self._outcomes: dict[str, dict[str, str | None]] = {}
         self._asking = anyio.Lock()
         others = [
@@ -64,9 +67,9 @@ class Batch:
         try:
             self._show_bar()
             async with task_group() as tasks:
-                workers = [tasks.start_soon(work) for _ in range(self._cli.args.jobs)]
-                for worker in workers:
-                    await worker
+                jobs = 1 if self._shared else self._cli.args.jobs
+                for worker in [tasks.start_soon(work) for _ in range(jobs)]:
+                    await worker.wait()
         finally:
             self._hide_bar()
         counts = Counter(outcome["status"] for outcome in self._outcomes.values())
@@ -82,9 +85,7 @@ class Batch:
         try:
             status, reason = await self._process(name, path, result)
         except (RpcError, OSError) as error:
-            if getattr(error, "kind", None) is ErrorKind.NOT_FOUND or isinstance(
-                error, ConnectionError
-            ):
+            if isinstance(error, ConnectionError):
                 raise
             status, reason = "failed", str(error)
         with suppress(OSError):
@@ -103,16 +104,18 @@ class Batch:
     async def _process(self, name: str, path: Path, result: Path) -> tuple[str, str | None]:
         fingerprint = hashlib.sha256(f"{self._settings}{_hash_of(path)}".encode()).hexdigest()
         kept, run = self._out / _RECORDS / f"{name}.json", None
+        files = self._out / f"{name}.files"
         with suppress(OSError, msgspec.DecodeError, RpcError):
             record = msgspec.json.decode(kept.read_bytes(), type=_Record)
-            if record.fingerprint == fingerprint and record.done and result.exists():
-                return "unchanged", None
-            run = (
-                await self._client.run.get(record.run_id)
-                if record.fingerprint == fingerprint
-                else None
-            )
-        if run is None or (run.final and run.status is not RunStatus.COMPLETED):
+            if record.fingerprint == fingerprint:
+                present = all((files / inside).exists() for inside in record.files)
+                if record.done and present and result.exists():
+                    return "unchanged", None
+                if not (record.done and self._shared):
+                    run = await self._client.run.get(record.run_id)
+        if run is None or (run.final and not _delivers(run)):
+            if self._shared and any(o["status"] == "waiting" for o in self._outcomes.values()):
+                return "waiting", "An earlier file's run is still in the workspace."
             given = {**self._params["input"], self._key: str(path)}
             run = await self._client.run.start(**{**self._params, "input": given}, title=name)
             _write(kept, msgspec.json.encode(_Record(fingerprint, run.id)))
@@ -121,11 +124,13 @@ class Batch:
             return "waiting", f"{run.pending[0].message} (see `pilotctl inbox`)"
         if run.error or run.result_path is None:
             return "failed", f"{run.error.message if run.error else 'No result.'} ({run.id})"
-        for artifact in run.artifacts:
-            inside = Path(artifact.path).relative_to(run.workspace)
-            await self._download(run, artifact.path, self._out / f"{name}.files" / inside)
+        paths = {str(Path(a.path).relative_to(run.workspace)): a.path for a in run.artifacts}
+        for inside, source in paths.items():
+            await self._download(run, source, files / inside)
         await self._download(run, run.result_path, result)
-        _write(kept, msgspec.json.encode(_Record(fingerprint, run.id, done=True)))
+        _write(
+            kept, msgspec.json.encode(_Record(fingerprint, run.id, done=True, files=list(paths)))
+        )
         return "completed", None
 
     async def _attend(self, run: Run) -> Run:
@@ -157,10 +162,13 @@ class Batch:
     async def _download(self, run: Run, path: str, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.new")
-        with draft.open("wb") as file:
-            async for piece in file_pieces(self._client, run.id, path):
-                file.write(piece)
-        draft.replace(target)
+        try:
+            with draft.open("wb") as file:
+                async for piece in file_pieces(self._client, run.id, path):
+                    file.write(piece)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def _show_bar(self) -> None:
         if self._bar:
@@ -188,6 +196,12 @@ class _Bar:
     def show(self, done: int) -> None:
         self._progress.update(self._task, completed=done)
         self._progress.start()
+
+
+def _delivers(run: Run) -> bool:
+    """It has completed, and its files are still there."""
+    paths = [run.result_path or "", *(artifact.path for artifact in run.artifacts)]
+    return run.status is RunStatus.COMPLETED and all(map(os.path.isfile, paths))
 
 
 def _hash_of(path: str | Path) -> str:
@@ -221,7 +235,8 @@ def _matching(patterns: list[str], out: Path) -> dict[str, Path]:
         base = Path(os.path.dirname(fixed)).absolute()
         for found in [pattern] if literal else sorted(glob.glob(pattern, recursive=True)):
             path = Path(found).absolute()
-            if path.is_file() and not (path.is_relative_to(out) and not base.is_relative_to(out)):
+            beside = path.is_relative_to(out) and not base.is_relative_to(out)
+            if path.is_file() and not beside and not _is_output(path, out):
                 name = str(path.relative_to(base))
                 if files.setdefault(name, path) != path:
                     raise BadInput(
@@ -230,6 +245,17 @@ def _matching(patterns: list[str], out: Path) -> dict[str, Path]:
     if not files:
         raise BadInput(f"No file matches {' '.join(patterns)}.")
     return files
+
+
+def _is_output(path: Path, out: Path) -> bool:
+    inside = os.path.relpath(path, out)
+    made = re.fullmatch(r"(.+?)\.(files)/.+", inside) or re.fullmatch(
+        r"(.+)\.(json|json\.old|error\.txt)", inside
+    )
+    if made is None or not path.is_relative_to(out):
+        return False
+    failed = made[2] == "error.txt" and (out / made[1]).is_file()
+    return failed or (out / _RECORDS / f"{made[1]}.json").exists()
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -163,10 +163,20 @@ def _typed(arguments: list[str], schema: dict[str, Any]) -> dict[str, Any]:
     """A value is text, unless the schema gives its key another type."""
     values: dict[str, Any] = dict(_pairs(arguments))
     for key, spec in schema.get("properties", {}).items():
-        if key in values and isinstance(spec, dict) and "string" not in spec.get("type", "string"):
+        if key in values and not _takes_text(spec, values[key]):
             with suppress(BadInput):
                 values[key] = decode_json(values[key])
     return values
+
+
+def _takes_text(spec: Any, text: str) -> bool:
+    if not isinstance(spec, dict):
+        return True
+    if "enum" in spec:
+        return text in spec["enum"]
+    if branches := spec.get("anyOf") or spec.get("oneOf"):
+        return any(_takes_text(branch, text) for branch in branches)
+    return "string" in spec.get("type", "string")
 
 
 def _page_text(page: SkillPage) -> str:
