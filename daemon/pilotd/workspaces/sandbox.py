@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -65,6 +66,8 @@ class Sandbox:
         (self._caches / key).mkdir(mode=0o700, parents=True, exist_ok=True)
         writable = [Path(os.path.realpath(path)) for path in confinement.writable]
         needed = [*argv, folder, confinement.origin, *confinement.writable, *_paths_in(env)]
+        # The bridge to the daemon's tools runs from here, and uv may be beside it.
+        needed += [sys.executable, __file__]
         # Sockets there (Docker, D-Bus, tmux) would run anything on a process's behalf.
         private = [path for path in (*_TEMPORARY, Path("/run")) if _is_real_folder(path)]
         mounts = [(path, ["--tmpfs", path]) for path in private]
