@@ -1,5 +1,6 @@
 """The daemon's own exceptions. Refused calls use the protocol's RpcError."""
 
+from pilotd.storable import storable
 from pilotd_protocol import Failure, FailureKind
 
 
@@ -12,10 +13,7 @@ class RunFailed(Exception):
 
     def __init__(self, kind: FailureKind, message: str, hint: str) -> None:
         super().__init__(message)
-        # Paths and variables from the system need not be UTF-8, and what is stored must be.
-        self.failure = Failure(
-            kind, *(t.encode(errors="replace").decode() for t in (message, hint))
-        )
+        self.failure = Failure(kind, storable(message), storable(hint))
 
 
 def internal_failure() -> RunFailed:

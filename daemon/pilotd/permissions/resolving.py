@@ -11,6 +11,7 @@ from pilotd.permissions import commands, shell
 from pilotd.permissions.inspection import strings_at
 from pilotd.permissions.policy import EDITS, READS, Action, Part, Paths
 from pilotd.permissions.reading import operands_if_reading
+from pilotd.storable import storable
 from pilotd_protocol import GrantSubject, PermissionDetail, ToolKind
 
 _MAX_PATHS = 1000
@@ -123,4 +124,4 @@ def _mentions(names: Sequence[str], folders: Sequence[str]) -> tuple[PurePath, .
 def _relative(path: PurePath, workspace: str) -> str:
     """So that a grant made in one copy of a workspace holds in the next."""
     text = str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)
-    return text.encode(errors="replace").decode()
+    return storable(text)

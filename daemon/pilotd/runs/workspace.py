@@ -6,9 +6,9 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
+from pilotd.storable import file_time, storable
 from pilotd_protocol import ErrorKind, FileEntry, FilePiece, RpcError
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
@@ -20,7 +20,7 @@ def resolve_workspace(path: str) -> str:
         problem = "is not an absolute path"
     elif not os.path.isdir(path):
         problem = "is not a folder" if os.path.exists(path) else "does not exist"
-    elif (resolved := os.path.realpath(path)) != _text(resolved):
+    elif (resolved := os.path.realpath(path)) != storable(resolved):
         problem = "leads to a path that is not UTF-8"
     if problem:
         raise RpcError(ErrorKind.INVALID_PARAMS, f'workspace: "{path[:500]}" {problem}.')
@@ -45,8 +45,8 @@ class WorkspaceFiles:
     def entries(self, folder: str, after: str, limit: int) -> list[FileEntry]:
         found: list[FileEntry] = []
         with self._opened(folder) as (path, descriptor):
-            for name in sorted(os.listdir(descriptor), key=_text):
-                if _text(name) > after and len(found) < limit:
+            for name in sorted(os.listdir(descriptor), key=storable):
+                if storable(name) > after and len(found) < limit:
                     try:
                         info = os.lstat(name, dir_fd=descriptor)
                     except FileNotFoundError:
@@ -68,7 +68,7 @@ class WorkspaceFiles:
         except UnicodeError:
             content, used, encoding = base64.b64encode(data).decode(), len(data), "base64"
         return FilePiece(
-            path=_text(str(path)),
+            path=storable(str(path)),
             size=info.st_size,
             offset=offset,
             next_offset=None if last else offset + used,
@@ -101,13 +101,9 @@ class WorkspaceFiles:
 
 def _entry(path: Path, info: os.stat_result) -> FileEntry:
     return FileEntry(
-        name=_text(path.name),
-        path=_text(str(path)),
+        name=storable(path.name),
+        path=storable(str(path)),
         kind=_KINDS.get(stat.S_IFMT(info.st_mode), "other"),
         size=info.st_size,
-        modified_at=datetime.fromtimestamp(min(max(info.st_mtime, 0), 2**37), UTC),
+        modified_at=file_time(info.st_mtime),
     )
-
-
-def _text(name: str) -> str:
-    return name.encode(errors="replace").decode()

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from pilotd.skills.package import Package, read_json
+from pilotd.storable import storable
 from pilotd_protocol import Artifact, Choice, Question
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -174,9 +175,7 @@ class Output:
         path = Path(os.path.realpath(self.workspace / name.replace("\0", "?")))
         if not (path.is_relative_to(self.workspace) and os.path.isfile(path)):
             raise BadInput(f'{where}: "{name[:200]}" is not a file in the working folder.')
-        return Artifact(
-            str(path).encode(errors="replace").decode(), role[:200], path.stat().st_size
-        )
+        return Artifact(storable(str(path)), role[:200], path.stat().st_size)
 
 
 def _parts(schemas: list[Any], root: Any) -> list[dict[str, Any]]:

@@ -150,7 +150,7 @@ class Skills:
         saved.mark(verified=verified, run_id=run.id)
         shelf = self.learned(run.origin)
         # A second save by the same run must not push out the version from before the run.
-        first = not (shelf.has(name) and f": {run.id}\n".encode() in (shelf.content(name) or b""))
+        first = f": {run.id}\n".encode() not in (shelf.content(name) or b"")
         self._write(shelf, name, saved.render(), keep_replaced=first)
         log.info("skill.learned", run_id=run.id, skill=name, verified=verified)
         return shelf.read(name)

@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from pilotd.skills import document
 from pilotd.skills.document import Document
+from pilotd.storable import file_time, storable
 from pilotd_protocol import Skill, SkillProblem
 from pilotd_protocol.decoding import BadInput, decode_text
 
@@ -73,14 +73,14 @@ def read_skill(folder: Path, scope: str, *, named_by_folder: bool = True) -> Ent
         verified=parsed.verified,
         run_id=parsed.run_id,
         version=version_of(content),
-        modified_at=datetime.fromtimestamp(min(max(modified, 0), 2**37), UTC),
+        modified_at=file_time(modified),
     )
     return Entry(skill, parsed, text)
 
 
 def problem(path: Path, error: Exception) -> SkillProblem:
-    shown = str(skill_file(path) or path).encode(errors="replace").decode()
-    return SkillProblem(shown, str(error).encode(errors="replace").decode())
+    shown = storable(str(skill_file(path) or path))
+    return SkillProblem(shown, storable(str(error)))
 
 
 @dataclass(frozen=True)

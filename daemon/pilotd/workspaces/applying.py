@@ -14,6 +14,7 @@ from pathlib import Path
 
 import anyio.to_thread
 
+from pilotd.storable import storable
 from pilotd.workspaces.ledger import EXECUTABLE, LINK, Change, Ledger
 from pilotd_protocol import ErrorKind, RpcError
 
@@ -78,7 +79,7 @@ async def apply_to_folder(
     except OSError as error:
         raise RpcError(
             ErrorKind.INVALID_STATE,
-            f"Cannot apply: {error.strerror} ({_text(str(error.filename2 or error.filename))}). "
+            f"Cannot apply: {error.strerror} ({storable(str(error.filename2 or error.filename))}). "
             f"{state}. Mend the cause and apply again.",
         ) from None
     finally:
@@ -167,7 +168,7 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 
 
 def _conflict(paths: list[str]) -> RpcError:
-    names = [_text(path) for path in paths]
+    names = [storable(path) for path in paths]
     more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
     return RpcError(
         ErrorKind.CONFLICT,
@@ -175,7 +176,3 @@ def _conflict(paths: list[str]) -> RpcError:
         "changed. Set yours aside and apply again, or apply as a branch.",
         paths=names[:1000],
     )
-
-
-def _text(name: str) -> str:
-    return name.encode(errors="replace").decode()

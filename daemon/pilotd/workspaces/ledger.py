@@ -16,6 +16,7 @@ from pathlib import Path
 
 import anyio.to_thread
 
+from pilotd.storable import storable
 from pilotd.workspaces.git import Git, GitFailed, nul_list
 from pilotd_protocol import ChangedFile
 
@@ -101,7 +102,7 @@ class Ledger:
         for change, line in zip(await self.changes(before, after), counts, strict=True):
             added, removed = (None if n == "-" else int(n) for n in line.split("\t")[:2])
             status = "added" if not change.old else "deleted" if not change.new else "modified"
-            path = change.path.encode(errors="replace").decode()
+            path = storable(change.path)
             files.append(ChangedFile(path=path, status=status, additions=added, deletions=removed))
         return files
 
