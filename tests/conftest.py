@@ -1,4 +1,6 @@
+import subprocess
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -77,3 +79,13 @@ def daemon(_shared_daemon, tmp_path):
     yield daemon
     assert daemon.process.poll() is None
     assert not [line for line in daemon.logs[since:] if "exception" in line]
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """Signed by itself, for 127.0.0.1."""
+    made = SimpleNamespace(file=str(tmp_path / "cert.pem"), key=str(tmp_path / "key.pem"))
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", made.file, "-keyout", made.key]
+    subprocess.run(["openssl", *request.split(), *names], check=True, capture_output=True)
+    return made

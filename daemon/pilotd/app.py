@@ -9,13 +9,15 @@ import anyio
 from pilotd.api.call import Services
 from pilotd.api.handshake import Gate
 from pilotd.api.server import bind, serve_api, url_of
+from pilotd.auth.service import SignIns
 from pilotd.backends.catalog import Catalog
-from pilotd.config import Config
+from pilotd.config import AgentConfig, Config
 from pilotd.errors import CannotStart
 from pilotd.logs import log
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
 from pilotd.runs.controls import RunControls
+from pilotd.runs.remote.watch import watch_servers
 from pilotd.runs.service import Runs
 from pilotd.skills.secrets import secret_values
 from pilotd.skills.service import Skills
@@ -49,7 +51,7 @@ class Daemon:
                 sandbox = Sandbox(self._private, self._folder.caches)
                 launcher = Launcher(store.journal, store.queries, sandbox)
                 try:
-                    catalog = Catalog(self._config, launcher)
+                    catalog = Catalog(self._config, launcher, self._folder.keys)
                 except BadInput as error:
                     raise CannotStart(f"{self._config_path}: {error}") from None
                 gate = Gate(self._folder.token(), self._config.allowed_origins)
@@ -65,7 +67,7 @@ class Daemon:
         """What no learned skill may hold, besides the secrets of the daemon's environment."""
         known = {"the daemon's token": self._folder.token()}
         for backend in self._config.backends.values():
-            known |= secret_values(backend.env)
+            known |= secret_values(backend.env if isinstance(backend, AgentConfig) else {})
         for server in self._config.mcp_servers.values():
             known |= secret_values(server.env | server.headers)
         return known
@@ -100,6 +102,7 @@ class Daemon:
                 await runs.recover()
                 await plans.recover()
                 await journal.committed()
+                tasks.start_soon(watch_servers, catalog, journal, queries, name="servers")
                 services = Services(
                     store=store,
                     catalog=catalog,
@@ -108,6 +111,7 @@ class Daemon:
                     controls=RunControls(runs),
                     plans=plans,
                     skills=skills,
+                    sign_ins=SignIns(catalog, runs, tasks),
                     private=private,
                     state_dir=self._folder.path,
                     config_path=self._config_path,

@@ -1,10 +1,12 @@
 """The config file."""
 
 import os
+import re
 import shlex
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field, structs
 
@@ -31,6 +33,7 @@ class Limits(Section, kw_only=True, frozen=True):
     idle_timeout: Seconds = 600
     run_timeout: Seconds = 3600
     permission_timeout: Seconds = 3600
+    auth_timeout: Seconds = 86_400
     park_after: Seconds = 60
     abandon_after: Seconds = 7 * 86_400
     provider_retry_delay: Seconds = 30
@@ -42,14 +45,40 @@ class Limits(Section, kw_only=True, frozen=True):
     max_copy_files: Count = 200_000
 
 
-class BackendConfig(Section, kw_only=True, frozen=True):
-    kind: Literal["acp"] = "acp"
+class AgentConfig(Section, kw_only=True, frozen=True, tag_field="kind", tag="acp"):
     preset: str | None = None
     command: Annotated[list[str], Meta(min_length=1)] | None = None
     env: dict[str, str] = {}
     max_runs: Count = 4
     asking_modes: list[str] = []
     state: list[str] = []
+    key_variables: list[Annotated[str, Meta(pattern=r"^\w+$")]] | None = None
+    credentials_file: str | None = None
+    login_command: Annotated[list[str], Meta(min_length=1)] | None = None
+
+
+class ServerConfig(Section, kw_only=True, frozen=True, tag_field="kind", tag="skill-runner"):
+    url: str
+    engine: str = "codex"
+    provider: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    max_runs: Count = 4
+    cache: bool = False
+    auto_reply_after: Count | None = None
+    poll_interval: Seconds = 2
+    resume_timeout: Seconds = 30
+    username: str | None = None
+    password: str | None = None
+    headers: dict[str, str] = {}
+    verify_tls: bool = True
+    ca_file: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+
+
+BackendConfig = AgentConfig | ServerConfig
+_BACKEND_KINDS: dict[str, type[Section]] = {"acp": AgentConfig, "skill-runner": ServerConfig}
 
 
 class McpServerConfig(Section, kw_only=True, frozen=True):
@@ -87,6 +116,7 @@ class ProfileConfig(Safeguards, kw_only=True, frozen=True):
     idle_timeout: Seconds | None = None
     run_timeout: Seconds | None = None
     permission_timeout: Seconds | None = None
+    auth_timeout: Seconds | None = None
 
 
 class Config(Section, kw_only=True, frozen=True):
@@ -132,7 +162,7 @@ def load_config(path: Path | None, presets: Collection[str]) -> Config:
     try:
         data = decode_toml(decode_text(path.read_bytes()))
         # Validated one by one first, because msgspec's errors leave out a table's name.
-        _validate_each(data, "backends", BackendConfig)
+        _validate_each(data, "backends", None)
         _validate_each(data, "profiles", ProfileConfig)
         _validate_each(data, "mcp_servers", McpServerConfig)
         config = convert(data, Config)
@@ -151,12 +181,16 @@ def parse_listen(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _validate_each(data: dict[str, Any], table: str, type_: type[Section]) -> None:
+def _validate_each(data: dict[str, Any], table: str, type_: type[Section] | None) -> None:
+    """With no type, each entry is a backend, and says which kind."""
     entries = data.get(table)
     for name, entry in entries.items() if isinstance(entries, dict) else ():
         if not isinstance(entry, dict):
             raise BadInput(f"{table}.{name}: put this key under a heading like [{table}.NAME].")
-        convert(entry, type_, at=f"{table}.{name}")
+        if type_ is None:
+            kind = str(entry.setdefault("kind", "skill-runner" if "url" in entry else "acp"))
+            _check_choice(f"{table}.{name}.kind", kind, _BACKEND_KINDS)
+        convert(entry, type_ or _BACKEND_KINDS[kind], at=f"{table}.{name}")
 
 
 def check_config(config: Config, presets: Collection[str]) -> None:
@@ -168,7 +202,12 @@ def check_config(config: Config, presets: Collection[str]) -> None:
     for name, backend in config.backends.items():
         if name == SHELL_BACKEND:
             raise BadInput(f"backends.{name}: this name is built in. Choose another.")
+        if isinstance(backend, ServerConfig):
+            _check_server(f"backends.{name}", backend)
+            continue
         _check_folders(f"backends.{name}.state", backend.state)
+        credentials = [backend.credentials_file] if backend.credentials_file else []
+        _check_folders(f"backends.{name}.credentials_file", credentials)
         if backend.preset is not None:
             _check_choice(f"backends.{name}.preset", backend.preset, presets)
         elif backend.command is None and name not in presets:
@@ -197,6 +236,37 @@ def check_config(config: Config, presets: Collection[str]) -> None:
             raise BadInput(f"mcp_servers.{name}: set either command or url.")
     if config.default_profile is not None:
         _check_choice("default_profile", config.default_profile, [*config.profiles, *backends])
+
+
+def _check_server(table: str, server: ServerConfig) -> None:
+    if not is_web_address(server.url) or {"@", "?", "#"} & set(server.url):
+        raise BadInput(
+            f'{table}.url: write it like "http://127.0.0.1:8000". '
+            "Credentials go in username and password, or in headers."
+        )
+    if (server.username is None) != (server.password is None):
+        raise BadInput(f"{table}: username and password go together.")
+    if server.client_key and not server.client_cert:
+        raise BadInput(f"{table}.client_key: it needs client_cert.")
+    _check_headers(f"{table}.headers", server.headers)
+    for key in ("ca_file", "client_cert", "client_key"):
+        _check_folders(f"{table}.{key}", [path] if (path := getattr(server, key)) else [])
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return False
+    return bool(sound) and url.isprintable() and " " not in url
+
+
+def _check_headers(key: str, headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        sound = value.isascii() and value.isprintable() and value == value.strip()
+        if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and sound):
+            raise BadInput(f"{key}.{name}: a header is plain ASCII, on one line.")
 
 
 def _check_rules(table: str, rules: Safeguards) -> None:

@@ -6,6 +6,8 @@ import sys
 import structlog
 from structlog.typing import Processor
 
+from pilotd.masking import known_secrets
+
 log: structlog.stdlib.BoundLogger = structlog.get_logger()
 
 
@@ -35,7 +37,7 @@ def configure_logs(level: str) -> None:
 class _Stderr:
     def msg(self, line: str) -> None:
         try:
-            sys.stderr.write(line + "\n")
+            sys.stderr.write(known_secrets.mask(line) + "\n")
             sys.stderr.flush()
         except OSError:
             pass  # A closed pipe or a full disk must not fail the work that was being logged.

@@ -25,6 +25,7 @@ class StateFolder:
         self.caches = path / "caches"
         self.work = path / "work"
         self.logs = path / "runs"
+        self.keys = path / "keys"
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -78,4 +79,6 @@ def write_private(path: Path, content: bytes) -> None:
     draft.unlink(missing_ok=True)
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
     draft.replace(path)

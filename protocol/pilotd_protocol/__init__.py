@@ -1,6 +1,28 @@
 """The wire contract of pilotd: objects, parameters, events, errors and the method table."""
 
-from pilotd_protocol.backends import Backend, BackendRef, BackendState, Choices
+from pilotd_protocol.auth import (
+    AuthMethods,
+    AuthStart,
+    AuthSubmit,
+    AuthWait,
+    SignIn,
+    SignInRef,
+    SignInStatus,
+    TerminalOutput,
+    TerminalRead,
+    TerminalRef,
+    TerminalResize,
+    TerminalWrite,
+)
+from pilotd_protocol.backends import (
+    Backend,
+    BackendEngines,
+    BackendRef,
+    BackendState,
+    Choices,
+    Engine,
+    EngineModel,
+)
 from pilotd_protocol.base import Empty, Page, PageParams, Params
 from pilotd_protocol.changes import (
     ChangedFile,
@@ -35,7 +57,15 @@ from pilotd_protocol.events import (
 from pilotd_protocol.files import FileEntry, FilePiece, RunFiles, RunLog, RunReadFile
 from pilotd_protocol.methods import METHODS, NOTIFICATIONS, Method
 from pilotd_protocol.openrpc import openrpc_document
-from pilotd_protocol.pending import Choice, FormField, Pending, PendingKind
+from pilotd_protocol.pending import (
+    AuthKind,
+    AuthMethod,
+    Choice,
+    FileSlot,
+    FormField,
+    Pending,
+    PendingKind,
+)
 from pilotd_protocol.permissions import (
     Decider,
     Explanation,
@@ -98,6 +128,7 @@ from pilotd_protocol.runs import (
 from pilotd_protocol.skills import (
     Artifact,
     Skill,
+    SkillGet,
     SkillImport,
     SkillList,
     SkillPage,
@@ -114,7 +145,14 @@ __all__ = [
     "NOTIFICATIONS",
     "Approval",
     "Artifact",
+    "AuthKind",
+    "AuthMethod",
+    "AuthMethods",
+    "AuthStart",
+    "AuthSubmit",
+    "AuthWait",
     "Backend",
+    "BackendEngines",
     "BackendRef",
     "BackendState",
     "Budget",
@@ -130,6 +168,8 @@ __all__ = [
     "Decision",
     "Diff",
     "Empty",
+    "Engine",
+    "EngineModel",
     "ErrorKind",
     "Event",
     "EventBatch",
@@ -144,6 +184,7 @@ __all__ = [
     "FailureKind",
     "FileEntry",
     "FilePiece",
+    "FileSlot",
     "FormField",
     "Grant",
     "GrantList",
@@ -205,7 +246,11 @@ __all__ = [
     "RunStatus",
     "RunTranscript",
     "RunWait",
+    "SignIn",
+    "SignInRef",
+    "SignInStatus",
     "Skill",
+    "SkillGet",
     "SkillImport",
     "SkillList",
     "SkillPage",
@@ -218,6 +263,11 @@ __all__ = [
     "StepSpec",
     "StepStatus",
     "Subscribed",
+    "TerminalOutput",
+    "TerminalRead",
+    "TerminalRef",
+    "TerminalResize",
+    "TerminalWrite",
     "Todo",
     "ToolKind",
     "TurnSummary",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct, field
 
-from pilotd_protocol.base import OpenEnum, Params, doc
+from pilotd_protocol.base import OpenEnum, PageParams, Params, doc
 from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Choice
 
@@ -19,7 +19,8 @@ class Choices(Struct, kw_only=True, frozen=True):
 
 class BackendState(OpenEnum):
     """`missing`: its program is not installed. `idle`: not started yet. `connected` and `error`
-    say how its last start went. `disconnected`: a person let go of it."""
+    say how its last start, or its server's last answer, went.
+    `disconnected`: a person let go of it."""
 
     MISSING = "missing"
     IDLE = "idle"
@@ -37,11 +38,34 @@ class Backend(Struct, kw_only=True):
     state: BackendState = BackendState.IDLE
     agent: str | None = None
     version: str | None = None
+    url: Annotated[str | None, doc("This and the next two are a Skill-Runner's.")] = None
+    engine: str | None = None
+    model: str | None = None
     choices: Choices = field(default_factory=Choices)
     max_runs: int
     active_runs: Annotated[int, doc("Runs that hold one of its slots.")] = 0
     queued_runs: int = 0
     error: Failure | None = None
+
+
+class EngineModel(Struct, kw_only=True, frozen=True):
+    """A model of an engine."""
+
+    id: str
+    label: str
+    efforts: list[str]
+
+
+class Engine(Struct, kw_only=True, frozen=True):
+    """An agent program on a Skill-Runner server."""
+
+    id: str
+    version: Annotated[str | None, doc("Null if it is not installed there.")]
+    models: Annotated[list[EngineModel], doc("Empty if it is not installed.")]
+
+
+class BackendEngines(PageParams, kw_only=True):
+    backend_id: str
 
 
 class BackendRef(Params, kw_only=True):

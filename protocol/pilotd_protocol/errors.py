@@ -24,6 +24,7 @@ class ErrorKind(OpenEnum):
     FORBIDDEN = "forbidden"
     OVERLOADED = "overloaded"
     CURSOR_EXPIRED = "cursor_expired"
+    UNAVAILABLE = "unavailable"
 
 
 ERRORS: dict[ErrorKind, tuple[int, str]] = {
@@ -41,6 +42,7 @@ ERRORS: dict[ErrorKind, tuple[int, str]] = {
     ErrorKind.FORBIDDEN: (-32007, "The caller may not do this."),
     ErrorKind.OVERLOADED: (-32008, "A limit is reached. Try again later."),
     ErrorKind.CURSOR_EXPIRED: (-32009, "The log cannot continue from there. Read afresh."),
+    ErrorKind.UNAVAILABLE: (-32010, "A backend that the call needs does not answer."),
 }
 
 
@@ -75,6 +77,7 @@ class FailureKind(OpenEnum):
     DENIED = "denied"
     STARTUP_TIMEOUT = "startup_timeout"
     AUTH_REQUIRED = "auth_required"
+    UNREACHABLE = "unreachable"
     PROVIDER_ERROR = "provider_error"
     AGENT_ERROR = "agent_error"
     AGENT_EXITED = "agent_exited"

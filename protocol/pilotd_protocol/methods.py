@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pilotd_protocol import (
+    auth,
     backends,
     changes,
     daemon,
@@ -15,7 +16,7 @@ from pilotd_protocol import (
     skills,
 )
 from pilotd_protocol.base import Empty, Page, PageParams, Params
-from pilotd_protocol.pending import Pending
+from pilotd_protocol.pending import AuthMethod, Pending
 from pilotd_protocol.permissions import Permission
 from pilotd_protocol.plans import Plan
 from pilotd_protocol.runs import Run
@@ -134,6 +135,38 @@ BACKEND_DISCONNECT = _write(
     "Disconnect the backend's chats. Steps go on, and a new run connects it again.",
 )
 
+BACKEND_ENGINES = _read(
+    "backend.engines",
+    backends.BackendEngines,
+    Page[backends.Engine],
+    "List a Skill-Runner's engines and their models.",
+)
+
+AUTH_METHODS = _read("auth.methods", auth.AuthMethods, Page[AuthMethod], "List ways to sign in.")
+AUTH_START = _write(
+    "auth.start",
+    auth.AuthStart,
+    auth.SignIn,
+    "Begin a sign-in, or rejoin it. Replies once it has ended, or needs the person.",
+)
+AUTH_SUBMIT = _write(
+    "auth.submit", auth.AuthSubmit, auth.SignIn, "Give a sign-in what it takes. Replies likewise."
+)
+AUTH_WAIT = _read("auth.wait", auth.AuthWait, auth.SignIn, "Wait for a sign-in to change or end.")
+AUTH_CANCEL = _write("auth.cancel", auth.SignInRef, auth.SignIn, "Give up a sign-in.")
+AUTH_FORGET = _write(
+    "auth.forget",
+    backends.BackendRef,
+    Empty,
+    "Delete a backend's stored keys.",
+)
+
+TERMINAL_READ = _read(
+    "terminal.read", auth.TerminalRead, auth.TerminalOutput, "Wait for output, or for the exit."
+)
+TERMINAL_WRITE = _write("terminal.write", auth.TerminalWrite, Empty, "Type into a terminal.")
+TERMINAL_RESIZE = _write("terminal.resize", auth.TerminalResize, Empty, "Set a terminal's size.")
+
 PERMISSION_GET = _read(
     "permission.get", permissions.PermissionRef, Permission, "Read a permission request."
 )
@@ -184,7 +217,7 @@ PROFILE_DELETE = _write("profile.delete", daemon.ProfileRef, Empty, "Delete a sa
 SKILL_LIST = _read(
     "skill.list", skills.SkillList, skills.SkillPage, "List skills, and their problems."
 )
-SKILL_GET = _read("skill.get", skills.SkillRef, skills.Skill, "Read a skill.")
+SKILL_GET = _read("skill.get", skills.SkillGet, skills.Skill, "Read a skill.")
 SKILL_SAVE = _write(
     "skill.save",
     skills.SkillSave,

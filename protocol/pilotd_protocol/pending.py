@@ -10,13 +10,15 @@ from pilotd_protocol.base import OpenEnum, doc, now
 
 class PendingKind(OpenEnum):
     """What answers it: `approval`, `plan.approve`; `failure`, `plan.resolve`; `permission`,
-    `permission.decide`; `question`, `run.reply`; `reconnect`, `run.connect`."""
+    `permission.decide`; `question`, `run.reply`; `reconnect`, `run.connect`; `auth`,
+    `auth.start`."""
 
     APPROVAL = "approval"
     FAILURE = "failure"
     PERMISSION = "permission"
     QUESTION = "question"
     RECONNECT = "reconnect"
+    AUTH = "auth"
 
 
 class Choice(Struct, frozen=True):
@@ -39,6 +41,33 @@ class FormField(Struct, kw_only=True, frozen=True):
     maximum: float | None = None
 
 
+class FileSlot(Struct, kw_only=True, frozen=True):
+    """A file that is asked for."""
+
+    name: str
+    required: bool = True
+    hint: str | None = None
+    accept: Annotated[str | None, doc("Suffixes, separated by commas.")] = None
+
+
+class AuthKind(OpenEnum):
+    """How a person signs in: in a browser, by pasting, with a file, or in a terminal."""
+
+    BROWSER = "browser"
+    SECRET = "secret"
+    FILE = "file"
+    TERMINAL = "terminal"
+
+
+class AuthMethod(Struct, frozen=True):
+    """One way to sign in."""
+
+    id: str
+    kind: AuthKind
+    label: str
+    description: str = ""
+
+
 class Pending(Struct, kw_only=True, frozen=True):
     """One thing that waits for a person."""
 
@@ -53,5 +82,7 @@ class Pending(Struct, kw_only=True, frozen=True):
     revision: Annotated[int | None, doc("The revision to approve.")] = None
     options: Annotated[list[Choice], doc("Quick replies: pass an id as `option_id`.")] = []
     fields: Annotated[list[FormField], doc("The form of a question asked in mid-turn.")] = []
+    files: Annotated[list[FileSlot], doc("The `files` to reply with, in order.")] = []
+    methods: Annotated[list[AuthMethod], doc("The ways to sign in.")] = []
     created_at: datetime = field(default_factory=now)
     deadline: Annotated[datetime | None, doc("When the daemon stops waiting.")] = None

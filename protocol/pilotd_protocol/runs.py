@@ -18,8 +18,8 @@ from pilotd_protocol.base import (
     doc,
 )
 from pilotd_protocol.errors import Failure
-from pilotd_protocol.pending import Choice, Pending
-from pilotd_protocol.skills import Artifact
+from pilotd_protocol.pending import Choice, FileSlot, Pending
+from pilotd_protocol.skills import Artifact, Source
 
 Files = Annotated[list[str], doc("Absolute paths of files to point the agent to.", max_length=100)]
 
@@ -41,6 +41,7 @@ class RunStatus(OpenEnum):
     RUNNING = "running"
     WAITING_USER = "waiting_user"
     WAITING_PERMISSION = "waiting_permission"
+    WAITING_AUTH = "waiting_auth"
     DISCONNECTED = "disconnected"
     COMPLETED = "completed"
     FAILED = "failed"
@@ -94,6 +95,7 @@ class Question(Struct, kw_only=True, frozen=True):
     message: str
     kind: Annotated[str, doc("`open_text`, `choose_one`, `confirm` or `upload_files`.")]
     options: list[Choice]
+    files: list[FileSlot] = []
 
 
 class Run(Struct, kw_only=True):
@@ -118,7 +120,9 @@ class Run(Struct, kw_only=True):
     step_id: str | None = None
     agent: Annotated[str | None, doc("The name and version that the agent gave.")] = None
     session_id: Annotated[str | None, doc("The agent's own id for the conversation.")] = None
-    connected: Annotated[bool, doc("Whether its agent has a process now.")] = False
+    engine: Annotated[str | None, doc("The engine that a Skill-Runner uses.")] = None
+    request_id: Annotated[str | None, doc("A Skill-Runner's id for the job.")] = None
+    connected: Annotated[bool, doc("Whether it has a process, or a server that answers.")] = False
     resumable: Annotated[bool, doc("Whether a new process can continue the conversation.")] = False
     sandboxed: bool = False
     sandbox_reason: Annotated[str | None, doc("Why it is not sandboxed.")] = None
@@ -165,6 +169,7 @@ class Run(Struct, kw_only=True):
 class RunStart(KeyedParams, kw_only=True):
     prompt: Annotated[str | None, doc("What to ask the agent. Give this or `skill`.")] = None
     skill: Annotated[str | None, doc("The name of a skill to run.")] = None
+    scope: Source = None
     input: Annotated[dict[str, Any], doc("The skill's inputs. A file is an absolute path.")] = {}
     parameters: dict[str, Any] = {}
     workspace: Annotated[

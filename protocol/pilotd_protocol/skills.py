@@ -13,19 +13,26 @@ Scope = Annotated[
 ]
 
 
+Source = Annotated[
+    Literal["library", "learned", "server"] | None,
+    doc("Default: the first that has the skill, of workspace, library and Skill-Runner server."),
+]
+Server = Annotated[str | None, doc("Whose Skill-Runner to ask. Default: the default profile's.")]
+
+
 class Skill(Struct, kw_only=True):
     """A folder with a SKILL.md, in the Agent Skills format."""
 
     id: Annotated[str, doc("Its name.")]
     name: str
     description: str
-    scope: Annotated[str, doc("`library` or `learned`.")]
+    scope: Annotated[str, doc("`library`, `learned` or `server`.")]
     path: Annotated[str, doc("Of its SKILL.md.")]
     warnings: list[str]
     verified: Annotated[bool, doc("If not, it is not offered to agents.")]
     run_id: Annotated[str | None, doc("The run that saved it.")]
     version: Annotated[str, doc("Changes with its SKILL.md.")]
-    modified_at: datetime
+    modified_at: Annotated[datetime | None, doc("Null on a server.")]
     body: Annotated[str | None, doc("This and the rest are null in a list.")] = None
     text: Annotated[str | None, doc("The whole SKILL.md.")] = None
     digest: Annotated[str | None, doc("Changes with any of its files.")] = None
@@ -60,7 +67,17 @@ class Artifact(Struct, frozen=True):
 
 class SkillList(PageParams, kw_only=True):
     workspace: Annotated[Workspace | None, doc("Adds this project's learned skills.")] = None
-    scope: Literal["library", "learned"] | None = None
+    scope: Annotated[
+        Literal["library", "learned", "server"] | None, doc("Default: library and learned.")
+    ] = None
+    profile: Server = None
+
+
+class SkillGet(Params, kw_only=True):
+    name: str
+    workspace: Workspace | None = None
+    scope: Source = None
+    profile: Server = None
 
 
 class SkillRef(Params, kw_only=True):

@@ -1,34 +1,13 @@
-import json
-import threading
-
 import pytest
 
 from tests.agents.recipes import RECIPES
-from tests.support.scripted_model import Server
-
-
-class Model:
-    def __init__(self, folder):
-        self._script, self._log = folder / "model.json", folder / "requests.jsonl"
-        self.server = Server(self._script, log=self._log)
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-        self.answer()
-
-    def answer(self, *rules):
-        titles = {"when": {"has_tools": False}, "text": "A title"}
-        self._script.write_text(json.dumps({"rules": [titles, *rules]}))
-
-    def requests(self):
-        return [json.loads(line) for line in self._log.read_text().splitlines()]
+from tests.support.model import Model
 
 
 @pytest.fixture
 def model(tmp_path):
-    model = Model(tmp_path)
-    with model.server:
-        threading.Thread(target=model.server.serve_forever, args=[0.05], daemon=True).start()
+    with Model(tmp_path) as model:
         yield model
-        model.server.shutdown()
 
 
 def pytest_generate_tests(metafunc):
@@ -40,7 +19,16 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def agent(agent_name, idle_daemon, model):
     """A real agent in the sandbox behind a running daemon, with a profile for each autonomy."""
-    recipe = RECIPES[agent_name](idle_daemon, model.url)
+    return _behind_daemon(RECIPES[agent_name](idle_daemon, model.url))
+
+
+@pytest.fixture
+def keyless_agent(agent_name, idle_daemon, model):
+    return _behind_daemon(RECIPES[agent_name](idle_daemon, model.url, keyless=True))
+
+
+def _behind_daemon(recipe):
+    idle_daemon, agent_name = recipe.daemon, recipe.name
     profiles = {name: {"backend": agent_name, "autonomy": name} for name in ("ask", "edit", "auto")}
     profiles["impatient"] = {"backend": agent_name, "idle_timeout": 15, "run_timeout": 25}
     idle_daemon.configure({"profiles": profiles, "defaults": {"sandbox": "on"}})

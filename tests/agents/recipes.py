@@ -16,12 +16,14 @@ class Recipe:
     shell_tool = ("bash", "command")
     write_tool = ("write_file", "file_path")
 
-    def __init__(self, daemon, url):
+    def __init__(self, daemon, url, keyless=False):
         self.daemon = daemon
         self.home = daemon.root / "home"
         self.settings = {}
         daemon.env["NO_BROWSER"] = "1"
         self.prepare(url)
+        if keyless:
+            daemon.env = {name: value for name, value in daemon.env.items() if value != "dummy"}
 
     def link(self, program):
         (self.daemon.root / "bin" / program.name).symlink_to(program)
@@ -62,7 +64,7 @@ class Opencode(Recipe):
         model = {"limit": {"context": 128000, "output": 4096}}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": f"{url}/v1", "apiKey": "dummy"},
+            "options": {"baseURL": f"{url}/v1", "apiKey": "{env:OPENCODE_API_KEY}"},
             "models": {"m1": model, "m2": model},
         }
         allow = {"*": "allow", "bash": "allow", "edit": "allow"}
@@ -79,6 +81,7 @@ class Opencode(Recipe):
         }
         self.keep(".config/opencode/opencode.json", config)
         off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE")
+        self.daemon.env["OPENCODE_API_KEY"] = "dummy"
         self.daemon.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in off}
 
     def shell(self, command):
@@ -123,7 +126,7 @@ class Codex(Recipe):
             "name": "scripted",
             "base_url": f"{url}/v1",
             "wire_api": "responses",
-            "env_key": "SCRIPTED_KEY",
+            "env_key": "OPENAI_API_KEY",
         }
         features = ("plugins", "remote_plugin", "apps", "daemon_auto_start")
         config = {
@@ -143,7 +146,7 @@ class Codex(Recipe):
             "model_providers": {"scripted": provider},
         }
         self.keep(".codex/config.toml", config)
-        self.daemon.env["SCRIPTED_KEY"] = "dummy"
+        self.daemon.env["OPENAI_API_KEY"] = "dummy"
 
     def shell(self, command):
         """It asks only for a command that the model wants to run outside its own sandbox."""
@@ -225,14 +228,14 @@ class Vibe(Recipe):
             "enable_connectors": False,
             "experiments": {"enable": False},
             "providers": [
-                {"name": "scripted", "api_base": f"{url}/v1", "api_key_env_var": "SCRIPTED_KEY"},
+                {"name": "scripted", "api_base": f"{url}/v1", "api_key_env_var": "MISTRAL_API_KEY"},
                 {"name": "mistral", "api_base": f"{url}/v1", "api_key_env_var": "UNSET_KEY"},
             ],
             "models": [{"name": "m1", "alias": "m1", "provider": "scripted"}],
             "tools": {"bash": {"permission": "always"}, "write_file": {"permission": "always"}},
         }
         self.keep(".vibe/config.toml", config)
-        self.daemon.env |= {"SCRIPTED_KEY": "dummy", "VIBE_TEST_DISABLE_KEYRING": "1"}
+        self.daemon.env |= {"MISTRAL_API_KEY": "dummy", "VIBE_TEST_DISABLE_KEYRING": "1"}
 
     def own_tool(self, name, /, **arguments):
         call = f"tools.mcp_pilotd.{name}({json.dumps(arguments)})"

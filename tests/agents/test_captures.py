@@ -96,7 +96,7 @@ def test_a_reconnect_repeats_nothing(daemon, name):
 
 
 def test_a_provider_401_asks_for_sign_in(daemon, name):
-    assert play(daemon, name, "http_401").error.kind == "auth_required"
+    assert play(daemon, name, "http_401").status == "waiting_auth"
 
 
 def test_a_provider_429_is_never_a_success(daemon, name):

@@ -157,7 +157,21 @@ def test_reconnect(agent, model):
 def test_provider_401(agent, model):
     model.answer(rule("FAIL", status=401))
     run = agent.daemon.client.run.wait(start(agent, "FAIL").id)
-    assert (run.status, run.error.kind) == ("failed", "auth_required")
+    assert run.status == "waiting_auth"
+
+
+def test_a_key_given_through_the_api_lets_a_waiting_run_finish(keyless_agent, model):
+    daemon, key = keyless_agent.daemon, "sk-given-at-sign-in-0123456789"
+    model.answer({"when": {"key": key}, "text": "Signed in."}, {"status": 401})
+    run = daemon.client.run.wait(start(keyless_agent, "HELLO").id)
+    assert run.status == "waiting_auth"
+    method = next(method for method in run.pending[0].methods if method.kind == "secret")
+    sign_in = daemon.client.auth.start(run_id=run.id, method_id=method.id, secret=key)
+    assert sign_in.status == "succeeded", sign_in.error
+    daemon.until(lambda event: event.data.run and event.data.run.final, run_id=run.id)
+    run = daemon.client.run.get(run.id)
+    assert run.status == "completed" and run.output_text.endswith("Signed in.")
+    assert daemon.files_holding(key) == [f"keys/{keyless_agent.name}.json"]
 
 
 def test_provider_429(agent, model):

@@ -214,6 +214,21 @@ class Daemon:
 
         return self.until(holds, **filters)
 
+    def until_status(self, run, status, **fields):
+        """The run, once it next has a status."""
+        with self.client.subscribe(after=run.seq, run_id=run.id, types=["run.updated"]) as events:
+            for event in events:
+                run = event.data.run
+                if run.status == status and all(getattr(run, k) == v for k, v in fields.items()):
+                    return run
+                assert not run.final, run.error
+
+    def files_holding(self, secret):
+        """Those of the state folder. No log line may hold it."""
+        assert secret not in json.dumps(self.logs)
+        files = (path for path in self.state.rglob("*") if path.is_file())
+        return [str(p.relative_to(self.state)) for p in files if secret.encode() in p.read_bytes()]
+
     def descendants(self, program):
         """Their pids as seen from outside any sandbox."""
         family = psutil.Process(self.process.pid).children(recursive=True)

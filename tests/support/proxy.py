@@ -1,4 +1,4 @@
-"""A loopback proxy that cuts each connection after some bytes from the daemon."""
+"""A loopback proxy that cuts each connection after some bytes from the server."""
 
 import socket
 import threading
@@ -11,10 +11,10 @@ class CuttingProxy:
         """`budget()` gives the bytes that the next connection may receive."""
         self.cuts = 0
         self.drop_containing = None
-        self._target = ("127.0.0.1", urlsplit(url).port)
+        self._target = (urlsplit(url).hostname, urlsplit(url).port)
         self._budget = budget
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"ws://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.url = f"{urlsplit(url).scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()

@@ -23,6 +23,7 @@ OPTIONS = [
 CAPABILITIES = {"loadSession": True, "sessionCapabilities": {"resume": {}}}
 REFUSED = ()
 OLDER_FIELDS = False
+AUTH_METHODS = []
 
 settings = {"mode": "default", "model": "small", "effort": "low"}
 mcp_servers = []
@@ -182,6 +183,18 @@ def tool(tool_name, **arguments):
     return "refused: " * result.get("isError", False) + result["content"][0]["text"]
 
 
+def signed_in():
+    return True
+
+
+def authenticate():
+    """A test replaces this and `signed_in` before the handshake."""
+
+
+def refuse_for_auth(request_id):
+    raw(line(id=request_id, error={"code": -32000, "message": "Authentication required"}))
+
+
 def _receive(message):
     def answer(**result):
         raw(line(id=message["id"], result=result))
@@ -193,7 +206,16 @@ def _receive(message):
             _replies.pop(message["id"], queue.SimpleQueue()).put(message)
         case "initialize":
             info = {"name": "scripted", "version": "1.0"}
-            answer(protocolVersion=1, agentInfo=info, agentCapabilities=CAPABILITIES)
+            answer(
+                protocolVersion=1,
+                agentInfo=info,
+                agentCapabilities=CAPABILITIES,
+                authMethods=AUTH_METHODS,
+            )
+        case "authenticate":
+            threading.Thread(target=lambda: answer(**authenticate() or {}), daemon=True).start()
+        case "session/new" if not signed_in():
+            refuse_for_auth(message["id"])
         case "session/new":
             answer(sessionId=SESSION, **offer())
         case "session/load" | "session/resume" if message["method"] in REFUSED:

@@ -30,6 +30,7 @@ stages a runaway tool loop.
 "when" (every key optional, all must hold):
     contains   text in the last user message. Agents inject user messages of their
                own, so "last" means the last that holds any rule's "contains".
+    key        text in the request's API key
     results    number of tool results after that message
     round      number of model replies with tool calls after that message
     has_tools  whether the request lists "tools" (title requests list none)
@@ -66,6 +67,7 @@ from typing import Any
 Json = dict[str, Any]
 Rendered = tuple[Json, list[Json]]  # the whole response, and the same as stream events
 TOKENS_IN, TOKENS_OUT = 1000, 20
+KEY_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key")
 ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 
 
@@ -114,7 +116,7 @@ def offered_tools(body: Json) -> dict[str, str | None]:
     return found
 
 
-def choose(script: Json, body: Json) -> tuple[Json, Json]:
+def choose(script: Json, body: Json, key: str) -> tuple[Json, Json]:
     """Return the reply for a request, and the facts that it was matched against."""
     rules: list[Json] = script.get("rules", [])
     markers = [r["when"]["contains"] for r in rules if "contains" in r.get("when", {})]
@@ -128,7 +130,8 @@ def choose(script: Json, body: Json) -> tuple[Json, Json]:
     facts: Json = {"results": results, "round": rounds, "has_tools": bool(body.get("tools"))}
     for rule in rules:
         when = rule.get("when", {}).items()
-        if all(v in prompt if k == "contains" else facts[k] == v for k, v in when):
+        texts = {"contains": prompt, "key": key}
+        if all(v in texts[k] if k in texts else facts[k] == v for k, v in when):
             return rule, facts
     return script.get("default", {"text": "ok"}), facts
 
@@ -269,7 +272,8 @@ class Handler(BaseHTTPRequestHandler):
         render = next((f for suffix, f in DIALECTS.items() if path.endswith(suffix)), None)
         if render is None:
             return self.do_GET()
-        reply, facts = choose(json.loads(self.server.script.read_text("utf-8")), body)
+        key = " ".join(self.headers.get(name, "") for name in KEY_HEADERS)
+        reply, facts = choose(json.loads(self.server.script.read_text("utf-8")), body, key)
         reply = json.loads(json.dumps(reply).replace("{round}", str(facts["round"])))
         tools = offered_tools(body)
         entry = {"path": path, "tools": list(tools), **facts, "reply": reply, "body": body}

@@ -190,6 +190,7 @@ class AsyncRunMethods:
         idempotency_key: str | None = None,
         prompt: str | None = None,
         skill: str | None = None,
+        scope: Literal["library", "learned", "server"] | None = None,
         input: dict[str, Any] | None = None,
         parameters: dict[str, Any] | None = None,
         workspace: str | PathLike[str] | None = None,
@@ -208,6 +209,7 @@ class AsyncRunMethods:
                 "idempotency_key": idempotency_key,
                 "prompt": prompt,
                 "skill": skill,
+                "scope": scope,
                 "input": input,
                 "parameters": parameters,
                 "workspace": workspace,
@@ -410,6 +412,109 @@ class AsyncBackendMethods:
         """Disconnect the backend's chats. Steps go on, and a new run connects it again."""
         return await self._invoke(methods.BACKEND_DISCONNECT, {"backend_id": backend_id})
 
+    async def engines(
+        self, backend_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Engine]:
+        """List a Skill-Runner's engines and their models."""
+        return await self._invoke(
+            methods.BACKEND_ENGINES, {"backend_id": backend_id, "cursor": cursor, "limit": limit}
+        )
+
+
+class AsyncAuthMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def methods(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        run_id: str | None = None,
+        backend_id: str | None = None,
+    ) -> p.Page[p.AuthMethod]:
+        """List ways to sign in."""
+        return await self._invoke(
+            methods.AUTH_METHODS,
+            {"cursor": cursor, "limit": limit, "run_id": run_id, "backend_id": backend_id},
+        )
+
+    async def start(
+        self,
+        method_id: str,
+        *,
+        run_id: str | None = None,
+        backend_id: str | None = None,
+        secret: str | None = None,
+        credentials: dict[str, str] | None = None,
+    ) -> p.SignIn:
+        """Begin a sign-in, or rejoin it. Replies once it has ended, or needs the person."""
+        return await self._invoke(
+            methods.AUTH_START,
+            {
+                "method_id": method_id,
+                "run_id": run_id,
+                "backend_id": backend_id,
+                "secret": secret,
+                "credentials": credentials,
+            },
+        )
+
+    async def submit(
+        self,
+        sign_in_id: str,
+        *,
+        secret: str | None = None,
+        credentials: dict[str, str] | None = None,
+    ) -> p.SignIn:
+        """Give a sign-in what it takes. Replies likewise."""
+        return await self._invoke(
+            methods.AUTH_SUBMIT,
+            {"sign_in_id": sign_in_id, "secret": secret, "credentials": credentials},
+        )
+
+    async def wait(
+        self, sign_in_id: str, *, version: int | None = None, timeout: float | None = None
+    ) -> p.SignIn:
+        """Wait for a sign-in to change or end."""
+        return await self._invoke(
+            methods.AUTH_WAIT, {"sign_in_id": sign_in_id, "version": version, "timeout": timeout}
+        )
+
+    async def cancel(self, sign_in_id: str) -> p.SignIn:
+        """Give up a sign-in."""
+        return await self._invoke(methods.AUTH_CANCEL, {"sign_in_id": sign_in_id})
+
+    async def forget(self, backend_id: str) -> p.Empty:
+        """Delete a backend's stored keys."""
+        return await self._invoke(methods.AUTH_FORGET, {"backend_id": backend_id})
+
+
+class AsyncTerminalMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def read(
+        self, terminal_id: str, *, offset: int | None = None, timeout: float | None = None
+    ) -> p.TerminalOutput:
+        """Wait for output, or for the exit."""
+        return await self._invoke(
+            methods.TERMINAL_READ,
+            {"terminal_id": terminal_id, "offset": offset, "timeout": timeout},
+        )
+
+    async def write(self, terminal_id: str, *, text: str) -> p.Empty:
+        """Type into a terminal."""
+        return await self._invoke(
+            methods.TERMINAL_WRITE, {"terminal_id": terminal_id, "text": text}
+        )
+
+    async def resize(self, terminal_id: str, *, columns: int, rows: int) -> p.Empty:
+        """Set a terminal's size."""
+        return await self._invoke(
+            methods.TERMINAL_RESIZE, {"terminal_id": terminal_id, "columns": columns, "rows": rows}
+        )
+
 
 class AsyncPermissionMethods:
     def __init__(self, invoke: AsyncInvoke) -> None:
@@ -610,12 +715,19 @@ class AsyncSkillMethods:
         cursor: str | None = None,
         limit: int | None = None,
         workspace: str | PathLike[str] | None = None,
-        scope: Literal["library", "learned"] | None = None,
+        scope: Literal["library", "learned", "server"] | None = None,
+        profile: str | None = None,
     ) -> p.SkillPage:
         """List skills, and their problems."""
         return await self._invoke(
             methods.SKILL_LIST,
-            {"cursor": cursor, "limit": limit, "workspace": workspace, "scope": scope},
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "workspace": workspace,
+                "scope": scope,
+                "profile": profile,
+            },
         )
 
     async def get(
@@ -623,11 +735,13 @@ class AsyncSkillMethods:
         *,
         name: str,
         workspace: str | PathLike[str] | None = None,
-        scope: Literal["library", "learned"] | None = None,
+        scope: Literal["library", "learned", "server"] | None = None,
+        profile: str | None = None,
     ) -> p.Skill:
         """Read a skill."""
         return await self._invoke(
-            methods.SKILL_GET, {"name": name, "workspace": workspace, "scope": scope}
+            methods.SKILL_GET,
+            {"name": name, "workspace": workspace, "scope": scope, "profile": profile},
         )
 
     async def save(
@@ -721,6 +835,8 @@ class AsyncNamespaces:
         self.run = AsyncRunMethods(invoke)
         self.inbox = AsyncInboxMethods(invoke)
         self.backend = AsyncBackendMethods(invoke)
+        self.auth = AsyncAuthMethods(invoke)
+        self.terminal = AsyncTerminalMethods(invoke)
         self.permission = AsyncPermissionMethods(invoke)
         self.grant = AsyncGrantMethods(invoke)
         self.event = AsyncEventMethods(invoke)
@@ -899,6 +1015,7 @@ class RunMethods:
         idempotency_key: str | None = None,
         prompt: str | None = None,
         skill: str | None = None,
+        scope: Literal["library", "learned", "server"] | None = None,
         input: dict[str, Any] | None = None,
         parameters: dict[str, Any] | None = None,
         workspace: str | PathLike[str] | None = None,
@@ -917,6 +1034,7 @@ class RunMethods:
                 "idempotency_key": idempotency_key,
                 "prompt": prompt,
                 "skill": skill,
+                "scope": scope,
                 "input": input,
                 "parameters": parameters,
                 "workspace": workspace,
@@ -1114,6 +1232,107 @@ class BackendMethods:
     def disconnect(self, backend_id: str) -> p.Backend:
         """Disconnect the backend's chats. Steps go on, and a new run connects it again."""
         return self._invoke(methods.BACKEND_DISCONNECT, {"backend_id": backend_id})
+
+    def engines(
+        self, backend_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Engine]:
+        """List a Skill-Runner's engines and their models."""
+        return self._invoke(
+            methods.BACKEND_ENGINES, {"backend_id": backend_id, "cursor": cursor, "limit": limit}
+        )
+
+
+class AuthMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def methods(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        run_id: str | None = None,
+        backend_id: str | None = None,
+    ) -> p.Page[p.AuthMethod]:
+        """List ways to sign in."""
+        return self._invoke(
+            methods.AUTH_METHODS,
+            {"cursor": cursor, "limit": limit, "run_id": run_id, "backend_id": backend_id},
+        )
+
+    def start(
+        self,
+        method_id: str,
+        *,
+        run_id: str | None = None,
+        backend_id: str | None = None,
+        secret: str | None = None,
+        credentials: dict[str, str] | None = None,
+    ) -> p.SignIn:
+        """Begin a sign-in, or rejoin it. Replies once it has ended, or needs the person."""
+        return self._invoke(
+            methods.AUTH_START,
+            {
+                "method_id": method_id,
+                "run_id": run_id,
+                "backend_id": backend_id,
+                "secret": secret,
+                "credentials": credentials,
+            },
+        )
+
+    def submit(
+        self,
+        sign_in_id: str,
+        *,
+        secret: str | None = None,
+        credentials: dict[str, str] | None = None,
+    ) -> p.SignIn:
+        """Give a sign-in what it takes. Replies likewise."""
+        return self._invoke(
+            methods.AUTH_SUBMIT,
+            {"sign_in_id": sign_in_id, "secret": secret, "credentials": credentials},
+        )
+
+    def wait(
+        self, sign_in_id: str, *, version: int | None = None, timeout: float | None = None
+    ) -> p.SignIn:
+        """Wait for a sign-in to change or end."""
+        return self._invoke(
+            methods.AUTH_WAIT, {"sign_in_id": sign_in_id, "version": version, "timeout": timeout}
+        )
+
+    def cancel(self, sign_in_id: str) -> p.SignIn:
+        """Give up a sign-in."""
+        return self._invoke(methods.AUTH_CANCEL, {"sign_in_id": sign_in_id})
+
+    def forget(self, backend_id: str) -> p.Empty:
+        """Delete a backend's stored keys."""
+        return self._invoke(methods.AUTH_FORGET, {"backend_id": backend_id})
+
+
+class TerminalMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def read(
+        self, terminal_id: str, *, offset: int | None = None, timeout: float | None = None
+    ) -> p.TerminalOutput:
+        """Wait for output, or for the exit."""
+        return self._invoke(
+            methods.TERMINAL_READ,
+            {"terminal_id": terminal_id, "offset": offset, "timeout": timeout},
+        )
+
+    def write(self, terminal_id: str, *, text: str) -> p.Empty:
+        """Type into a terminal."""
+        return self._invoke(methods.TERMINAL_WRITE, {"terminal_id": terminal_id, "text": text})
+
+    def resize(self, terminal_id: str, *, columns: int, rows: int) -> p.Empty:
+        """Set a terminal's size."""
+        return self._invoke(
+            methods.TERMINAL_RESIZE, {"terminal_id": terminal_id, "columns": columns, "rows": rows}
+        )
 
 
 class PermissionMethods:
@@ -1313,12 +1532,19 @@ class SkillMethods:
         cursor: str | None = None,
         limit: int | None = None,
         workspace: str | PathLike[str] | None = None,
-        scope: Literal["library", "learned"] | None = None,
+        scope: Literal["library", "learned", "server"] | None = None,
+        profile: str | None = None,
     ) -> p.SkillPage:
         """List skills, and their problems."""
         return self._invoke(
             methods.SKILL_LIST,
-            {"cursor": cursor, "limit": limit, "workspace": workspace, "scope": scope},
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "workspace": workspace,
+                "scope": scope,
+                "profile": profile,
+            },
         )
 
     def get(
@@ -1326,11 +1552,13 @@ class SkillMethods:
         *,
         name: str,
         workspace: str | PathLike[str] | None = None,
-        scope: Literal["library", "learned"] | None = None,
+        scope: Literal["library", "learned", "server"] | None = None,
+        profile: str | None = None,
     ) -> p.Skill:
         """Read a skill."""
         return self._invoke(
-            methods.SKILL_GET, {"name": name, "workspace": workspace, "scope": scope}
+            methods.SKILL_GET,
+            {"name": name, "workspace": workspace, "scope": scope, "profile": profile},
         )
 
     def save(
@@ -1422,6 +1650,8 @@ class Namespaces:
         self.run = RunMethods(invoke)
         self.inbox = InboxMethods(invoke)
         self.backend = BackendMethods(invoke)
+        self.auth = AuthMethods(invoke)
+        self.terminal = TerminalMethods(invoke)
         self.permission = PermissionMethods(invoke)
         self.grant = GrantMethods(invoke)
         self.event = EventMethods(invoke)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import anyio
 
 from pilotd.api.subscriptions import Subscriptions
+from pilotd.auth.service import SignIns
 from pilotd.backends.catalog import Catalog
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
@@ -33,6 +34,7 @@ class Services:
     controls: RunControls
     plans: Plans
     skills: Skills
+    sign_ins: SignIns
     # The daemon's own files, which no workspace exposes.
     private: tuple[Path, ...]
     state_dir: Path

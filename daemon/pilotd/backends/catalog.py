@@ -1,22 +1,28 @@
 """The backends and profiles on offer: those of the config, and agents found on PATH."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import anyio
 import msgspec
 
 from pilotd.backends.acp.driver import AcpDriver
+from pilotd.backends.dialog import SignInCount
 from pilotd.backends.interface import SETTINGS, Driver, Greeting, Settings
+from pilotd.backends.jobs import JobServer, NoAnswer, Refused
+from pilotd.backends.keys import Keys
 from pilotd.backends.presets import PRESETS
 from pilotd.config import (
+    AgentConfig,
     Autonomy,
     BackendConfig,
     Config,
     Limits,
     McpServerConfig,
     ProfileConfig,
+    ServerConfig,
     check_config,
 )
 from pilotd.logs import log
@@ -24,20 +30,69 @@ from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import Backend, BackendState, Choices, ErrorKind, Failure, RpcError
 from pilotd_protocol.decoding import BadInput, convert, suggestion
 
+T = TypeVar("T")
+
 
 class BackendEntry:
-    """A backend's driver, its slots (first come, first served) and what it last showed."""
+    """A backend, its slots (first come, first served) and what it last showed.
 
-    def __init__(self, name: str, config: BackendConfig, launcher: Launcher) -> None:
-        preset = config.preset or (name if name in PRESETS else None)
+    It has either a `driver`, for an agent, or a `server` of jobs.
+    """
+
+    def __init__(
+        self, name: str, config: BackendConfig, limits: Limits, launcher: Launcher, keys: Path
+    ) -> None:
         self.name = name
-        self.driver: Driver = AcpDriver(name, config, PRESETS.get(preset or ""), launcher)
         self.slots = anyio.Semaphore(config.max_runs)
         self.probing = anyio.Lock()
-        self.known = Backend(id=name, kind=config.kind, preset=preset, max_runs=config.max_runs)
+        self.sign_ins = SignInCount()
+        self.keys = Keys(keys, name)
+        self.driver: Driver | None = None
+        self.server: JobServer | None = None
+        self.known = known = Backend(id=name, kind="acp", preset=None, max_runs=config.max_runs)
+        if isinstance(config, ServerConfig):
+            # Its HTTP client is slow to import, and most daemons need none.
+            from pilotd.backends.skill_runner.server import SkillRunner
+
+            self.server = SkillRunner(name, config, limits, self._contacted)
+            known.kind, known.url = "skill-runner", config.url
+            known.engine, known.model = config.engine, config.model
+        else:
+            known.preset = config.preset or (name if name in PRESETS else None)
+            preset = PRESETS.get(known.preset or "")
+            self.driver = AcpDriver(name, config, preset, launcher, self.keys)
+
+    @property
+    def agent(self) -> Driver:
+        return self.require_agent()
+
+    def require_agent(self) -> Driver:
+        if self.driver is None:
+            raise RpcError(
+                ErrorKind.INVALID_PARAMS,
+                f'The backend "{self.name}" is a Skill-Runner: it runs skills, and has no prompts, '
+                "planner or modes. Give a skill, or choose another profile.",
+            )
+        return self.driver
+
+    @property
+    def installed(self) -> bool:
+        return self.driver is None or self.driver.installed()
+
+    async def ask(self, request: Callable[[JobServer], Awaitable[T]]) -> T:
+        """A request to its server on a client's behalf."""
+        if self.server is None:
+            raise BadInput(f'The backend "{self.name}" is not a Skill-Runner.')
+        try:
+            return await request(self.server)
+        except NoAnswer as error:
+            raise RpcError(ErrorKind.UNAVAILABLE, f"{error} {error.failure.hint}") from None
+        except Refused as error:
+            kind = ErrorKind.NOT_FOUND if error.unknown else ErrorKind.UNAVAILABLE
+            raise RpcError(kind, f'The Skill-Runner "{self.name}" says: {error}.') from None
 
     def check_mode(self, mode: str, autonomy: Autonomy) -> None:
-        if autonomy != "auto" and not self.driver.keeps_asking(mode):
+        if not self.agent.keeps_asking(mode) and autonomy != "auto":
             raise RpcError(
                 ErrorKind.FORBIDDEN,
                 f'In the mode "{mode[:100]}" the agent may act without asking, which needs a '
@@ -56,10 +111,21 @@ class BackendEntry:
     def describe(self) -> Backend:
         return msgspec.structs.replace(
             self.known,
-            state=self.known.state if self.driver.installed() else BackendState.MISSING,
+            state=self.known.state if self.installed else BackendState.MISSING,
             active_runs=self.known.max_runs - self.slots.value,
             queued_runs=self.slots.statistics().tasks_waiting,
         )
+
+    def _contacted(self, failure: Failure | None) -> None:
+        was_down = self.known.error is not None
+        if failure is None:
+            self.known.state, self.known.error = BackendState.CONNECTED, None
+        else:
+            self.failed(failure)
+        if failure is not None and not was_down:
+            log.warning("backend.down", backend=self.name, error=failure.message)
+        elif failure is None and was_down:
+            log.info("backend.up", backend=self.name)
 
 
 @dataclass(frozen=True)
@@ -74,16 +140,22 @@ class Setup:
 
     @property
     def settings(self) -> Settings:
-        return {name: getattr(self.profile, name) for name in SETTINGS}
+        given = self.backend.server.config if self.backend.server else None
+        return {
+            name: getattr(self.profile, name) or getattr(given, name, None) for name in SETTINGS
+        }
 
 
 class Catalog:
-    def __init__(self, config: Config, launcher: Launcher) -> None:
+    def __init__(self, config: Config, launcher: Launcher, keys: Path) -> None:
         self.limits = config.limits
         self._file = self._config = config
         self._saved: dict[str, dict[str, Any]] = {}
-        entries = {name: BackendConfig() for name in PRESETS} | config.backends
-        self.backends = {name: BackendEntry(name, c, launcher) for name, c in entries.items()}
+        entries = {**{name: AgentConfig() for name in PRESETS}, **config.backends}
+        self.backends = {
+            name: BackendEntry(name, entry, config.limits, launcher, keys)
+            for name, entry in entries.items()
+        }
         self._adopt({})
 
     def rules(self, name: str | None) -> ProfileConfig:
@@ -141,7 +213,7 @@ class Catalog:
 
     def names(self) -> list[str]:
         # Looked up each time, so that an agent installed later needs no restart.
-        found = [name for name in PRESETS if self.backends[name].driver.installed()]
+        found = [name for name in PRESETS if self.backends[name].installed]
         return list(dict.fromkeys([*self._config.backends, *found, *self._config.profiles]))
 
     def default(self) -> str | None:

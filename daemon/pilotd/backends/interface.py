@@ -7,9 +7,11 @@ from typing import Any, Literal, Protocol
 from anyio.abc import TaskStatus
 from msgspec import Struct
 
+from pilotd.backends.dialog import Dialog
 from pilotd.config import Limits, McpServerConfig
 from pilotd.workspaces.sandbox import Confinement
 from pilotd_protocol import (
+    AuthMethod,
     Choice,
     Choices,
     Diff,
@@ -29,6 +31,20 @@ RoundSign = Literal["open_calls", "mark_then_calls", "calls_then_mark"]
 Settings = Mapping[str, str | None]
 # In the order that they are applied: the efforts on offer depend on the model.
 SETTINGS = ("model", "effort", "mode")
+
+
+# Deeper arguments could be stored, yet fail to decode inside a page or in a client.
+MAX_INPUT_DEPTH = 32
+
+
+def shallow(value: Any, depth: int = MAX_INPUT_DEPTH) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    if depth == 0:
+        return "[nested too deeply]"
+    if isinstance(value, list):
+        return [shallow(inner, depth - 1) for inner in value]
+    return {key: shallow(inner, depth - 1) for key, inner in value.items()}
 
 
 def check_choice(name: str, value: str, choices: list[Choice]) -> None:
@@ -159,7 +175,7 @@ class Session(Protocol):
 
 
 class Driver(Protocol):
-    """One configured backend."""
+    """An agent that the daemon starts, and takes turns with."""
 
     @property
     def round_sign(self) -> RoundSign: ...
@@ -167,6 +183,12 @@ class Driver(Protocol):
     def installed(self) -> bool: ...
 
     def keeps_asking(self, mode: str) -> bool: ...
+
+    def auth_methods(self) -> list[AuthMethod]:
+        """Those that the agent declares are known once it has been started."""
+
+    async def sign_in(self, dialog: Dialog, job: Job) -> None:
+        """Return on success, or raise RunFailed."""
 
     async def serve(self, job: Job, host: Host, *, task_status: TaskStatus[Session]) -> None:
         """Keep a session until cancelled, then free all that it holds."""

@@ -40,6 +40,13 @@ async def attempt(plan: Plan, step: Step, runs: Runs, conversation: Conversation
     if step.command is not None:
         await _run_command(step.command, step.check, conversation)
         return
+    if job := runs.live[conversation.record.run.id].job:
+        await job.play(conversation)
+        # A job that has ended takes no more prompts, so a failed check is final.
+        if step.check and (check := await conversation.command(step.check, "check")).code:
+            conversation.record.update(result=None, result_path=None, artifacts=[])
+            raise _failure(FailureKind.CHECK_FAILED, "check", check)
+        return
     prompt = _prompt(plan, step, conversation.iterations.cap)
     if step.skill is None:
         await _until_checked(step, prompt, partial(_work, conversation), conversation)
@@ -59,7 +66,7 @@ async def prepare(line: str, conversation: Conversation) -> None:
 
 
 def summary_of(run: Run) -> str | None:
-    summary = run.result.get("summary") if run.result else None
+    summary = run.result.get("summary") if isinstance(run.result, dict) else None
     if run.skill and run.result and not isinstance(summary, str):
         summary = msgspec.json.encode(run.result).decode()
     return summary[:SUMMARY_CHARS] if summary else None

@@ -21,6 +21,7 @@ from pilotd.plans.changes import PlanChanges
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.spending import Spending
 from pilotd.runs.conversation import Conversation, Script
+from pilotd.runs.remote.state import Attempt, JobState, Task
 from pilotd.runs.service import Runs
 from pilotd_protocol import (
     Failure,
@@ -88,6 +89,17 @@ class Scheduler:
             if running:
                 return
             self._conclude()
+
+    def resume(self, step: Step, run: Run) -> None:
+        """Follow a step whose job went on while the daemon was down."""
+        self._runs.resume(
+            run.id,
+            partial(attempt, self.plan, step, self._runs),
+            partial(self._step_changed, step, step.iterations - run.iterations),
+            partial(self.changes.checkpoint, step),
+            self._place().get("tree"),
+        )
+        self._run_changed(run)
 
     def retry(self, step: Step, guidance: str | None, **changes: Any) -> None:
         earlier = f"It ended thus: {step.error.message}" if step.error else None
@@ -204,6 +216,7 @@ class Scheduler:
             if overrun := self.spending.overrun():
                 raise overrun
             setup = None if shell and profile is None else self._setup(profile)
+            job = self._job(step, setup) if setup and setup.backend.server and not shell else None
         except RunFailed as error:
             self.record.move_step(step, StepStatus.FAILED, error=error.failure)
             self.record.update_blocked()
@@ -213,6 +226,7 @@ class Scheduler:
             partial(_after, self._delays.pop(step.id, 0), partial(attempt, plan, step, self._runs)),
             setup,
             shell=shell,
+            job=job,
             observer=partial(self._step_changed, step, step.iterations),
             afterwards=partial(self.changes.checkpoint, step),
             title=step.title,
@@ -223,6 +237,19 @@ class Scheduler:
         )
         self.record.move_step(step, StepStatus.RUNNING, run_id=run.id, attempts=step.attempts + 1)
         return True
+
+    def _job(self, step: Step, setup: Setup) -> JobState:
+        if step.skill is None:
+            message = f'The backend "{setup.backend.name}" runs only skills.'
+            raise RunFailed(FailureKind.START_FAILED, message, "Change the step's profile.")
+        task = Task(
+            skill=step.skill,
+            input=step.input,
+            parameters=step.parameters,
+            project=self.plan.workspace,
+            base=self._place()["workspace"],
+        )
+        return JobState(task=task, attempt=Attempt())
 
     def _setup(self, profile: str | None) -> Setup:
         try:
@@ -235,6 +262,7 @@ class Scheduler:
         """Raises RpcError if there is no profile for it."""
         plan = self.plan
         setup = self._catalog.setup(plan.profile)
+        setup.backend.require_agent()
         run = self._runs.start(
             RunKind.PLANNER,
             partial(_after, self._delays.pop(None, 0), script),

@@ -149,7 +149,7 @@ class Plans:
         setup_failed = plan.setup_status in graph.BROKEN
         drafts = params.action == "adapt" or not (steps or setup_failed)
         if drafts and params.action != "abort":
-            self._catalog.setup(plan.profile)
+            self._catalog.setup(plan.profile).backend.require_agent()
         budget, plan.budget = plan.budget, params.budget or plan.budget
         if params.action != "abort" and (overrun := scheduler.spending.overrun()):
             plan.budget = budget
@@ -239,7 +239,7 @@ class Plans:
             plan.pending = []
             scheduler.record.save()
         for step, run in ended:
-            scheduler.step_ended(step, run)
+            (scheduler.step_ended if run.final else scheduler.resume)(step, run)
         if setup is not None:
             scheduler.setup_ended(setup)
         if planner is not None:
@@ -253,12 +253,10 @@ class Plans:
         plan = scheduler.plan
         revised = graph.revise(plan.id, plan.steps, steps)
         to_do = [step for step in revised if step.status is not StepStatus.COMPLETED]
-        for (profile, skill), step_id in {(s.profile, s.skill): s.id for s in to_do}.items():
+        for step in {(s.profile, s.skill, s.command is None): s for s in to_do}.values():
+            step_id = step.id
             try:
-                if profile is not None:
-                    self._catalog.setup(profile)
-                if skill is not None:
-                    self._runs.check_skill(skill, plan.workspace)
+                self._check_backend(plan, step)
             except RpcError as error:
                 raise graph.invalid_plan(f'Step "{step_id}": {error}', [step_id]) from None
         needs_agent = any(step.command is None and step.profile is None for step in to_do)
@@ -266,6 +264,18 @@ class Plans:
         _set_setup(plan, setup)
         plan.profile = profile
         scheduler.propose(revised)
+
+    def _check_backend(self, plan: Plan, step: Step) -> None:
+        name = step.profile or plan.profile or self._catalog.default()
+        if step.profile is None and (step.command is not None or name is None):
+            backend = None
+        else:
+            backend = self._catalog.setup(name).backend
+        # A server's own skills are looked up when the step starts.
+        if step.skill is not None and not (backend and backend.server):
+            self._runs.check_skill(step.skill, plan.workspace)
+        elif backend and step.skill is None and step.command is None:
+            backend.require_agent()
 
     def _hold(self, plan: Plan) -> Scheduler:
         record = PlanRecord(self._journal, plan)

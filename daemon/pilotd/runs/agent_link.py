@@ -1,5 +1,6 @@
 """A run's hold on its backend: a slot while it works, and a process while it is connected."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import anyio
@@ -9,7 +10,8 @@ from pilotd.backends.catalog import BackendEntry, Setup
 from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Session, Settings
 from pilotd.errors import RunFailed
 from pilotd.runs.host import RunHost
-from pilotd_protocol import FailureKind
+from pilotd.runs.record import overdue
+from pilotd_protocol import FailureKind, RunStatus
 
 
 class AgentProcess:
@@ -49,7 +51,7 @@ class AgentProcess:
         self._gone = anyio.Event()
         try:
             with self._scope:
-                await self._backend.driver.serve(job, host, task_status=task_status)
+                await self._backend.agent.serve(job, host, task_status=task_status)
         finally:
             self._gone.set()
 
@@ -59,6 +61,9 @@ class AgentLink:
         self.session: Session | None = None
         # The list of skills that goes with the first prompt.
         self.introduction: str | None = None
+        # Why the agent wants a sign-in, if it does.
+        self.refusal: RunFailed | None = None
+        self._sign_ins = 0
         self._host = host
         self._record = host.record
         self._setup = setup
@@ -71,17 +76,42 @@ class AgentLink:
     def ready(self) -> bool:
         return self._has_slot and self.session is not None and not self.session.broken
 
-    async def connect(self, topic: str) -> Session:
+    @property
+    def usable(self) -> bool:
+        """A session that broke since the last turn counts, so that its reason ends the run."""
+        return self.session is not None and self.refusal is None
+
+    async def connect(self, topic: str) -> None:
         """Take a slot, and start or restart the agent if need be. `topic` is the next prompt."""
+        while True:
+            if self.refusal is not None:
+                await self._await_sign_in()
+            await self.take_slot()
+            if not self._record.run.turns:
+                self.introduction = await self._host.equipment.introduction(topic)
+            if self.session is not None and self.session.broken:
+                await self.close()
+            try:
+                async with self._busy:
+                    if self.session is None:
+                        await self._open()
+                return
+            except RunFailed as error:
+                if error.failure.kind is not FailureKind.AUTH_REQUIRED:
+                    raise
+                self.refusal = error
+
+    async def take_slot(self) -> None:
         if not self._has_slot:
             await self._setup.backend.slots.acquire()
             self._has_slot = True
-        if not self._record.run.turns:
-            self.introduction = await self._host.equipment.introduction(topic)
-        if self.session is not None and self.session.broken:
-            await self.close()
-        async with self._busy:
-            return self.session or await self._open()
+
+    def take_slot_if_free(self) -> None:
+        """For work that is under way regardless."""
+        with suppress(anyio.WouldBlock):
+            if not self._has_slot:
+                self._setup.backend.slots.acquire_nowait()
+                self._has_slot = True
 
     async def configure(self, settings: Settings) -> bool:
         """Returns False if there is no agent to tell now."""
@@ -103,8 +133,27 @@ class AgentLink:
             await process.close()
             self._record.update(connected=False)
 
-    async def _open(self) -> Session:
+    async def _await_sign_in(self) -> None:
+        record, backend = self._record, self._setup.backend
+        refusal, self.refusal = self.refusal, None
+        assert refusal is not None
+        # Only a new process gets a new key. One whose conversation would be lost with it is kept.
+        if record.run.resumable or not record.run.turns:
+            await self.close()
+        if backend.sign_ins.value == self._sign_ins:
+            self.release_slot()
+            backend.failed(refusal.failure)
+            pending = record.await_sign_in(str(refusal), backend.agent.auth_methods())
+            with anyio.move_on_after(record.limits.auth_timeout) as waiting:
+                await backend.sign_ins.passed(self._sign_ins)
+            if waiting.cancelled_caught:
+                raise overdue(pending)
+        self._sign_ins = backend.sign_ins.value
+        record.move(RunStatus.QUEUED, pending=[])
+
+    async def _open(self) -> None:
         run, setup = self._record.run, self._setup
+        self._sign_ins = setup.backend.sign_ins.value
         # Agents save a session only once it has had a prompt.
         earlier = run.session_id if run.turns else None
         job = self._host.job(command=False)
@@ -112,7 +161,7 @@ class AgentLink:
         process = AgentProcess(setup.backend, self._tasks)
         settings = {name: getattr(run, name) for name in SETTINGS}
         # The agent may have put itself in a mode that nobody could have chosen.
-        if self._host.autonomy != "auto" and not setup.backend.driver.keeps_asking(run.mode or ""):
+        if self._host.autonomy != "auto" and not setup.backend.agent.keeps_asking(run.mode or ""):
             settings["mode"] = None
         session, greeting = await process.open(job, self._host, settings)
         self._process, self.session = process, session
@@ -123,4 +172,3 @@ class AgentLink:
             resumable=greeting.resumable,
             connected=True,
         )
-        return session

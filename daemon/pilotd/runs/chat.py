@@ -4,12 +4,13 @@ import anyio
 
 from pilotd.errors import RunFailed
 from pilotd.runs.conversation import Conversation
+from pilotd.runs.host import GO_ON
+from pilotd.runs.record import overdue
 from pilotd.runs.skill_work import SkillWork
 from pilotd.runs.structured import review
 from pilotd.runs.text import ending
 from pilotd_protocol import (
     ErrorKind,
-    FailureKind,
     ItemKind,
     PendingKind,
     Reply,
@@ -20,9 +21,6 @@ from pilotd_protocol.base import now
 
 MAX_QUEUED_REPLIES = 20
 _CONTEXT_CHARS = 2000
-_GO_ON = Reply(
-    "Your last turn was cut off. Check what had already been done, then continue from there."
-)
 
 
 class Chat:
@@ -107,7 +105,7 @@ class Chat:
         run = self._run
         # A crash can fall between a skill's answer and the reading of it.
         unread = self._skill and not (run.result_path or self._awaits_person)
-        return next(iter(run.queued_replies), _GO_ON if run.turn_unfinished or unread else None)
+        return next(iter(run.queued_replies), GO_ON if run.turn_unfinished or unread else None)
 
     async def _work(self) -> None:
         conversation, run, skill = self._conversation, self._run, self._skill
@@ -123,7 +121,7 @@ class Chat:
         if (message := self._next_message) is None:
             return
         self._record.clock.restart()
-        if skill is not None and not run.turns:
+        if skill is not None and not (run.turns or message.text.endswith(skill.contract.form)):
             message = run.queued_replies[0] = Reply(f"{message.text}\n\n{skill.contract.form}")
         turn = await conversation.turn(message)
         if turn.cut == "interrupted":
@@ -144,6 +142,7 @@ class Chat:
             question.message if question else message or "Waiting for a reply.",
             record.limits.abandon_after,
             options=question.options if question else [],
+            files=question.files if question else [],
         )
         record.move(RunStatus.WAITING_USER, pending=[pending], synced=True)
 
@@ -163,11 +162,7 @@ class Chat:
         assert deadline is not None
         left = (deadline - now()).total_seconds()
         if left <= 0:
-            raise RunFailed(
-                FailureKind.EXPIRED,
-                "Nobody came back to this run in time.",
-                "Start a new run. limits.abandon_after in the config sets how long one waits.",
-            )
+            raise overdue(run.pending[0])
         # Each agent costs hundreds of megabytes, and a reply can start it again.
         parking = link.session is not None and run.resumable
         self._wake = anyio.Event()

@@ -17,8 +17,11 @@ from pilotd_protocol import (
     Run,
     RunConfigure,
     RunReply,
+    RunStatus,
 )
 from pilotd_protocol.decoding import BadInput
+
+_RESUME_PATIENCE = 10
 
 
 class RunControls:
@@ -45,6 +48,9 @@ class RunControls:
         if named is not None and not any(p.interaction_id == named for p in run.pending):
             raise RpcError(ErrorKind.ALREADY_SETTLED, "That question is no longer open.")
         live = await self._open(params.run_id, "reply")
+        if live.job is not None:
+            live.job.reply(params)
+            return run
         questions = (q for q in live.host.questions if named in (None, q.pending.id))
         if question := next(questions, None):
             question.reply(params)
@@ -95,11 +101,21 @@ class RunControls:
 
     async def connect(self, run_id: str) -> Run:
         live = await self._open(run_id, "connect")
-        _chat(live).connect()
+        if live.setup is not None and live.record.run.status is RunStatus.WAITING_AUTH:
+            # The person has signed in by other means, which serves the other runs too.
+            [waiting] = live.record.run.pending
+            live.setup.backend.sign_ins.rise()
+            with anyio.move_on_after(_RESUME_PATIENCE):
+                await live.record.until(lambda run: waiting not in run.pending)
+        else:
+            (live.job or _chat(live)).connect()
         return live.record.run
 
     async def disconnect(self, run_id: str, by: str) -> Run:
         live = await self._open(run_id, "disconnect")
+        if live.job is not None:
+            live.job.disconnect(by)
+            return live.record.run
         chat = _chat(live)
         before = chat.disconnects
         chat.disconnect(by)

@@ -82,8 +82,21 @@ class Conversation:
         return not self._activity.cancel_called
 
     async def turn(self, message: Reply) -> Turn:
-        session = self.link.session or await self.link.connect(message.text)
-        turn = self._host.begin_turn(message)
+        while True:
+            if not (self.link.usable or await self.connect(message.text)):
+                return Turn(cut="disconnected")
+            turn = self._host.begin_turn(message)
+            try:
+                return await self._take(turn, message)
+            except RunFailed as error:
+                if error.failure.kind is not FailureKind.AUTH_REQUIRED or self.record.stopping:
+                    raise
+                message = self._host.take_back(turn, message)
+                self.link.refusal = error
+
+    async def _take(self, turn: Turn, message: Reply) -> Turn:
+        session = self.link.session
+        assert session is not None
         if self.record.run.turns == 1 and (skills := self.link.introduction):
             message = Reply(f"{message.text}\n\n{skills}", message.files)
         finished = False

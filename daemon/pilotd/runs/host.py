@@ -42,6 +42,9 @@ from pilotd_protocol import (
 )
 
 RECENT_TURNS = 10
+GO_ON = Reply(
+    "Your last turn was cut off. Check what had already been done, then continue from there."
+)
 
 
 class RunHost:
@@ -71,7 +74,8 @@ class RunHost:
         self._skills = [*self.equipment.readable, *([folder] if run.skill else [])]
         timeout = record.limits.permission_timeout
         self._asker = Asker(run, rules, self.autonomy, timeout, self._skills)
-        sign = setup.backend.driver.round_sign if setup else "open_calls"
+        driver = setup.backend.driver if setup else None
+        sign = driver.round_sign if driver else "open_calls"
         self.iterations = Iterations(run.max_iterations, sign, run.iterations)
         self._journal = journal
         self._broker = broker
@@ -80,6 +84,7 @@ class RunHost:
         self._permissions: list[PermissionAsk] = []
         self._questions: list[QuestionAsk] = []
         self._last_notice: str | None = None
+        self._repeated: Reply | None = None
         # The last call that was asked about and never reported on. Its id may be used again.
         self._only_asked: str | None = None
 
@@ -125,9 +130,10 @@ class RunHost:
         if record.stopping:
             raise record.stopping
         turn = record.turn = Turn()
-        record.transcript.add(
-            ItemKind.MESSAGE, message.text, role=Role.USER, files=message.files or None
-        )
+        if message is not self._repeated:
+            record.transcript.add(
+                ItemKind.MESSAGE, message.text, role=Role.USER, files=message.files or None
+            )
         record.clock.expects_signs = True
         record.move(
             RunStatus.RUNNING,
@@ -211,6 +217,32 @@ class RunHost:
         self._questions = [*self.questions, ask]
         return ask
 
+    def count_finished_call(self) -> None:
+        """For a backend that shows a call only when it is over, and takes no turns."""
+        self.iterations.call_began("")
+        self.iterations.call_ended("")
+        self.record.update(iterations=self.iterations.used)
+        self._hold_limits()
+
+    def take_back(self, turn: Turn, message: Reply) -> Reply:
+        """A turn was refused for want of a sign-in. Returns the message to send afterwards."""
+        run = self.record.run
+        began_anew = run.turns == 1 and not (turn.acted and run.resumable)
+        if turn.acted and not began_anew:
+            return GO_ON
+        if not turn.acted:
+            self.iterations.turn_refused()
+        self._repeated = message
+        self.record.update(
+            # Some agents keep no session whose only prompt was refused.
+            turns=0 if began_anew else run.turns,
+            turn_unfinished=False,
+            iterations=self.iterations.used,
+            queued_replies=[message, *run.queued_replies],
+            recent_turns=run.recent_turns[:-1],
+        )
+        return message
+
     def round_mark(self) -> None:
         self._count(self.iterations.marked, calls_tool=False)
 
@@ -269,6 +301,7 @@ class RunHost:
 
     def _count(self, event: Callable[[], None], *, calls_tool: bool = True) -> None:
         if self.record.turn is not None:
+            self.record.turn.acted |= calls_tool
             event()
             self.record.update(iterations=self.iterations.used)
             if calls_tool or self.iterations.exceeded:

@@ -37,6 +37,10 @@ class Iterations:
         self._marks = self._call_rounds = 0
         self._open.clear()
 
+    def turn_refused(self) -> None:
+        """No model saw the prompt."""
+        self._rounds = 0
+
     def marked(self) -> None:
         """Every response but the last called a tool, whether or not the agent showed the call."""
         self._marks += 1

@@ -1,6 +1,8 @@
 """Starts a backend's agent once, with no prompt, to learn its state, version and choices."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import anyio
 
@@ -10,6 +12,7 @@ from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd.runs.agent_link import AgentProcess
 from pilotd.runs.confining import Confining
+from pilotd.runs.remote.watch import greet
 from pilotd.store.journal import new_id
 from pilotd_protocol import Choices
 
@@ -41,16 +44,23 @@ class _Onlooker:
 
 async def probe(backend: BackendEntry, limits: Limits, confining: Confining) -> None:
     """The outcome is left on the backend's entry."""
+    if backend.server is not None:
+        await greet(backend)
+        return
     onlooker = _Onlooker()
-    with tempfile.TemporaryDirectory(prefix="pilotd-", ignore_cleanup_errors=True) as folder:
-        async with backend.probing, anyio.create_task_group() as tasks:
-            process = AgentProcess(backend, tasks)
-            try:
-                job = Job(
-                    new_id("probe"), folder, limits, confining.confinement("probe", (folder,))
-                )
+    async with backend.probing, anyio.create_task_group() as tasks:
+        process = AgentProcess(backend, tasks)
+        try:
+            with errand(limits, confining) as job:
                 _, greeting = await process.open(job, onlooker, {})
                 backend.started(greeting, onlooker.choices)
                 await process.close()
-            except RunFailed as error:
-                backend.failed(error.failure)
+        except RunFailed as error:
+            backend.failed(error.failure)
+
+
+@contextmanager
+def errand(limits: Limits, confining: Confining) -> Iterator[Job]:
+    """A job for an agent that belongs to no run, in an empty folder."""
+    with tempfile.TemporaryDirectory(prefix="pilotd-", ignore_cleanup_errors=True) as folder:
+        yield Job(new_id("probe"), folder, limits, confining.confinement("probe", (folder,)))

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 import anyio
+import msgspec
 
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
@@ -15,7 +16,16 @@ from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import Transcript
 from pilotd.runs.transitions import RUN_TRANSITIONS, actions_of
 from pilotd.store.journal import Journal, new_id
-from pilotd_protocol import Failure, FailureKind, ItemKind, Pending, PendingKind, Run, RunStatus
+from pilotd_protocol import (
+    AuthMethod,
+    Failure,
+    FailureKind,
+    ItemKind,
+    Pending,
+    PendingKind,
+    Run,
+    RunStatus,
+)
 from pilotd_protocol.base import now
 
 Observer = Callable[[Run], None]
@@ -28,8 +38,20 @@ class Turn:
     said: Tail = field(default_factory=Tail)
     last_message: Tail = field(default_factory=Tail)
     denied: list[str] = field(default_factory=list)
+    acted: bool = False
     # Why a person cut it short without ending the run.
     cut: str | None = None
+
+
+def overdue(pending: Pending) -> RunFailed:
+    if pending.kind is PendingKind.AUTH:
+        hint = "Sign in with `pilotctl auth`, and run it again."
+        return RunFailed(FailureKind.AUTH_REQUIRED, f"Nobody signed in. {pending.message}", hint)
+    return RunFailed(
+        FailureKind.EXPIRED,
+        "Nobody came back to this run in time.",
+        "Start a new run. limits.abandon_after in the config sets how long one waits.",
+    )
 
 
 class RunRecord:
@@ -53,7 +75,7 @@ class RunRecord:
             run_id=run.id, plan_id=run.plan_id, step_id=run.step_id, backend=run.backend
         )
         self._journal = journal
-        self._observer = observer
+        self.observer = observer
 
     def save(self, *, new_status: bool = False, synced: bool = False) -> None:
         self.run.actions = actions_of(self.run, in_turn=self.turn is not None)
@@ -67,8 +89,8 @@ class RunRecord:
             setattr(self.run, name, value)
         if changes:
             self.save(new_status="status" in changes, synced=synced)
-            if self._observer:
-                self._observer(self.run)
+            if self.observer:
+                self.observer(self.run)
 
     def move(self, status: RunStatus, **changes: Any) -> None:
         if status is not self.run.status and status not in RUN_TRANSITIONS[self.run.status]:
@@ -100,6 +122,16 @@ class RunRecord:
 
     def stop_waiting_for(self, pending_id: str) -> None:
         self._set_pending([pending for pending in self.run.pending if pending.id != pending_id])
+
+    def await_sign_in(self, message: str, methods: list[AuthMethod]) -> Pending:
+        pending = next((p for p in self.run.pending if p.kind is PendingKind.AUTH), None)
+        if pending is None:
+            self.transcript.add(ItemKind.STATUS, message, status=RunStatus.WAITING_AUTH.value)
+            self.log.info("run.waiting_auth")
+            pending = self.pending(PendingKind.AUTH, message, self.limits.auth_timeout)
+        pending = msgspec.structs.replace(pending, methods=methods)
+        self.move(RunStatus.WAITING_AUTH, pending=[pending], question=None, synced=True)
+        return pending
 
     def closed_by(self) -> str | None:
         """Why the agent may be granted nothing more, if that is so."""

@@ -1,6 +1,7 @@
 """Starts runs, keeps the live ones, and takes over those that the last daemon left."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import anyio.to_thread
 
 from pilotd.backends.catalog import Catalog, Setup
 from pilotd.backends.interface import SETTINGS
+from pilotd.backends.jobs import NoAnswer
 from pilotd.config import SHELL_BACKEND, ProfileConfig
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.permissions.broker import Broker
@@ -20,6 +22,9 @@ from pilotd.runs.confining import Confining
 from pilotd.runs.conversation import Conversation, Script
 from pilotd.runs.host import RunHost
 from pilotd.runs.record import Observer, RunRecord
+from pilotd.runs.remote import ordering
+from pilotd.runs.remote.job import RemoteJob
+from pilotd.runs.remote.state import Attempt, JobState, Task
 from pilotd.runs.text import headline
 from pilotd.runs.workspace import check_files, resolve_workspace
 from pilotd.skills.service import Skills
@@ -59,6 +64,7 @@ class LiveRun:
     host: RunHost
     conversation: Conversation
     chat: Chat | None = None
+    job: RemoteJob | None = None
     # Runs once the processes have ended, and before the run does.
     afterwards: Callable[[], Awaitable[None]] | None = None
 
@@ -77,6 +83,7 @@ class Runs:
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self.live: dict[str, LiveRun] = {}
+        self._left: dict[str, tuple[RunRecord, Setup, JobState]] = {}
         self._journal = journal
         self._queries = queries
         self._catalog = catalog
@@ -88,28 +95,57 @@ class Runs:
         self._tasks = tasks
 
     async def recover(self) -> None:
-        """A chat or skill waits to be connected. Any other run fails, and its plan takes over."""
+        """A job is followed again, and a chat or skill waits to be connected. Any other run fails.
+
+        A step's job is left for its plan to `resume`.
+        """
         for run in await every(self._queries.runs, final=False):
             items = [
                 item
                 for state in ("pending", "in_progress")
                 for item in await every(self._queries.transcript, run_id=run.id, status=state)
             ]
-            try:
-                setup = self._catalog.setup(run.profile) if run.kind in _KEPT else None
-            except RpcError:
-                setup = None
+            job = await self._queries.job(run.id, JobState)
+            setup = self._setup_to_keep(run, job)
             record = RunRecord(self._journal, run, setup.limits if setup else self._catalog.limits)
             for item in items:
                 item.status = "expired" if item.kind is ItemKind.PERMISSION else "unfinished"
                 record.transcript.save(item)
             if setup is None:
-                self._broker.grants.end_with(run.id)
-                record.finish(INTERRUPTED)
-                continue
-            if run.status is not RunStatus.DISCONNECTED:
-                record.disconnect("Disconnected when the daemon stopped.")
-            self._launch(record, setup, None)
+                if job is not None and job.attempt.id:
+                    self._journal.stray_job(run, job.attempt.id)
+                self._finish(record, INTERRUPTED)
+            elif job is not None and run.kind is RunKind.STEP:
+                self._left[run.id] = record, setup, job
+            else:
+                if job is None and run.status is not RunStatus.DISCONNECTED:
+                    record.disconnect("Disconnected when the daemon stopped.")
+                self._launch(record, setup, None, job)
+
+    def resume(
+        self,
+        run_id: str,
+        script: Script,
+        observer: Observer,
+        afterwards: Callable[[], Awaitable[None]],
+        tree: str | None,
+    ) -> None:
+        record, setup, job = self._left.pop(run_id)
+        record.observer = observer
+        live = self._launch(record, setup, script, job)
+        live.afterwards, live.host.tree = afterwards, tree
+
+    def _setup_to_keep(self, run: Run, job: JobState | None) -> Setup | None:
+        try:
+            setup = self._catalog.setup(run.profile) if job or run.kind in _KEPT else None
+        except RpcError:
+            return None
+        same_kind = setup and (setup.backend.server is None) == (job is None)
+        return (
+            setup
+            if setup and same_kind and (not job or setup.backend.name == run.backend)
+            else None
+        )
 
     async def begin(self, params: RunStart) -> Run:
         """Start what a client asked for: a chat, or a skill run."""
@@ -119,6 +155,11 @@ class Runs:
             raise BadInput('A prompt needs a "workspace", and takes no input or parameters.')
         setup = self._catalog.setup(params.profile)
         workspace = params.workspace and resolve_workspace(params.workspace)
+        if setup.backend.server is not None and params.skill is not None:
+            return await self._begin_job(params, params.skill, setup, workspace)
+        setup.backend.require_agent()
+        if params.scope == "server":
+            raise BadInput(f'scope: the backend "{setup.backend.name}" is not a Skill-Runner.')
         if params.mode:
             setup.backend.check_mode(params.mode, setup.profile.autonomy)
         prompt, files = params.prompt or "", check_files(params.files)
@@ -135,6 +176,41 @@ class Runs:
             title=params.title or params.skill or headline(prompt),
             queued_replies=[Reply(prompt, files)],
             **fields,
+        )
+
+    async def _begin_job(
+        self, params: RunStart, skill: str, setup: Setup, workspace: str | None
+    ) -> Run:
+        if given := [name for name in (*SETTINGS, "files") if getattr(params, name)]:
+            raise BadInput(
+                f"{given[0]}: a Skill-Runner takes files as inputs, and its model from the config."
+            )
+        task = Task(
+            skill=skill,
+            scope=params.scope,
+            input=params.input,
+            parameters=params.parameters,
+            interactive=params.interactive,
+            project=workspace,
+        )
+        job, folder = (
+            JobState(task=task, attempt=Attempt()),
+            self.folder_of(run_id := new_id("run")),
+        )
+        # With the server down, the run waits for it, and is checked then.
+        with suppress(NoAnswer):
+            job.order = await ordering.prepare(task, setup, self._skills, folder)
+        return self.start(
+            RunKind.SKILL,
+            None,
+            setup,
+            job=job,
+            id=run_id,
+            skill=skill,
+            title=params.title or skill,
+            interactive=params.interactive,
+            workspace=str(folder / "files"),
+            origin=workspace or str(folder.parent),
         )
 
     def check_skill(self, name: str, workspace: str) -> None:
@@ -156,7 +232,10 @@ class Runs:
         self, params: RunStart, setup: Setup, workspace: str | None, fields: dict[str, Any]
     ) -> str:
         """Adds the skill run's own to `fields`. Blocks."""
-        skill, run_id = self._skills.package(params.skill or "", workspace), new_id("run")
+        skill, run_id = (
+            self._skills.package(params.skill or "", workspace, params.scope),
+            new_id("run"),
+        )
         if params.interactive and "interactive" not in skill.modes and skill.manifest:
             raise BadInput(f'interactive: the skill "{params.skill}" has no such mode.')
         folder, values = (
@@ -181,6 +260,7 @@ class Runs:
         observer: Observer | None = None,
         afterwards: Callable[[], Awaitable[None]] | None = None,
         tree: str | None = None,
+        job: JobState | None = None,
         **fields: Any,
     ) -> Run:
         """Record a run with these fields. Its script starts after the caller's next await."""
@@ -195,7 +275,10 @@ class Runs:
         )
         limits = setup.limits if setup else self._catalog.limits
         record = RunRecord(self._journal, run, limits, observer)
-        live = self._launch(record, setup, script)
+        live = self._launch(record, setup, script, job)
+        if live.job is not None:
+            run.engine, run.resumable = live.job.hold.server.config.engine, True
+            live.job.hold.save()
         live.afterwards, live.host.tree = afterwards, tree
         record.save(new_status=True, synced=True)
         record.log.info("run.created", kind=kind, profile=run.profile, sandboxed=run.sandboxed)
@@ -227,7 +310,9 @@ class Runs:
     def log_of(self, run_id: str) -> AgentLog:
         return AgentLog(self._state.logs, run_id)
 
-    def _launch(self, record: RunRecord, setup: Setup | None, script: Script | None) -> LiveRun:
+    def _launch(
+        self, record: RunRecord, setup: Setup | None, script: Script | None, job: JobState | None
+    ) -> LiveRun:
         """With no script, the run is a chat or a skill run."""
         run = record.run
         confining = self.confining(setup.profile if setup else self._catalog.rules(None))
@@ -244,7 +329,11 @@ class Runs:
         )
         conversation = Conversation(host, setup, self._launcher)
         live = self.live[record.run.id] = LiveRun(record, setup, host, conversation)
-        if script is None:
+        if job is not None and setup is not None:
+            run.sandboxed, run.sandbox_reason = False, "it runs on the Skill-Runner's server"
+            live.job = RemoteJob(host, setup, self._skills, self._journal, job)
+            script = script or live.job.play
+        elif script is None:
             live.chat = Chat(conversation)
             script = live.chat.play
         self._tasks.start_soon(self._execute, live, script, name=record.run.id)
@@ -254,7 +343,8 @@ class Runs:
         """A fault here ends this run, and never the daemon."""
         record, host, token = live.record, live.host, ""
         try:
-            if record.run.backend != SHELL_BACKEND and (tools := host.equipment.tools()):
+            has_agent = record.run.backend != SHELL_BACKEND and live.job is None
+            if has_agent and (tools := host.equipment.tools()):
                 token, host.tools = self._tools.open(tools)
             failure = await live.conversation.carry_out(script)
             if failure is None:
@@ -267,7 +357,12 @@ class Runs:
         self._tools.close(token)
         del self.live[record.run.id]
         try:
-            self._broker.grants.end_with(record.run.id)
-            record.finish(failure)
+            self._finish(record, failure)
         except Exception:
             record.log.exception("run.finish_failed")
+
+    def _finish(self, record: RunRecord, failure: Failure | None) -> None:
+        self._broker.grants.end_with(record.run.id)
+        if record.run.engine is not None:
+            self._journal.job(record.run.id, None)
+        record.finish(failure)

@@ -22,7 +22,7 @@ from pilotd.skills.output import INPUTS, Outcome, Output
 from pilotd.skills.package import Package
 from pilotd.skills.shelf import read_skill
 from pilotd.state_folder import write_private
-from pilotd_protocol import FailureKind, Run
+from pilotd_protocol import Artifact, FailureKind, Run
 from pilotd_protocol.decoding import BadInput
 
 INLINE_RESULT_BYTES = 256 * 1024
@@ -113,10 +113,14 @@ class SkillWork:
         if outcome.result is None:
             self._record.update(question=outcome.question)
             return
-        path, encoded = self._folder / "result.json", msgspec.json.encode(outcome.result)
-        await anyio.to_thread.run_sync(write_private, path, encoded)
-        inline = outcome.result if len(encoded) <= INLINE_RESULT_BYTES else None
-        self._record.update(result=inline, result_path=str(path), artifacts=outcome.artifacts)
+        await keep_result(self._record, self._folder, outcome.result, outcome.artifacts)
+
+
+async def keep_result(record: RunRecord, folder: Path, result: Any, files: list[Artifact]) -> None:
+    path, encoded = folder / "result.json", msgspec.json.encode(result)
+    await anyio.to_thread.run_sync(write_private, path, encoded)
+    inline = result if len(encoded) <= INLINE_RESULT_BYTES else None
+    record.update(result=inline, result_path=str(path), artifacts=files)
 
 
 def _contract(skill: Package, run: Run, folder: Path) -> Contract[Outcome]:

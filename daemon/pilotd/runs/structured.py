@@ -22,7 +22,7 @@ MAX_REPAIRS = 3
 MAX_TURNS_AFTER_DENIALS = 10
 # Validation is slow next to finding, and an answer can hold a great many objects.
 _CANDIDATES_TRIED = 200
-_REVISION_CHARS = 64 * 1024
+REVISION_CHARS = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ async def ask(conversation: Conversation, prompt: str, contract: Contract[T]) ->
 async def review(record: RunRecord, turn: Turn, contract: Contract[T]) -> T | Reply:
     """A turn's answer, or else what to tell the agent. A run has three repairs in all."""
     reading = await anyio.to_thread.run_sync(read_answer, turn.said.text, contract)
-    text = ending(reading.text, _REVISION_CHARS)
+    text = ending(reading.text, REVISION_CHARS)
     repairs = record.run.validation.repairs if record.run.validation else 0
     if reading.value is not None:
         status = contract.status(reading.value)

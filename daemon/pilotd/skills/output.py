@@ -15,7 +15,7 @@ import msgspec
 
 from pilotd.skills.package import Package, read_json
 from pilotd.storable import storable
-from pilotd_protocol import Artifact, Choice, Question
+from pilotd_protocol import Artifact, Choice, FileSlot, Question
 from pilotd_protocol.decoding import BadInput, convert
 
 DONE = "__SKILL_DONE__"
@@ -37,6 +37,7 @@ class _Hints(msgspec.Struct):
     kind: str = "open_text"
     prompt: str | None = None
     options: list[_Option | str] = []
+    files: list[FileSlot] = []
 
 
 @dataclass(frozen=True)
@@ -206,4 +207,6 @@ def _question(value: dict[str, Any]) -> Question:
     if hints.kind == "confirm" and not options:
         options = [Choice("yes", "Yes"), Choice("no", "No")]
     text = "\n".join(dict.fromkeys(filter(None, (message, hints.prompt))))
-    return Question(message=text[:20_000], kind=hints.kind[:50], options=options)
+    return Question(
+        message=text[:20_000], kind=hints.kind[:50], options=options, files=hints.files[:50]
+    )

@@ -39,11 +39,10 @@ class Manifest(Struct):
     mcp: _Mcp = msgspec.field(default_factory=_Mcp)
 
 
-@dataclass(frozen=True)
-class Package:
-    """A plain skill has no manifest, and takes and returns anything."""
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    """What a skill takes and returns. A plain one has no manifest, and takes anything."""
 
-    entry: Entry
     manifest: Manifest | None = None
     schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -101,6 +100,11 @@ class Package:
         return files
 
 
+@dataclass(frozen=True)
+class Package(Signature):
+    entry: Entry
+
+
 def load(entry: Entry) -> Package:
     """Raises BadInput with the cause."""
     if not os.path.lexists(entry.folder / _MANIFEST):
@@ -115,7 +119,7 @@ def load(entry: Entry) -> Package:
         present = [name for name in (named, usual) if name and os.path.exists(entry.folder / name)]
         if present or named or which == "output":
             schemas[which] = _schema(entry.folder, [*present, named or usual][0])
-    return Package(entry, manifest, schemas)
+    return Package(entry, manifest=manifest, schemas=schemas)
 
 
 def read_json(folder: Path, name: str, limit: int = MAX_FILE_BYTES) -> Any:

@@ -11,6 +11,7 @@ import anyio.from_thread
 import anyio.to_thread
 
 from pilotd.logs import log
+from pilotd.masking import known_secrets
 from pilotd.skills import document, importing, package
 from pilotd.skills.document import Document
 from pilotd.skills.package import Package
@@ -62,6 +63,9 @@ class Skills:
         raise RpcError(
             ErrorKind.NOT_FOUND, f'No skill is named "{name[:100]}". {suggestion(name, known)}'
         )
+
+    def has(self, name: str, workspace: str | None) -> bool:
+        return any(shelf.has(name) for shelf in self.shelves(workspace, None))
 
     def package(self, name: str, workspace: str | None, scope: str | None = None) -> Package:
         """Blocks."""
@@ -186,7 +190,8 @@ class Skills:
             )
         if len(text.encode()) > MAX_FILE_BYTES or "\0" in text:
             raise BadInput(f"A skill holds {MAX_FILE_BYTES} bytes at most, and no NUL.")
-        if shelf.scope == "learned" and (secret := find_secret(text, self._secrets)):
+        given = {f"sign-in secret {n}": value for n, value in enumerate(known_secrets.values, 1)}
+        if shelf.scope == "learned" and (secret := find_secret(text, self._secrets | given)):
             raise BadInput(f"The skill holds {secret}. Say where the secret is kept instead.")
         if keep_replaced:
             self._keep_replaced(shelf, name)

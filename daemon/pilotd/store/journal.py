@@ -21,6 +21,8 @@ _REPLACED_SKILLS = Table("replaced_skills", ("folder", "name"), ("content",))
 _IDEMPOTENCY = Table("idempotency", ("key",), ("fingerprint", "object_id"))
 _PROCESSES = Table("processes", ("run_id", "role"), ("pid", "started"))
 
+_JOBS = Table("jobs", ("run_id",), ("body",))
+_STRAY_JOBS = Table("stray_jobs", ("backend", "request_id"), ("run_id",))
 _encode = msgspec.json.Encoder().encode
 
 
@@ -111,6 +113,20 @@ class Journal:
 
     def idempotency_key(self, key: str, fingerprint: str, object_id: str) -> None:
         self._writer.put(_IDEMPOTENCY, (key, fingerprint, object_id))
+
+    def job(self, run_id: str, state: object | None, *, synced: bool = False) -> None:
+        if state is None:
+            self._writer.delete(_JOBS, run_id)
+        else:
+            self._writer.put(_JOBS, (run_id, _encode(state)))
+        if synced:
+            self._writer.sync()
+
+    def stray_job(self, run: Run, job: str) -> None:
+        self._writer.put(_STRAY_JOBS, (run.backend, job, run.id))
+
+    def stray_job_ended(self, backend: str, job: str) -> None:
+        self._writer.delete(_STRAY_JOBS, backend, job)
 
     def process(self, run_id: str, role: str, pid: int, started: float) -> None:
         self._writer.put(_PROCESSES, (run_id, role, pid, started))

@@ -113,6 +113,17 @@ MIGRATIONS = [
         object_id TEXT NOT NULL
     ) WITHOUT ROWID;
 
+    -- How far an unfinished run has come with its job on a server.
+    CREATE TABLE jobs (run_id TEXT PRIMARY KEY, body BLOB NOT NULL);
+
+    -- Jobs that no run wants any more, until their server has been told.
+    CREATE TABLE stray_jobs (
+        backend TEXT NOT NULL,
+        request_id TEXT NOT NULL,
+        run_id TEXT NOT NULL,
+        PRIMARY KEY (backend, request_id)
+    ) WITHOUT ROWID;
+
     -- The processes that are running, to find what a crash left behind.
     CREATE TABLE processes (
         run_id TEXT NOT NULL,

@@ -166,6 +166,14 @@ class Queries:
         )
         return (rows[0][0], rows[0][1]) if rows else None
 
+    async def job(self, run_id: str, type_: type[T]) -> T | None:
+        rows = await self._reader.rows("SELECT body FROM jobs WHERE run_id = ?", run_id)
+        return msgspec.json.decode(rows[0][0], type=type_) if rows else None
+
+    async def stray_jobs(self, backend: str) -> list[str]:
+        sql = "SELECT request_id FROM stray_jobs WHERE backend = ?"
+        return [job for (job,) in await self._reader.rows(sql, backend)]
+
     async def processes(self) -> dict[str, list[tuple[int, float]]]:
         """Each run's recorded pids and start times. A run can die before it records one."""
         rows = await self._reader.rows(

@@ -39,6 +39,8 @@ class Launch:
     python: str | None = None
     # An agent is talked to over its pipes. A command reads nothing and has one output.
     conversational: bool = False
+    # The path of a pseudo-terminal to run on, in place of pipes.
+    tty: str | None = None
 
 
 class Child:
@@ -137,6 +139,9 @@ class Launcher:
             argv = [os.path.abspath(program), *launch.argv[1:]]
             if launch.confinement is not None:
                 argv = self.sandbox.wrap(argv, launch.folder, env, launch.confinement)
+            if launch.tty is not None:
+                # The first terminal that a session's leader opens becomes the one that controls it.
+                argv = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', launch.tty, *argv]
             with anyio.CancelScope(shield=True):
                 process = await anyio.open_process(
                     argv,

@@ -84,7 +84,6 @@ def test_a_request_that_we_cannot_serve_gets_an_error_reply(daemon, call, code):
             "500",
         ),
         ("raw(line(id=prompt_id, error='plain'))", "agent_error", "plain"),
-        ("raw(line(id=prompt_id, error={'code': -32000}))", "auth_required", "not signed in"),
     ],
 )
 def test_a_broken_turn_fails_with_its_reason(daemon, source, kind, words):

@@ -25,7 +25,7 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--skills", nargs="*", metavar="NAME", help="the library skills to offer")
     group = add_group(commands, "backends", "List, try and let go of agents", backends)
     add_command(group, "list", backends)
-    for command in (connect, disconnect):
+    for command in (connect, disconnect, engines):
         add_command(group, command.__name__, command).add_argument("name", metavar="NAME")
     group = add_group(commands, "daemon", "Start, stop and inspect the daemon", status)
     for command in (status, start, stop):
@@ -80,6 +80,18 @@ async def disconnect(cli: Invocation) -> Exit:
     async with cli.client() as client:
         backend = await client.backend.disconnect(cli.args.name)
     cli.terminal.result(backend, backend_text(backend))
+    return Exit.OK
+
+
+async def engines(cli: Invocation) -> Exit:
+    """List a Skill-Runner's engines and models."""
+    async with cli.client() as client:
+        page = await gather(client.backend.engines, backend_id=cli.args.name)
+    rows = [
+        [e.id, e.version or "not installed", ", ".join(model.id for model in e.models)]
+        for e in page.items
+    ]
+    cli.terminal.result(page, table([["ENGINE", "VERSION", "MODELS"], *rows]))
     return Exit.OK
 
 

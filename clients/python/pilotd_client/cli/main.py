@@ -12,6 +12,7 @@ import anyio
 
 from pilotd_client import ConnectionFailed, RpcError
 from pilotd_client.cli import (
+    auth_commands,
     daemon_commands,
     permission_commands,
     plan_commands,
@@ -57,6 +58,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     run_commands.register(commands)
     skill_commands.register(commands)
     permission_commands.register(commands)
+    auth_commands.register(commands)
     daemon_commands.register(commands)
     given = vars(parser.parse_args(_with_new(words, plan.choices)))
     return argparse.Namespace(**GLOBAL_DEFAULTS | given)

@@ -5,9 +5,11 @@ from functools import partial
 
 from pilotd_client import AsyncClient
 from pilotd_client.cli.editor import edit_plan
+from pilotd_client.cli.sign_in import carry_through, choose_method
 from pilotd_client.cli.terminal import Terminal, indented, one_line
 from pilotd_client.cli.views import permission_text
-from pilotd_protocol import FormField, Pending, PendingKind, Plan
+from pilotd_protocol import FormField, Pending, PendingKind, Plan, SignInStatus
+from pilotd_protocol.decoding import BadInput
 
 # What to do with an answer. It is kept apart from the asking, which may be cut short.
 Action = Callable[[], Awaitable[object]]
@@ -52,6 +54,8 @@ async def ask_about_run(client: AsyncClient, terminal: Terminal, pending: Pendin
         choices = {"c": "connect", "f": "finish", "n": "cancel"}
         action = choices[await terminal.choose("The run is disconnected. Now:", choices)]
         return lambda: client.call(f"run.{action}", {"run_id": run_id})
+    if pending.kind is PendingKind.AUTH:
+        return await _ask_sign_in(client, terminal, run_id, pending)
     reply = partial(client.run.reply, run_id, interaction_id=pending.id)
     confirms = [option.id for option in pending.options] == ["true", "false"]
     if pending.fields or confirms:
@@ -65,6 +69,8 @@ async def ask_about_run(client: AsyncClient, terminal: Terminal, pending: Pendin
             return lambda: reply(decline=True)
         values = {field.name: await _ask_field(terminal, field) for field in pending.fields}
         return lambda: reply(fields={name: value for name, value in values.items() if value})
+    if files := await _ask_files(terminal, pending):
+        return lambda: reply(files=files)
     numbered = {str(number): option for number, option in enumerate(pending.options, 1)}
     for number, option in numbered.items():
         terminal.say(f"  [{number}] {one_line(option.label)}")
@@ -73,6 +79,29 @@ async def ask_about_run(client: AsyncClient, terminal: Terminal, pending: Pendin
     if text in numbered:
         return lambda: reply(option_id=numbered[text].id)
     return lambda: client.run.finish(run_id) if text == "/finish" else reply(text=text)
+
+
+async def _ask_sign_in(
+    client: AsyncClient, terminal: Terminal, run_id: str, pending: Pending
+) -> Action:
+    if not pending.methods:
+        await terminal.ask("Sign in to the agent yourself, then press Enter:")
+        return lambda: client.run.connect(run_id)
+    method_id = await choose_method(terminal, pending.methods)
+
+    async def sign_in() -> object:
+        started = await client.auth.start(method_id=method_id, run_id=run_id)
+        ended = await carry_through(client, terminal, started)
+        if ended.status is not SignInStatus.SUCCEEDED:
+            raise BadInput(f"Not signed in. {ended.error or ''}")
+        return ended
+
+    return sign_in
+
+
+async def _ask_files(terminal: Terminal, pending: Pending) -> list[str]:
+    prompts = (f"The path of {one_line(slot.name)}, or Enter for none:" for slot in pending.files)
+    return [path for prompt in prompts if (path := await terminal.ask(prompt))]
 
 
 async def _ask_field(terminal: Terminal, field: FormField) -> str | list[str]:

@@ -24,6 +24,8 @@ def run_text(run: Run) -> str:
         "skill": run.skill and ", with ".join([run.skill, *run.dependencies]),
         "files": "\n".join(filter(None, (run.result_path, *(a.path for a in run.artifacts)))),
         "session": run.session_id,
+        "engine": run.engine,
+        "request": run.request_id,
         "mode": run.mode,
         "model": run.model,
         "effort": run.effort,
@@ -53,6 +55,8 @@ def backend_text(backend: Backend) -> str:
     agent = " ".join(filter(None, (backend.agent, backend.version)))
     load = f"{backend.active_runs} of {backend.max_runs} at work, {backend.queued_runs} queued"
     lines = [one_line(f"{backend.id}: {backend.state}{f', {agent}' if agent else ''} ({load})")]
+    if backend.url:
+        lines.append(one_line(f"  server:  {backend.url}, {backend.engine} {backend.model or ''}"))
     for name in Choices.__struct_fields__:
         if choices := getattr(backend.choices, name):
             lines.append(f"  {name + ':':<9}{one_line(', '.join(c.id for c in choices))}")

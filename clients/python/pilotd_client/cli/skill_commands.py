@@ -1,6 +1,7 @@
 """`pilotctl skill`."""
 
 import argparse
+import json
 import os
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,8 @@ from pilotd_client.cli.skill_batch import Batch
 from pilotd_client.cli.terminal import one_line, table
 from pilotd_protocol import Skill, SkillPage
 from pilotd_protocol.decoding import BadInput, decode_json, decode_text
+
+_SCOPES = ("library", "learned", "server")
 
 
 def register(commands: Subparsers) -> None:
@@ -27,7 +30,10 @@ def register(commands: Subparsers) -> None:
         parser.add_argument(
             "-C", "--workspace", metavar="DIR", default=".", help="default: this folder"
         )
-        parser.add_argument("--scope", choices=("library", "learned"))
+        reads = parser.get_default("command") in (list_skills, show)
+        parser.add_argument("--scope", choices=_SCOPES if reads else _SCOPES[:2])
+        if reads:
+            parser.add_argument("--profile", help="whose Skill-Runner to ask")
     importing = add_command(group, "import", import_skills)
     importing.add_argument("path", help="a skill's folder, a folder of them, or a zip")
     importing.add_argument(
@@ -47,6 +53,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
             f"--{option}", action="append", default=[], metavar="KEY=VALUE", help=meaning
         )
     parser.add_argument("--profile", help="default: the daemon's default profile")
+    parser.add_argument("--scope", choices=_SCOPES, help="default: the first that has the skill")
     parser.add_argument(
         "-C", "--workspace", metavar="DIR", help="default: a folder of the run's own"
     )
@@ -66,7 +73,8 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 
 async def list_skills(cli: Invocation) -> Exit:
     """List the library, and what was learned in this folder."""
-    where = {"workspace": cli.args.workspace, "scope": cli.args.scope}
+    scope = cli.args.scope or ("server" if cli.args.profile else None)
+    where = {"workspace": cli.args.workspace, "scope": scope, "profile": cli.args.profile}
     async with cli.client() as client:
         page = await client.skill.list(limit=10_000, **where)
     cli.terminal.result(page, _page_text(page))
@@ -76,8 +84,9 @@ async def list_skills(cli: Invocation) -> Exit:
 async def show(cli: Invocation) -> Exit:
     """Print a skill."""
     async with cli.client() as client:
-        skill = await client.skill.get(**_ref(cli))
-    cli.terminal.result(skill, f"{skill.path}\n\n{skill.text}".rstrip("\n"))
+        skill = await client.skill.get(**_ref(cli), profile=cli.args.profile)
+    text = skill.text or json.dumps(skill.schemas, indent=2)
+    cli.terminal.result(skill, f"{skill.path}\n\n{text}".rstrip("\n"))
     return Exit.OK
 
 
@@ -133,11 +142,12 @@ async def run(cli: Invocation) -> Exit:
     if bool(args.each) != bool(args.out) or args.jobs < 1:
         raise BadInput("--each and --out go together, and --jobs is at least 1.")
     async with cli.client() as client:
-        skill = await client.skill.get(name=args.name, workspace=args.workspace)
+        skill = await client.skill.get(**_ref(cli), profile=args.profile)
         schemas = skill.schemas or {}
         files = {key: os.path.abspath(os.path.expanduser(path)) for key, path in _pairs(args.file)}
         params = {
             "skill": skill.name,
+            "scope": args.scope,
             "profile": args.profile,
             "workspace": args.workspace,
             "interactive": args.interactive,

@@ -119,9 +119,12 @@ def next_command(pending: Pending) -> str:
     if pending.kind is PendingKind.QUESTION:
         options = "|".join(one_line(option.id) for option in pending.options)
         answer = f"--option {options}" if options else "TEXT"
+        answer = " ".join("--file FILE" for _ in pending.files) or answer
         return f"pilotctl reply {pending.run_id} {answer} --to {pending.id}"
     if pending.kind is PendingKind.RECONNECT:
         return f"pilotctl connect {pending.run_id}"
+    if pending.kind is PendingKind.AUTH:
+        return f"pilotctl auth {pending.run_id}"
     return "a newer pilotctl"
 
 

@@ -1,5 +1,7 @@
 """One file a namespace. Importing this package fills the dispatch table."""
 
-from pilotd.api.handlers import backend, daemon, event, grant, permission, plan, profile, run, skill
+import importlib
+import pkgutil
 
-__all__ = ["backend", "daemon", "event", "grant", "permission", "plan", "profile", "run", "skill"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,7 +1,16 @@
 from pilotd.api.call import Call, method
 from pilotd.api.paging import page_of
 from pilotd.runs.probe import probe
-from pilotd_protocol import Backend, BackendRef, BackendState, Page, PageParams, methods
+from pilotd_protocol import (
+    Backend,
+    BackendEngines,
+    BackendRef,
+    BackendState,
+    Engine,
+    Page,
+    PageParams,
+    methods,
+)
 
 
 @method(methods.BACKEND_LIST)
@@ -31,3 +40,9 @@ async def disconnect(call: Call, params: BackendRef) -> Backend:
     await call.services.controls.disconnect_backend(entry.name, call.principal)
     entry.known.state = BackendState.DISCONNECTED
     return entry.describe()
+
+
+@method(methods.BACKEND_ENGINES)
+async def engines(call: Call, params: BackendEngines) -> Page[Engine]:
+    found = await call.services.catalog.backend(params.backend_id).ask(lambda s: s.engines())
+    return page_of(found, lambda engine: engine.id, params, call.services.store.log.head)

@@ -8,6 +8,7 @@ from pilotd.runs.workspace import resolve_workspace
 from pilotd_protocol import (
     Empty,
     Skill,
+    SkillGet,
     SkillImport,
     SkillList,
     SkillPage,
@@ -19,9 +20,13 @@ from pilotd_protocol import (
 
 @method(methods.SKILL_LIST)
 async def list_skills(call: Call, params: SkillList) -> SkillPage:
-    listed = await anyio.to_thread.run_sync(
-        call.services.skills.listed, _project(params), params.scope
-    )
+    if params.scope == "server":
+        backend = call.services.catalog.setup(params.profile).backend
+        listed = SkillPage(items=await backend.ask(lambda server: server.skills()), problems=[])
+    else:
+        listed = await anyio.to_thread.run_sync(
+            call.services.skills.listed, _project(params), params.scope
+        )
     page = page_of(
         listed.items, lambda s: f"{s.scope}/{s.name}", params, call.services.store.log.head
     )
@@ -30,7 +35,13 @@ async def list_skills(call: Call, params: SkillList) -> SkillPage:
 
 
 @method(methods.SKILL_GET)
-async def get(call: Call, params: SkillRef) -> Skill:
+async def get(call: Call, params: SkillGet) -> Skill:
+    catalog = call.services.catalog
+    elsewhere = params.scope is None and not call.services.skills.has(params.name, _project(params))
+    if params.scope == "server" or (elsewhere and (params.profile or catalog.default())):
+        backend = catalog.setup(params.profile).backend
+        if backend.server is not None or params.scope == "server":
+            return await backend.ask(lambda server: server.skill(params.name))
     return await _whole(call, params, params.scope)
 
 
@@ -56,10 +67,10 @@ async def import_skills(call: Call, params: SkillImport) -> SkillPage:
     return await call.services.skills.import_from(params.path, replace=params.replace)
 
 
-def _project(params: SkillList | SkillRef) -> str | None:
+def _project(params: SkillList | SkillRef | SkillGet) -> str | None:
     return params.workspace and resolve_workspace(params.workspace)
 
 
-async def _whole(call: Call, params: SkillRef, scope: str | None) -> Skill:
+async def _whole(call: Call, params: SkillRef | SkillGet, scope: str | None) -> Skill:
     read = partial(call.services.skills.whole, params.name, _project(params), scope)
     return await anyio.to_thread.run_sync(read)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from pilotd.backends.acp.wire import Wire
 from pilotd.backends.interface import Answer
@@ -37,11 +37,12 @@ class _Schema(Wire):
 
 
 class Elicitation(Wire):
-    """Only the form mode is offered to agents."""
+    """A form to fill in, or a URL to visit. It has no session while the agent signs in."""
 
-    session_id: str
     message: str
-    requested_schema: _Schema
+    session_id: str | None = None
+    url: str | None = None
+    requested_schema: _Schema = field(default_factory=_Schema)
 
     def fields(self) -> list[FormField]:
         schema = self.requested_schema
@@ -61,7 +62,7 @@ class Elicitation(Wire):
 
 
 def elicitation_result(answer: Answer) -> dict[str, Any]:
-    content = {"content": answer.value} if answer.outcome == "answered" else {}
+    content = {"content": answer.value} if answer.outcome == "answered" and answer.value else {}
     return {"action": _ACTIONS[answer.outcome], **content}
 
 

@@ -17,7 +17,7 @@ def agent_failure(
         return RunFailed(
             FailureKind.AUTH_REQUIRED,
             f"The agent is not signed in: {message}",
-            "Sign in to the agent as the user that runs the daemon.",
+            "Sign in with `pilotctl auth`, or as the user that runs the daemon.",
         )
     if code in (429, 500, 502, 503) or _PASSING.search(message):
         return RunFailed(

@@ -15,6 +15,7 @@ from pilotd.backends.acp.usage import Meter
 from pilotd.backends.interface import Answer, Ask, Host, Job, ToolUpdate
 from pilotd.backends.presets.preset import Dialect
 from pilotd.logs import log
+from pilotd.masking import StreamMask
 from pilotd_protocol import ItemKind, Todo, ToolKind
 
 T = TypeVar("T")
@@ -52,6 +53,7 @@ class Inbound:
         self._chunks_of: tuple[ItemKind, str | None] = (ItemKind.MESSAGE, None)
         self._asks: dict[object, Ask] = {}
         self._noise_lines = 0
+        self._mask = StreamMask()
 
     def message(self, message: wire.Envelope) -> None:
         try:
@@ -67,7 +69,7 @@ class Inbound:
 
     def flush(self) -> None:
         if self._chunks:
-            text, self._chunks = "".join(self._chunks), []
+            text, self._chunks = self._mask("".join(self._chunks)), []
             if self.turn_failure is not None:
                 self.turn_failure = (self.turn_failure + text)[:2000]
             self._host.text(self._chunks_of[0], text, self._chunks_of[1])
@@ -160,18 +162,16 @@ class Inbound:
         elif message.method == "elicitation/create":
             question = msgspec.json.decode(message.params, type=Elicitation)
             self._admit(message, question.session_id)
-            ask, render = (
-                self._host.question(question.message, question.fields()),
-                elicitation_result,
-            )
+            text = "\n".join(filter(None, (question.message, question.url)))
+            ask, render = self._host.question(text, question.fields()), elicitation_result
         else:
             raise _Refusal(-32601, "Method not found")
         # It was noted in order with the updates. Only the wait for an answer gets its own task.
         self._asks[message.id] = ask
         self._tasks.start_soon(self._answer, message.id, ask, render)
 
-    def _admit(self, message: wire.Envelope, session_id: str) -> None:
-        if session_id != self.session_id:
+    def _admit(self, message: wire.Envelope, session_id: str | None) -> None:
+        if session_id is None or session_id != self.session_id:
             raise _Refusal(-32002, "Unknown session")
         if message.id in self._asks:
             raise _Refusal(-32600, "A request with this id is still open")

@@ -13,6 +13,7 @@ import msgspec
 from pilotd.backends.acp.failures import protocol_error
 from pilotd.backends.acp.wire import Envelope, dig
 from pilotd.errors import RunFailed
+from pilotd.masking import known_secrets
 from pilotd_protocol import FailureKind
 from pilotd_protocol.decoding import BadInput, decode_json
 
@@ -105,6 +106,7 @@ class Peer:
                 data = b""
             try:
                 for line in self._lines.feed(data or b"\n"):
+                    line = known_secrets.mask_bytes(line) if known_secrets.values else line
                     if not self._receive(line):
                         # Noise is slow to rule out, and a flood of it must not hold up others.
                         await self._listener.noise(line)

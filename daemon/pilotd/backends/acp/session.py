@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
-import msgspec
 
 from pilotd.backends.acp import wire
-from pilotd.backends.acp.failures import agent_failure, protocol_error
+from pilotd.backends.acp.failures import agent_failure
 from pilotd.backends.acp.inbound import Inbound
-from pilotd.backends.acp.peer import AgentRefused
+from pilotd.backends.acp.requests import greet, request
 from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Settings
 from pilotd.backends.presets.preset import Dialect
 from pilotd.config import OWN_SERVER, McpServerConfig
 from pilotd.errors import RunFailed
-from pilotd_protocol import FailureKind, Reply, __version__
+from pilotd_protocol import FailureKind, Reply
 from pilotd_protocol.decoding import BadInput
 
 T = TypeVar("T")
@@ -27,11 +26,6 @@ _REPLAY_QUIET = 0.25
 # An agent that never asks for the tools goes on without them. One that does gives no sign of
 # having read the answer.
 _TOOLS_WAIT, _TOOLS_SETTLE = 10, 0.25
-_CAPABILITIES = {
-    "fs": {"readTextFile": False, "writeTextFile": False},
-    "terminal": False,
-    "elicitation": {"form": {}},
-}
 _STOPS = {
     "refusal": "The model refused to go on.",
     "max_tokens": "The model reached its token limit.",
@@ -47,6 +41,7 @@ class AcpSession:
         dialect: Dialect,
         inbound: Inbound,
         keeps_asking: Callable[[str], bool],
+        greeted: Callable[[wire.Initialized], None],
     ) -> None:
         self._job = job
         self._host = host
@@ -54,21 +49,15 @@ class AcpSession:
         self._inbound = inbound
         self._peer = inbound.peer
         self._keeps_asking = keeps_asking
+        self._greeted = greeted
 
     @property
     def broken(self) -> bool:
         return self._peer.failure is not None
 
     async def begin(self, settings: Settings) -> Greeting:
-        hello = await self._request(
-            "initialize",
-            wire.Initialized,
-            protocolVersion=wire.PROTOCOL_VERSION,
-            clientCapabilities=_CAPABILITIES,
-            clientInfo={"name": "pilotd", "version": __version__},
-        )
-        if hello.protocol_version != wire.PROTOCOL_VERSION:
-            raise protocol_error(f"The agent speaks ACP version {hello.protocol_version}.")
+        hello = await greet(self._peer)
+        self._greeted(hello)
         ways_back = [
             method
             for method, path in (
@@ -180,12 +169,7 @@ class AcpSession:
         return await self._request(method, type_, sessionId=self._inbound.session_id, **params)
 
     async def _request(self, method: str, type_: type[T], **params: Any) -> T:
-        try:
-            return msgspec.json.decode(await self._peer.request(method, params), type=type_)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise protocol_error(f"The agent's answer to {method} is malformed: {error}") from None
-        except AgentRefused as error:
-            raise agent_failure(method, str(error), error.code, self._dialect.auth_codes) from None
+        return await request(self._peer, method, type_, params, self._dialect.auth_codes)
 
 
 def _mcp_server(name: str, server: McpServerConfig) -> dict[str, Any]:

@@ -1,17 +1,15 @@
 """The parts of ACP that we read. Unknown fields and kinds are ignored."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct, field
 
-from pilotd.backends.interface import Answer, ToolUpdate
+from pilotd.backends.interface import Answer, ToolUpdate, shallow
 from pilotd_protocol import Diff, PermissionOption, ToolKind
 
 PROTOCOL_VERSION = 1
-# Deeper arguments could be stored, yet fail to decode inside a page or in a client.
-MAX_INPUT_DEPTH = 32
-
 Count = Annotated[int, Meta(ge=0, le=2**48)]
 
 
@@ -69,10 +67,28 @@ class AgentInfo(Wire):
     version: str = ""
 
 
+class AuthMethod(Wire):
+    id: Annotated[str, Meta(max_length=200)]
+    name: str = ""
+    description: str | None = None
+    type: str = "agent"
+    args: list[str] = []
+    env: dict[str, str] = {}
+
+
 class Initialized(Wire):
     protocol_version: int
     agent_info: AgentInfo | None = None
     agent_capabilities: Any = None
+    auth_methods: Any = None
+
+    def ways_to_sign_in(self) -> list[AuthMethod]:
+        """One that cannot be read does not cost the others, nor the session."""
+        found = []
+        for method in _objects(self.auth_methods)[:20]:
+            with suppress(msgspec.ValidationError):
+                found.append(msgspec.convert(method, AuthMethod))
+        return [method for method in found if method.type in ("agent", "terminal")]
 
 
 class Mode(Wire):
@@ -188,7 +204,7 @@ def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
     printed = dig(call.meta, "terminal_output_delta", "data")
     in_terminal = printed or dig(call.meta, "terminal_exit")
     if not texts and not in_terminal and call.raw_output is not None:
-        raw = _shallow(call.raw_output)
+        raw = shallow(call.raw_output)
         texts = [raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()]
     kind = None if call.kind is None else ToolKind(str(call.kind))
     return ToolUpdate(
@@ -198,7 +214,7 @@ def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
         title=_text(call.title),
         kind=kind if kind is None or kind.known else ToolKind.OTHER,
         status=_text(call.status),
-        input=_shallow(call.raw_input),
+        input=shallow(call.raw_input),
         paths=[_text(place.get("path")) or "" for place in _objects(call.locations)] or None,
         diffs=[_diff(part) for part in parts if part.get("type") == "diff"] or None,
         result="\n".join(texts) if texts else None,
@@ -234,13 +250,3 @@ def _objects(value: Any) -> list[dict[str, Any]]:
 def _diff(part: dict[str, Any]) -> Diff:
     path, old, new = (_text(part.get(key)) for key in ("path", "oldText", "newText"))
     return Diff(path or "", old, new or "")
-
-
-def _shallow(value: Any, depth: int = MAX_INPUT_DEPTH) -> Any:
-    if not isinstance(value, dict | list):
-        return value
-    if depth == 0:
-        return "[nested too deeply]"
-    if isinstance(value, list):
-        return [_shallow(inner, depth - 1) for inner in value]
-    return {key: _shallow(inner, depth - 1) for key, inner in value.items()}

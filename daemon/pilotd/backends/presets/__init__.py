@@ -42,6 +42,10 @@ PRESETS: Mapping[str, Preset] = {
         },
         # It also serves HTTP on loopback, where any local process could answer its requests.
         secret_env=("OPENCODE_SERVER_PASSWORD",),
+        key_variables=("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"),
+        credentials_file="auth.json",
+        login_arguments=("auth", "login"),
+        unusable_methods=("opencode-login",),
     ),
     "claude": Preset(
         command=("claude-agent-acp",),
@@ -58,6 +62,8 @@ PRESETS: Mapping[str, Preset] = {
             }
         },
         cost_covers="process",
+        key_variables=("ANTHROPIC_API_KEY",),
+        credentials_file=".credentials.json",
     ),
     "codex": Preset(
         command=("codex-acp",),
@@ -71,6 +77,9 @@ PRESETS: Mapping[str, Preset] = {
         round_mark="usage_update",
         # After a 429 it puts the error in its text and ends the turn as if all were well.
         failed_turn=(("codex", "threadStatus", "type"), "systemError"),
+        key_variables=("OPENAI_API_KEY",),
+        key_method="api-key",
+        credentials_file="auth.json",
     ),
     "gemini": Preset(
         command=("gemini", "--acp"),
@@ -83,6 +92,10 @@ PRESETS: Mapping[str, Preset] = {
         round_mark="usage_update",
         command_in_title=True,
         auth_codes=(401,),
+        key_variables=("GEMINI_API_KEY",),
+        key_method="gemini-api-key",
+        credentials_file="oauth_creds.json",
+        unusable_methods=("vertex-ai", "gateway"),
     ),
     "qwen": Preset(
         command=("qwen", "--acp"),
@@ -94,6 +107,9 @@ PRESETS: Mapping[str, Preset] = {
         round_sign="calls_then_mark",
         round_mark="usage_update",
         tokens_cover="chunk",
+        key_variables=("OPENAI_API_KEY",),
+        key_method="openai",
+        credentials_file="oauth_creds.json",
         mcp_in_background=True,
     ),
     "vibe": Preset(
@@ -111,5 +127,7 @@ PRESETS: Mapping[str, Preset] = {
         auth_codes=(-31002,),
         mcp_over_http=True,
         retry_notice="_session/retrying",
+        key_variables=("MISTRAL_API_KEY",),
+        credentials_file=".env",
     ),
 }

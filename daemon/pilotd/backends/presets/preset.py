@@ -50,6 +50,15 @@ class Preset(Dialect):
     json_env: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # Variables that get a fresh secret for each process.
     secret_env: tuple[str, ...] = ()
+    key_variables: tuple[str, ...] = ()
+    # The agent's method that makes it use the key from there.
+    key_method: str | None = None
+    # In the first of `state`.
+    credentials_file: str | None = None
+    # Follow the program's name.
+    login_arguments: tuple[str, ...] = ()
+    # Methods that it lists, and cannot carry out through `authenticate` alone.
+    unusable_methods: tuple[str, ...] = ()
 
     def state_paths(self, configured: Mapping[str, str]) -> list[str]:
         env = {**os.environ, **configured}

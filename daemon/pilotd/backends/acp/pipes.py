@@ -1,0 +1,83 @@
+"""An agent's standard streams."""
+
+import os
+from typing import Protocol
+
+import anyio
+from anyio.abc import ByteReceiveStream
+
+from pilotd.backends.acp.peer import Peer
+from pilotd.errors import RunFailed, internal_failure
+from pilotd.logs import log
+from pilotd.masking import StreamMask
+from pilotd.workspaces.launcher import Child, describe_exit
+from pilotd_protocol import FailureKind
+
+# Time to save its session and leave, once its stdin closes.
+EXIT_GRACE = 2.0
+_STDERR_BYTES = 2000
+
+
+class Owner(Protocol):
+    def log(self, data: bytes) -> None: ...
+
+    def lost(self) -> None: ...
+
+    async def room(self) -> None: ...
+
+
+class Pipes:
+    """Whatever comes over the pipes can fail this session, and nothing else."""
+
+    def __init__(self, name: str, child: Child, peer: Peer, host: Owner) -> None:
+        self._name = name
+        self._child = child
+        self._peer = peer
+        self._host = host
+        self._stderr = b""
+        self._stderr_ended = anyio.Event()
+
+    async def pump(self) -> None:
+        process = self._child.process
+        assert process.stdin and process.stdout and process.stderr
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._peer.write, process.stdin)
+            tasks.start_soon(self._keep_stderr, process.stderr)
+            try:
+                with anyio.CancelScope() as reading:
+                    tasks.start_soon(self._child.end_after_exit, reading)
+                    await self._peer.read(process.stdout)
+                self._peer.fail(await self._exit_reason())
+            except RunFailed as failure:
+                self._peer.fail(failure)
+            except Exception:
+                log.exception("agent.reader_failed", backend=self._name)
+                self._peer.fail(internal_failure())
+            self._host.lost()
+
+    async def _keep_stderr(self, stream: ByteReceiveStream) -> None:
+        mask = StreamMask()
+        async for received in stream:
+            data = mask(received.decode("latin-1")).encode("latin-1")
+            self._host.log(data)
+            self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
+            await self._host.room()
+        self._stderr_ended.set()
+
+    async def _exit_reason(self) -> RunFailed:
+        with anyio.move_on_after(1):
+            await self._child.process.wait()
+            await self._stderr_ended.wait()
+        code = self._child.process.returncode
+        what = "closed its output" if code is None else describe_exit(code)
+        last_words = self._stderr.decode(errors="replace").strip()
+        hint = "Read the run's log, or run the backend's command by hand."
+        if code == 127:
+            hint = f"A program that it needs is not on PATH ({os.environ.get('PATH', '')})."
+        if "Read-only file system" in last_words or "EROFS" in last_words:
+            hint = f"It is in the sandbox. List its own folders in backends.{self._name}.state."
+        return RunFailed(
+            FailureKind.AGENT_EXITED,
+            f'The agent "{self._name}" {what}' + (f": {last_words}" if last_words else "."),
+            hint,
+        )

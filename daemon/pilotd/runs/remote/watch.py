@@ -1,0 +1,48 @@
+"""Keeps each server's state current, and cancels the jobs that no run wants any more."""
+
+from contextlib import suppress
+
+import anyio
+
+from pilotd.backends.catalog import BackendEntry, Catalog
+from pilotd.backends.jobs import NoAnswer, Refused
+from pilotd.logs import log
+from pilotd.runs.remote.hold import end_stray
+from pilotd.store.journal import Journal
+from pilotd.store.queries import Queries
+from pilotd_protocol import BackendState, Failure, FailureKind
+
+_POLLS_BETWEEN_LOOKS = 5
+_WITHOUT_SERVERS = 2
+
+
+async def greet(backend: BackendEntry) -> None:
+    """The outcome is left on the backend's entry."""
+    assert backend.server is not None
+    try:
+        with suppress(NoAnswer):
+            backend.known.agent, backend.known.version = await backend.server.greet()
+    except Refused as error:
+        hint = "Check that the backend's url is that of a Skill-Runner server."
+        backend.failed(Failure(FailureKind.PROTOCOL_ERROR, f"The server says: {error}", hint))
+
+
+async def watch_servers(catalog: Catalog, journal: Journal, queries: Queries) -> None:
+    async def look(backend: BackendEntry) -> None:
+        try:
+            if backend.known.state is not BackendState.DISCONNECTED:
+                await greet(backend)
+            with suppress(NoAnswer):
+                for stray in await queries.stray_jobs(backend.name):
+                    await end_stray(backend, journal, stray)
+        except Exception:
+            log.exception("backend.watch_failed", backend=backend.name)
+
+    while True:
+        intervals = []
+        async with anyio.create_task_group() as tasks:
+            for backend in catalog.backends.values():
+                if backend.server is not None:
+                    intervals.append(backend.server.config.poll_interval)
+                    tasks.start_soon(look, backend)
+        await anyio.sleep(min(intervals, default=_WITHOUT_SERVERS) * _POLLS_BETWEEN_LOOKS)
