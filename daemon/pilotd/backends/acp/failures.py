@@ -6,7 +6,9 @@ from pilotd.errors import RunFailed
 from pilotd_protocol import FailureKind
 
 AUTH_REQUIRED = -32000
-_UNAUTHORIZED = re.compile(r"\b401\b|unauthori[sz]ed|invalid api key", re.IGNORECASE)
+_UNAUTHORIZED = re.compile(
+    r"\b401\b|unauthori[sz]ed|invalid api key|missing environment variable\W+\w*key", re.IGNORECASE
+)
 _PASSING = re.compile(r"\b(429|50[0234]|529)\b|rate.?limit|overloaded|high demand", re.IGNORECASE)
 
 
