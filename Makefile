@@ -18,7 +18,7 @@ endif
 install: .venv/.installed
 
 test: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode
+	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl schemas opencode
 	$(BIN)/pytest -n 4
 
 test-agents: .venv/.installed-dev

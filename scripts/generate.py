@@ -1,9 +1,10 @@
-"""Write the files that come from the method table. With --check, fail if they are stale."""
+"""Write the generated files. With --check, fail if they are stale."""
 
 import subprocess
 import sys
 from pathlib import Path
 
+from pilotd_client.cli.units import Units
 from scripts.generate_reference import reference
 from scripts.generate_sdk import sdk
 
@@ -21,10 +22,15 @@ def formatted(source: str) -> str:
 
 def main() -> None:
     wanted = {ROOT / SDK: formatted(sdk()), ROOT / "docs/api-reference.md": reference()}
+    for kind in ("system", "user"):
+        units = Units(system=kind == "system")
+        wanted[ROOT / "systemd" / kind / "pilotd.service"] = units.service()
+        wanted[ROOT / "systemd" / kind / "pilotd.socket"] = units.socket()
     stale = [path for path, text in wanted.items() if not path.exists() or path.read_text() != text]
     if stale and "--check" in sys.argv:
         sys.exit(f"Stale: {', '.join(path.name for path in stale)}. Run `make generate`.")
     for path in stale:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(wanted[path])
 
 

@@ -20,7 +20,9 @@ def reference() -> str:
     lines = [_HEAD, "## Methods\n"]
     for method in document["methods"]:
         returns = _type(method["result"]["schema"])
-        lines += [f"### {method['name']}\n", f"{method['summary']} Returns {returns}.\n"]
+        scopes = " and ".join(f"`{scope}`" for scope in method["x-scopes"]) or "none"
+        lines += [f"### {method['name']}\n"]
+        lines += [f"{method['summary']} Returns {returns}. Scope: {scopes}.\n"]
         rows = [
             [f"`{p['name']}`", _type(p["schema"]), _default(p), p["schema"].get("description", "")]
             for p in method["params"]
@@ -36,7 +38,7 @@ def reference() -> str:
     lines += ["## Types\n"]
     for name, schema in sorted(document["components"]["schemas"].items()):
         if not name.startswith("Page_"):
-            lines += [f"### {name}\n", " ".join(schema["description"].split()) + "\n"]
+            lines += [f"### {name}\n", " ".join(schema.get("description", "").split()) + "\n"]
             lines += [f"One of {_type(schema)}.\n"] if "enum" in schema else []
             fields = schema.get("properties", {}).items()
             rows = [[f"`{key}`", _type(f), f.get("description", "")] for key, f in fields]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from pilotd_protocol import METHODS, Budget, Method, StepInput
+from pilotd_protocol import METHODS, Budget, Method, Params, StepInput
 from pilotd_protocol.base import OpenEnum
 
 # The client's `subscribe` wraps these, since they belong to one socket.
@@ -18,6 +18,7 @@ _HEAD = '''\
 """Generated from the method table by `make generate`. Do not edit."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -90,6 +91,8 @@ def _source(type_: Any) -> str:
         return f"{name}[{', '.join(map(_source, arguments))}]"
     if type_ is StepInput:
         return "p.StepSpec | Mapping[str, Any]"
+    if isinstance(type_, type) and issubclass(type_, Params):
+        return f"p.{type_.__name__} | Mapping[str, Any]"
     if type_ is Budget:
         return "p.Budget | Mapping[str, float]"
     if type_ is types.NoneType:

@@ -1,29 +1,42 @@
 """The one place where the parts are wired together."""
 
 import signal
-import socket
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
+import anyio.abc
 
 from pilotd.api.call import Services
-from pilotd.api.handshake import Gate
-from pilotd.api.server import bind, serve_api, url_of
+from pilotd.api.listener import Listener, bind
+from pilotd.api.server import serve_api
+from pilotd.api.tokens import Tokens
 from pilotd.auth.service import SignIns
 from pilotd.backends.catalog import Catalog
-from pilotd.config import AgentConfig, Config
+from pilotd.config import Config
+from pilotd.config.source import ConfigSource
 from pilotd.errors import CannotStart
 from pilotd.logs import log
+from pilotd.notifications.notifier import Notifier
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
+from pilotd.reach import Reach
+from pilotd.reloading import Reloader
 from pilotd.runs.controls import RunControls
 from pilotd.runs.remote.watch import watch_servers
 from pilotd.runs.service import Runs
-from pilotd.skills.secrets import secret_values
+from pilotd.schedules.firings import Firings
+from pilotd.schedules.service import Schedules
+from pilotd.service_manager import ServiceManager
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store, open_store
 from pilotd.tools.server import ToolServer
+from pilotd.upkeep.backups import Backups
+from pilotd.upkeep.doctor import Doctor
+from pilotd.upkeep.health import Health
+from pilotd.upkeep.retention import Retention
 from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.launcher import Launcher
 from pilotd.workspaces.sandbox import Sandbox
@@ -32,94 +45,135 @@ from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput
 
 _LAST_COMMIT_SECONDS = 10
-# nohup has asked for SIGHUP to be ignored, if it is.
-_HANGUP = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, *_HANGUP)
+_CLEANUP_SECONDS = 30
 
 
 class Daemon:
-    def __init__(self, config: Config, config_path: Path | None, folder: StateFolder) -> None:
+    def __init__(self, source: ConfigSource, config: Config, folder: StateFolder) -> None:
+        self._source = source
         self._config = config
-        self._config_path = config_path
         self._folder = folder
-        own_files = (folder.path, *filter(None, [config_path]))
-        self._private = tuple(path.resolve() for path in own_files)
+        self._manager = ServiceManager()
+        self._services: Services | None = None
 
     async def run(self, address: tuple[str, int] | None) -> None:
-        with self._folder.held(), bind(address) as listener:
+        with self._folder.held(), self._manager.activated_socket() or bind(address) as bound:
+            listener = Listener(bound, self._config)
             async with open_store(self._folder.database) as store:
-                sandbox = Sandbox(self._private, self._folder.caches)
-                launcher = Launcher(store.journal, store.queries, sandbox)
-                try:
-                    catalog = Catalog(self._config, launcher, self._folder.keys)
-                except BadInput as error:
-                    raise CannotStart(f"{self._config_path}: {error}") from None
-                gate = Gate(self._folder.token(), self._config.allowed_origins)
+                launcher, catalog = self._backends(store)
                 async with anyio.create_task_group() as writing:
                     writing.start_soon(store.writer.run, name="writer")
-                    await self._serve(store, launcher, catalog, listener, gate)
-                    with anyio.move_on_after(_LAST_COMMIT_SECONDS):
-                        await store.journal.committed()
+                    writing.start_soon(self._manager.feed_watchdog, name="watchdog")
+                    with anyio.open_signal_receiver(
+                        signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+                    ) as signals:
+                        async with anyio.create_task_group() as tasks:
+                            tasks.start_soon(self._obey, signals, tasks, name="signals")
+                            await self._start(store, launcher, catalog, listener, tasks)
+                        with anyio.move_on_after(_LAST_COMMIT_SECONDS):
+                            await store.journal.committed()
                     writing.cancel_scope.cancel()
         log.info("daemon.stopped")
 
-    def _secrets(self) -> dict[str, str]:
-        """What no learned skill may hold, besides the secrets of the daemon's environment."""
-        known = {"the daemon's token": self._folder.token()}
-        for backend in self._config.backends.values():
-            known |= secret_values(backend.env if isinstance(backend, AgentConfig) else {})
-        for server in self._config.mcp_servers.values():
-            known |= secret_values(server.env | server.headers)
-        return known
+    def _backends(self, store: Store) -> tuple[Launcher, Catalog]:
+        folder, source, tls = self._folder, self._source, self._config.tls
+        own = [folder.path, source.path, source.credentials, *([Path(tls.key)] if tls else [])]
+        reach = Reach(tuple(p.expanduser().resolve() for p in own), (folder.copies, folder.work))
+        launcher = Launcher(store.journal, store.queries, Sandbox(reach.private, folder.caches))
+        try:
+            return launcher, Catalog(self._config, launcher, folder.keys, reach)
+        except BadInput as error:
+            raise CannotStart(f"{source.path}: {error}") from None
 
-    async def _serve(
+    async def _start(
         self,
         store: Store,
         launcher: Launcher,
         catalog: Catalog,
-        listener: socket.socket,
-        gate: Gate,
+        listener: Listener,
+        tasks: anyio.abc.TaskGroup,
     ) -> None:
-        """Stopping ends the runs' processes. The next start records that, as after a crash."""
-        journal, queries = store.journal, store.queries
-        with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:
-            async with anyio.create_task_group() as tasks:
-                private = self._private
-                broker = Broker(journal, queries, private)
-                catalog.restore(await queries.profiles())
-                folder, tools = self._folder, ToolServer(tasks)
-                skills = Skills(
-                    folder.path, self._config.skills_folder, self._secrets(), journal, queries
-                )
-                runs = Runs(
-                    journal, queries, catalog, broker, launcher, skills, tools, folder, tasks
-                )
-                copies = Copies(self._folder.copies, launcher, private, catalog.limits)
-                plans = Plans(journal, queries, runs, catalog, copies, broker.grants, tasks)
-                await launcher.end_leftovers()
-                await store.views.forget_connections()
-                await broker.recover()
-                await runs.recover()
-                await plans.recover()
-                await journal.committed()
-                tasks.start_soon(watch_servers, catalog, journal, queries, name="servers")
-                services = Services(
-                    store=store,
-                    catalog=catalog,
-                    broker=broker,
-                    runs=runs,
-                    controls=RunControls(runs),
-                    plans=plans,
-                    skills=skills,
-                    sign_ins=SignIns(catalog, runs, tasks),
-                    private=private,
-                    state_dir=self._folder.path,
-                    config_path=self._config_path,
-                    started_at=now(),
-                )
-                await tasks.start(serve_api, listener, gate, services, name="api")
-                url = url_of(listener)
-                self._folder.announce(url)
-                log.info("daemon.ready", url=url, version=__version__, state_dir=self._folder.path)
-                log.info("daemon.stopping", signal=(await anext(signals)).name)
-                tasks.cancel_scope.cancel()
+        journal, queries, folder = store.journal, store.queries, self._folder
+        broker = Broker(journal, queries, catalog.reach.private)
+        skills = Skills(folder.path, journal, queries)
+        copies = Copies(folder.copies, launcher, catalog.reach.private, catalog.limits)
+        reloader = Reloader(self._source, folder, listener, catalog, skills, copies)
+        tools = ToolServer(tasks)
+        runs = Runs(journal, queries, catalog, broker, launcher, skills, tools, folder, tasks)
+        plans = Plans(journal, queries, runs, catalog, copies, broker.grants, tasks)
+        notifier = Notifier(store, catalog, launcher, tasks)
+        health = Health(folder, store.writer, catalog, runs)
+        firings = Firings(store, runs, plans, notifier, health.admit_work, tasks)
+        services = Services(
+            store=store,
+            catalog=catalog,
+            broker=broker,
+            runs=runs,
+            controls=RunControls(runs, catalog.reach),
+            plans=plans,
+            skills=skills,
+            sign_ins=SignIns(catalog, runs, tasks),
+            schedules=Schedules(store, runs, plans, firings, tasks),
+            notifier=notifier,
+            tokens=Tokens(folder.token(), await queries.tokens(), journal),
+            health=health,
+            doctor=Doctor(self._source, catalog, runs, health),
+            retention=Retention(store, catalog, runs, copies, folder),
+            backups=Backups(folder, journal),
+            reload=reloader.reload,
+            folder=folder,
+            config=self._source,
+            started_at=now(),
+        )
+        await _recover(services, launcher)
+        tasks.start_soon(watch_servers, catalog, journal, queries, name="servers")
+        tasks.start_soon(services.retention.keep_pruning, name="retention")
+        await tasks.start(serve_api, listener, services, name="api")
+        folder.announce(listener.url, listener.certificate)
+        self._services = services
+        self._manager.notify("READY=1", f"STATUS=Listening on {listener.url}")
+        log.info("daemon.ready", url=listener.url, version=__version__, state_dir=folder.path)
+
+    async def _obey(
+        self, signals: AsyncIterator[signal.Signals], tasks: anyio.abc.TaskGroup
+    ) -> None:
+        async for received in signals:
+            services = self._services
+            if received is signal.SIGHUP:
+                if services is not None and not services.runs.stopping:
+                    self._manager.reloading()
+                    with suppress(BadInput):
+                        services.reload()
+                    self._manager.notify("READY=1")
+                continue
+            patient = services and received is signal.SIGTERM and not services.runs.stopping
+            grace = services.catalog.limits.shutdown_grace if services and patient else 0
+            log.info("daemon.stopping", signal=received.name, grace=grace)
+            extension = int((grace + _CLEANUP_SECONDS) * 1e6)
+            self._manager.notify("STOPPING=1", f"EXTEND_TIMEOUT_USEC={extension}")
+            tasks.start_soon(_stop, services, grace, tasks.cancel_scope)
+
+
+async def _recover(services: Services, launcher: Launcher) -> None:
+    store = services.store
+    services.catalog.restore(await store.queries.profiles())
+    if not store.rebooted:
+        await launcher.end_leftovers()
+    await store.views.forget_connections()
+    await services.notifier.listen()
+    await services.broker.recover()
+    await services.runs.recover()
+    await services.plans.recover()
+    services.runs.recovered.set()
+    await services.schedules.recover()
+    await store.journal.committed()
+    services.notifier.resume()
+
+
+async def _stop(services: Services | None, grace: float, everything: anyio.CancelScope) -> None:
+    """This ends the runs' processes. The next start records that, as after a crash."""
+    if services is not None and grace:
+        with anyio.move_on_after(grace):
+            await services.runs.wind_down()
+            await services.store.journal.committed()
+    everything.cancel()

@@ -24,20 +24,21 @@ def _run(arguments: argparse.Namespace) -> int:
 
     from pilotd.app import Daemon
     from pilotd.backends.presets import PRESETS
-    from pilotd.config import find_config, load_config, parse_listen
+    from pilotd.config.checking import parse_listen
+    from pilotd.config.source import ConfigSource
     from pilotd.errors import CannotStart
     from pilotd.logs import configure_logs, log
     from pilotd.state_folder import StateFolder
     from pilotd_protocol.decoding import BadInput
     from pilotd_protocol.discovery import state_folder
 
-    configure_logs("info")
+    configure_logs()
     try:
-        path = find_config(arguments.config)
-        config = load_config(path, PRESETS)
-        configure_logs(config.log_level)
+        source = ConfigSource.find(arguments.config, PRESETS)
+        config = source.load()
+        configure_logs(config.log_level, config.log_format)
         listen = arguments.listen or config.listen
-        daemon = Daemon(config, path, StateFolder(state_folder(arguments.state_dir)))
+        daemon = Daemon(source, config, StateFolder(state_folder(arguments.state_dir)))
         anyio.run(daemon.run, parse_listen(listen) if listen else None)
     except (CannotStart, BadInput) as error:
         if sys.stderr.isatty():

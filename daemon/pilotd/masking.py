@@ -3,8 +3,10 @@
 import re
 
 MASK = "[secret]"
-# A shorter value, or a plain word, is likelier to turn up in ordinary text than to be a secret.
-_MASKABLE = re.compile(r"(?=.*[\d-]|.{24})[!#-\[\]-~]{8,}")
+TOKEN_PREFIX = "pilotd_"
+# A number, a short value or a plain word is likelier to turn up in ordinary text than to be a
+# secret, and masking it there would change results.
+_MASKABLE = re.compile(r"(?=.*[A-DF-Za-df-z])(?=.*\d|(?=.*-).{11}|.{24})[!#-\[\]-~]{8,}")
 # This much of a secret may show when it is streamed in pieces.
 _GIVEAWAY_CHARS = 12
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from pilotd.errors import CannotStart
+from pilotd.masking import TOKEN_PREFIX
 from pilotd_protocol.discovery import ENDPOINT_FILE, LOCK_FILE, TOKEN_FILE, Endpoint
 
 _LOCK_TRIES = 10
@@ -53,12 +55,16 @@ class StateFolder:
         if path.exists() and (token := path.read_text(errors="replace").strip()):
             path.chmod(0o600)
             return token
-        token = secrets.token_urlsafe(32)
+        token = new_token()
         write_private(path, token.encode())
         return token
 
-    def announce(self, url: str) -> None:
-        write_private(self.path / ENDPOINT_FILE, msgspec.json.encode(Endpoint(url, os.getpid())))
+    def announce(self, url: str, certificate: str | None) -> None:
+        endpoint = Endpoint(url, os.getpid(), certificate)
+        write_private(self.path / ENDPOINT_FILE, msgspec.json.encode(endpoint))
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.path).free
 
     def _lock(self, descriptor: int) -> None:
         # Clients take the lock for an instant to see whether a daemon runs.
@@ -71,6 +77,10 @@ class StateFolder:
             f"another pilotd is already running on {self.path}. "
             "Stop it with `pilotctl daemon stop`, or choose another --state-dir."
         )
+
+
+def new_token() -> str:
+    return f"{TOKEN_PREFIX}{secrets.token_urlsafe(32)}"
 
 
 def write_private(path: Path, content: bytes) -> None:

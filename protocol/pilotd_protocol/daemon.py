@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from pilotd_protocol.access import TokenScope
 from pilotd_protocol.base import Params, Seq, doc
 
 
@@ -27,6 +28,8 @@ class Hello(Struct, kw_only=True):
     version: str
     features: Annotated[list[str], doc("The namespaces and methods that it serves.")]
     log_id: Annotated[str, doc("Changes if the database is replaced.")]
+    principal: Annotated[str, doc("The name of the caller's token.")]
+    scopes: list[TokenScope]
     max_request_bytes: Annotated[int, doc("A larger frame closes the connection with 1009.")]
     seq: Seq
 
@@ -40,6 +43,7 @@ class DaemonStatus(Struct, kw_only=True):
     state_dir: str
     config_path: Annotated[str | None, doc("Null if it runs without a config file.")]
     active_runs: int
+    stopping: Annotated[bool, doc("It takes no new work, and waits for steps to finish.")]
     storage_error: Annotated[str | None, doc("Why the database cannot be written now.")]
     seq: Seq
 

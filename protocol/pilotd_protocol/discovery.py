@@ -10,9 +10,11 @@ TOKEN_FILE = "token"
 LOCK_FILE = "lock"
 
 
-class Endpoint(Struct, frozen=True):
+class Endpoint(Struct, frozen=True, omit_defaults=True):
     url: str
     pid: int
+    # With TLS, what a local client trusts, whatever name it was issued for.
+    certificate: str | None = None
 
 
 def state_folder(given: str | os.PathLike[str] | None = None) -> Path:

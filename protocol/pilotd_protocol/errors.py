@@ -42,7 +42,7 @@ ERRORS: dict[ErrorKind, tuple[int, str]] = {
     ErrorKind.FORBIDDEN: (-32007, "The caller may not do this."),
     ErrorKind.OVERLOADED: (-32008, "A limit is reached. Try again later."),
     ErrorKind.CURSOR_EXPIRED: (-32009, "The log cannot continue from there. Read afresh."),
-    ErrorKind.UNAVAILABLE: (-32010, "A backend that the call needs does not answer."),
+    ErrorKind.UNAVAILABLE: (-32010, "The daemon is stopping, or a server does not answer."),
 }
 
 
@@ -95,6 +95,7 @@ class FailureKind(OpenEnum):
     CANCELLED = "cancelled"
     RESUME_FAILED = "resume_failed"
     EXPIRED = "expired"
+    DISK_FULL = "disk_full"
     INTERRUPTED = "interrupted"
     INTERNAL = "internal"
 

@@ -10,6 +10,7 @@ from pilotd_protocol.errors import ErrorKind
 from pilotd_protocol.permissions import Grant, Permission
 from pilotd_protocol.plans import Plan, Spent, Step
 from pilotd_protocol.runs import Run
+from pilotd_protocol.schedules import Firing, Schedule
 from pilotd_protocol.transcript import Item
 
 
@@ -23,6 +24,8 @@ class EventType(OpenEnum):
     STEP_UPDATED = "step.updated"
     PERMISSION_UPDATED = "permission.updated"
     GRANT_UPDATED = "grant.updated"
+    SCHEDULE_UPDATED = "schedule.updated"
+    FIRING_UPDATED = "firing.updated"
     ITEM_ADDED = "item.added"
     ITEM_UPDATED = "item.updated"
     ITEM_DELTA = "item.delta"
@@ -37,6 +40,8 @@ class EventData(Struct, kw_only=True, omit_defaults=True):
     step: Step | None = None
     permission: Permission | None = None
     grant: Grant | None = None
+    schedule: Schedule | None = None
+    firing: Firing | None = None
     item: Item | None = None
     item_id: str | None = None
     text: str | None = None
@@ -59,6 +64,7 @@ class EventSubscribe(Params, kw_only=True):
     plan_id: Annotated[str | None, doc("The plan's events and those of its runs.")] = None
     types: list[EventType] | None = None
     log_id: Annotated[str | None, doc("The log that `after` belongs to, if known.")] = None
+    allow_gaps: Annotated[bool, doc("Go on even if later events have been pruned.")] = False
 
 
 class Subscribed(Struct, kw_only=True):

@@ -23,14 +23,17 @@ def openrpc_document() -> Json:
         {
             "name": method.name,
             "summary": method.summary,
+            "x-scopes": list(method.scopes),
             "paramStructure": "by-name",
             "params": _parameters(schemas[method.params.__name__]),
             "result": {"name": "result", "schema": schema_of[method.result]},
         }
         for method in methods
     ]
+    referred = msgspec.json.encode(schemas).decode()
     for params in {t for t in types if isinstance(t, type) and issubclass(t, Params)}:
-        del schemas[params.__name__]
+        if f'/{params.__name__}"' not in referred:
+            del schemas[params.__name__]
     return {
         "openrpc": "1.3.2",
         "info": {"title": "pilotd", "version": __version__},

@@ -134,6 +134,8 @@ class Plan(Struct, kw_only=True):
     steps: list[Step] = []
     profile: str | None
     workspace: str
+    schedule_id: Annotated[str | None, doc("The schedule that started it.")] = None
+    wait_limit: Annotated[float | None, doc("The longest that it waits for a person.")] = None
     max_parallel: int
     max_iterations: int
     isolation: str
@@ -184,6 +186,8 @@ class PlanDefinition(Params, kw_only=True):
 
 
 class PlanCreate(PlanDefinition, kw_only=True):
+    """The parameters of `plan.create`."""
+
     workspace: Workspace
     idempotency_key: IdempotencyKey = None
 

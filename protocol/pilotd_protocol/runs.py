@@ -118,6 +118,8 @@ class Run(Struct, kw_only=True):
     origin: Annotated[str, doc("The user's folder.")]
     plan_id: str | None = None
     step_id: str | None = None
+    schedule_id: Annotated[str | None, doc("The schedule that started it.")] = None
+    wait_limit: Annotated[float | None, doc("The longest that it waits for a person.")] = None
     agent: Annotated[str | None, doc("The name and version that the agent gave.")] = None
     session_id: Annotated[str | None, doc("The agent's own id for the conversation.")] = None
     engine: Annotated[str | None, doc("The engine that a Skill-Runner uses.")] = None
@@ -166,7 +168,9 @@ class Run(Struct, kw_only=True):
     draft: Annotated[str | None, doc("This viewer's unsent text. Null in events.")] = None
 
 
-class RunStart(KeyedParams, kw_only=True):
+class RunStart(KeyedParams, kw_only=True, omit_defaults=True):
+    """The parameters of `run.start`."""
+
     prompt: Annotated[str | None, doc("What to ask the agent. Give this or `skill`.")] = None
     skill: Annotated[str | None, doc("The name of a skill to run.")] = None
     scope: Source = None

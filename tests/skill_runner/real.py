@@ -9,7 +9,7 @@ DONE = {"__SKILL_DONE__": True, "summary": "Tides follow the Moon."}
 REPAIR = "did not satisfy"
 _TONES = [{"label": "Formal", "value": "formal"}, {"label": "Casual", "value": "casual"}]
 _NOTES = [{"name": "notes", "required": True, "hint": "Text file", "accept": ".txt"}]
-_REPORT = "mkdir -p artifacts && cat $(find uploads -name doc.txt) > artifacts/report.md"
+_REPORT = "mkdir -p artifacts && cat uploads/inputs/*/doc.txt > artifacts/report.md"
 
 
 def _say(contains, value, **when):

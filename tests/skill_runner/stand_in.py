@@ -145,6 +145,7 @@ class StandIn:
         self.jobs, self.signed_in, self.authorization = {}, None, None
         self.expires_at = "2999-01-01T00:00:00Z"
         self.full, self.cached, self.lose, self.frames_per_stream = 0, False, None, None
+        self.stall = self.broken = None
         self.changed = threading.Condition()
         self._tls, self._port, self._http = tls, 0, None
         self.start()
@@ -303,6 +304,12 @@ class _Handler(BaseHTTPRequestHandler):
             ]
         if server.authorization not in (None, self.headers["Authorization"]):
             status, answer = ANSWERS["Authentication required"]
+        elif server.broken and url.path.endswith(server.broken):
+            status, answer = ANSWERS["first status poll"]
+        elif server.stall and url.path.endswith(server.stall):
+            server.act(lambda: setattr(server, "stall", None))
+            self.rfile.read()
+            return
         elif url.path.endswith("/chat"):
             with suppress(OSError):
                 self._stream(server, server.jobs[url.path.split("/")[3]], int(query["cursor"]))

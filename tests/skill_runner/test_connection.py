@@ -1,6 +1,7 @@
 """Dropped streams, lost answers, and restarts of either side."""
 
 import base64
+import json
 import ssl
 
 import pytest
@@ -9,7 +10,7 @@ from tests.skill_runner.conftest import Lab
 from tests.skill_runner.stand_in import StandIn
 from tests.support.proxy import CuttingProxy
 from tests.support.skills import write_skill
-from tests.support.wire import refused
+from tests.support.wire import refused, request
 
 WHOLE = (
     ["bash", "todowrite", "read"],
@@ -201,3 +202,31 @@ def test_tls_with_a_private_issuer_and_a_client_certificate(idle_daemon, certifi
             assert "ca_file" in lab.client.backend.connect("lab").error.hint
     finally:
         lab.server.stop()
+
+
+def test_a_restart_during_a_cancel_starts_no_other_job(recorded, stand_in):
+    run = recorded.open().working("cancel")
+    stand_in.stall = "/cancel"
+    recorded.daemon.socket().send(json.dumps(request("run.cancel", {"run_id": run.id})))
+    stand_in.until(lambda: stand_in.stall is None)
+    # It is answered only once all that came before it is on disk.
+    recorded.client.run.mark_seen(run.id)
+    recorded.daemon.restart()
+    assert recorded.ended(run).error.kind == "interrupted"
+    stand_in.until(lambda: [job.status for job in stand_in.jobs.values()] == ["canceled"])
+
+
+def test_a_route_that_keeps_failing_is_one_outage(recorded, stand_in):
+    stand_in.broken = "/result"
+    run = recorded.open({"abandon_after": 1}).play("auto-success")
+    notes = [item for item in recorded.daemon.transcript(run.id, "status") if "500" in item.text]
+    assert (run.error.kind, len(notes)) == ("expired", 1)
+
+
+def test_jobs_at_work_keep_their_slots_across_our_restart(recorded, stand_in):
+    first = recorded.open(max_runs=1).working("slow")
+    second = recorded.start("auto-success")
+    recorded.daemon.restart()
+    assert recorded.client.backend.get("lab").queued_runs == 1 and len(stand_in.jobs) == 1
+    stand_in.release(first.request_id)
+    assert recorded.ended(second).status == "completed"

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.skill_runner.stand_in import JOBS
 from tests.support.wire import refused
 
 
@@ -95,3 +96,19 @@ def test_the_terminal_is_the_servers_admin_page(recorded, stand_in):
 def test_nobody_signs_in(recorded):
     run = recorded.ended(recorded.open({"auth_timeout": 0.3}).play("auth-api-key"))
     assert (run.error.kind, recorded.job_status(run)) == ("auth_required", "canceled")
+
+
+def test_disconnecting_a_run_ends_its_sign_in(recorded):
+    run = recorded.open().play("auth-api-key")
+    sign_in = recorded.client.auth.start(run_id=run.id, method_id="api_key")
+    recorded.client.run.disconnect(run.id)
+    assert recorded.client.auth.wait(sign_in.id).status == "cancelled"
+
+
+@pytest.mark.parametrize("key", ["12345678", "lm-studio"])
+def test_a_key_that_looks_like_ordinary_data_changes_no_result(recorded, monkeypatch, key):
+    data = {"share": 0.123456789, "model": "lm-studio/qwen"}
+    monkeypatch.setitem(JOBS["auto-success"]["result"], "data", data)
+    run = recorded.open().play("auth-api-key")
+    recorded.client.auth.start(run_id=run.id, method_id="api_key", secret=key)
+    assert recorded.ended(run).result == data

@@ -8,7 +8,8 @@ import subprocess
 import sys
 import textwrap
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 
@@ -60,6 +61,7 @@ class Daemon:
         self.workspace = root / "workspace"
         self.workspace.mkdir(exist_ok=True)
         self.env = clean_environment(root)
+        self.program = [BIN / "pilotd"]
         self.logs = []
         self.process = None
         self._numbers = count()
@@ -75,20 +77,23 @@ class Daemon:
             # Most tests look at processes and files from outside. Those of the sandbox turn it on.
             "defaults": {"sandbox": "off"},
             **config,
+            "limits": {"shutdown_grace": 0, **config.get("limits", {})},
             "backends": {"scripted": SCRIPTED, "load": LOAD, **config.get("backends", {})},
             "profiles": {**profiles, **config.get("profiles", {})},
         }
         (self.root / "config.toml").write_text(tomli_w.dumps(whole))
 
     def command(self):
-        return [BIN / "pilotd", "--config", self.root / "config.toml", "--listen", "127.0.0.1:0"]
+        return [*self.program, "--config", self.root / "config.toml", "--listen", "127.0.0.1:0"]
 
-    def start(self):
+    def start(self, seen_from_inside=False):
         since = len(self.logs)
         self.process = subprocess.Popen(self.command(), env=self.env, stderr=subprocess.PIPE)
         self._reader = threading.Thread(target=self._read_logs, args=[self.process], daemon=True)
         self._reader.start()
         self.url = self.wait_for_log("daemon.ready", since)["url"]
+        if seen_from_inside:
+            self.state = Path(f"/proc/{self.process.pid}/root{self.state}")
         self.token = (self.state / "token").read_text()
         return self
 
@@ -117,10 +122,13 @@ class Daemon:
             [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
         )
 
-    def wait_for_log(self, event, since=0):
+    def wait_for_log(self, event, since=0, **fields):
+        def fits(line):
+            return line["event"] == event and fields.items() <= line.items()
+
         def found():
-            wanted = (event, "end of log")
-            return next((line for line in self.logs[since:] if line["event"] in wanted), None)
+            ended = self.logs[since:][-1:] == [{"event": "end of log"}] and self.logs[-1]
+            return next(filter(fits, self.logs[since:]), ended)
 
         with self._logged:
             line = self._logged.wait_for(found, 60)
@@ -132,8 +140,27 @@ class Daemon:
         self._client = self._client or self.connect()
         return self._client
 
-    def connect(self):
-        return self._clients.enter_context(pilotd_client.connect(state_dir=self.state))
+    def connect(self, token=None):
+        return self._clients.enter_context(pilotd_client.connect(state_dir=self.state, token=token))
+
+    def holding(self, *scopes, name=None):
+        """A client whose token has these scopes."""
+        name = name or f"token{next(self._numbers)}"
+        return self.connect(self.client.token.create(name=name, scopes=scopes).secret)
+
+    def set_clock(self, time):
+        """From the next start on, schedules go by this."""
+        self.program = [sys.executable, SUPPORT / "staged_daemon.py"]
+        self.env["CLOCK"] = str(self.root / "clock")
+        (self.root / "clock.new").write_text(time.isoformat())
+        (self.root / "clock.new").replace(self.root / "clock")
+
+    def http(self, path, token=None):
+        """The status and text of a plain request."""
+        with closing(HTTPConnection(self.url.removeprefix("ws://"))) as connection:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+            response = connection.getresponse()
+            return response.status, response.read().decode()
 
     def socket(self, **options):
         """A bare WebSocket, for tests that must not lean on the SDK."""

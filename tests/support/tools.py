@@ -23,6 +23,8 @@ NPM = {
     "gemini": ["@google/gemini-cli@0.72.0"],
     "qwen": ["@qwen-code/qwen-code@0.24.4"],
 }
+# Each package, and a program that shows it to be there.
+DEBIAN = {"systemd": "systemd-analyze", "openssl": "openssl"}
 PYPI = {"vibe": ["mistral-vibe==3.0.2"]}
 
 
@@ -52,6 +54,10 @@ def install(name):
             or (TOOLS / name).exists()
             or _from_conda_forge(TOOLS / name, name)
         ):
+            _from_debian(name)
+        return
+    if name in DEBIAN:
+        if not shutil.which(DEBIAN[name]):
             _from_debian(name)
         return
     folder, packages = TOOLS / name, (NPM | PYPI)[name]
@@ -89,7 +95,7 @@ def _from_debian(package):
     if os.geteuid() or not shutil.which("apt-get"):
         sys.exit(f"The tests need {package}. Install it with your system's package manager.")
     _run("apt-get", "update", "--quiet")
-    _run("apt-get", "install", "--quiet", "--yes", package)
+    _run("apt-get", "install", "--quiet", "--yes", "--no-install-recommends", package)
 
 
 def _holds(node, expression):

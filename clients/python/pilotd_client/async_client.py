@@ -52,13 +52,7 @@ class AsyncClient(AsyncNamespaces):
 
     async def _request(self, name: str, params: dict[str, Any]) -> msgspec.Raw:
         method = METHODS.get(name)
-        if params.get("workspace"):
-            params["workspace"] = _absolute(params["workspace"])
-        if isinstance(path := params.get("path"), str | os.PathLike):
-            # Other paths are relative to a run's workspace.
-            params["path"] = _absolute(path) if name == "skill.import" else os.fspath(path)
-        if isinstance(params.get("files"), list | tuple):
-            params["files"] = [_absolute(path) for path in params["files"]]
+        params = _with_absolute_paths(name, params)
         if method and method.keyed and params.get("idempotency_key") is None:
             params["idempotency_key"] = secrets.token_hex(16)
         repeatable = method is not None and (method.keyed or not method.writes)
@@ -77,6 +71,23 @@ class AsyncClient(AsyncNamespaces):
         raise ConnectionFailed(f"The connection was lost during {name}, which may have been done.")
 
 
+def _with_absolute_paths(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    params = dict(given)
+    if params.get("workspace"):
+        params["workspace"] = _absolute(params["workspace"])
+    if isinstance(path := params.get("path"), str | os.PathLike):
+        # A run's paths are relative to its workspace.
+        params["path"] = os.fspath(path) if method.startswith("run.") else _absolute(path)
+    if isinstance(params.get("files"), list | tuple):
+        params["files"] = [_absolute(path) for path in params["files"]]
+    for key in ("run", "plan"):
+        if isinstance(inner := params.get(key), msgspec.Struct):
+            inner = msgspec.structs.asdict(inner)
+        if isinstance(inner, Mapping):
+            params[key] = _with_absolute_paths(f"{key}.", inner)
+    return params
+
+
 def _absolute(path: Any) -> Any:
     is_path = isinstance(path, str | os.PathLike)
     return os.path.join(os.getcwd(), os.path.expanduser(path)) if is_path else path
@@ -90,6 +101,7 @@ async def connect_async(
     state_dir: str | os.PathLike[str] | None = None,
     viewer: str | None = None,
     reconnect_timeout: float = 60,
+    ca_file: str | os.PathLike[str] | None = None,
 ) -> AsyncIterator[AsyncClient]:
     """Connect to a daemon: by default the local one, or `PILOTD_URL`.
 
@@ -98,6 +110,8 @@ async def connect_async(
     take an idempotency key, are then repeated; others raise ConnectionFailed.
     """
     async with task_group() as tasks:
-        connection = Connection(Address.of(url, token, state_dir), reconnect_timeout, viewer, tasks)
+        connection = Connection(
+            Address.of(url, token, state_dir, ca_file), reconnect_timeout, viewer, tasks
+        )
         await connection.link()
         yield AsyncClient(connection)

@@ -7,7 +7,7 @@ import msgspec
 from pilotd_client.address import Address
 from pilotd_client.errors import ConnectionFailed, Unauthorized
 from pilotd_client.link import Link, LinkLost
-from pilotd_protocol import Hello
+from pilotd_protocol import Hello, RpcError
 
 _FIRST_PAUSE = 0.02
 _LONGEST_PAUSE = 1.0
@@ -34,7 +34,7 @@ class Connection:
             while self._link is None or not self._link.alive:
                 try:
                     self._link = await self._dial()
-                except ConnectionFailed as error:
+                except (ConnectionFailed, RpcError) as error:
                     if isinstance(error, Unauthorized) or anyio.current_time() >= deadline:
                         raise
                     await anyio.sleep(pause)
@@ -44,8 +44,8 @@ class Connection:
     async def _dial(self) -> Link:
         if self.tasks.cancel_scope.cancel_called:
             raise RuntimeError("This client is closed.")
-        url, token = self._address.resolve()
-        link = await Link.dial(url, token)
+        url, token, trust = self._address.resolve()
+        link = await Link.dial(url, token, trust, remote=self._address.url is not None)
         self.tasks.start_soon(link.read)
         try:
             hello = msgspec.json.decode(await link.request("client.hello", self._hello), type=Hello)

@@ -1,6 +1,7 @@
 """Generated from the method table by `make generate`. Do not edit."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -802,6 +803,153 @@ class AsyncSkillMethods:
         return await self._invoke(methods.SKILL_IMPORT, {"path": path, "replace": replace})
 
 
+class AsyncScheduleMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def create(
+        self,
+        *,
+        idempotency_key: str | None = None,
+        cron: str | None = None,
+        every: float | str | None = None,
+        timezone: str | None = None,
+        run: p.RunStart | Mapping[str, Any] | None = None,
+        plan: p.PlanCreate | Mapping[str, Any] | None = None,
+        title: str | None = None,
+        paused: bool | None = None,
+        overlap: Literal["skip", "allow"] | None = None,
+        missed: Literal["run_once", "skip"] | None = None,
+        max_failures: int | None = None,
+        wait_limit: float | None = None,
+    ) -> p.Schedule:
+        """Schedule a run or a plan. With `steps` it needs the scope `approve` too."""
+        return await self._invoke(
+            methods.SCHEDULE_CREATE,
+            {
+                "idempotency_key": idempotency_key,
+                "cron": cron,
+                "every": every,
+                "timezone": timezone,
+                "run": run,
+                "plan": plan,
+                "title": title,
+                "paused": paused,
+                "overlap": overlap,
+                "missed": missed,
+                "max_failures": max_failures,
+                "wait_limit": wait_limit,
+            },
+        )
+
+    async def get(self, schedule_id: str) -> p.Schedule:
+        """Read a schedule."""
+        return await self._invoke(methods.SCHEDULE_GET, {"schedule_id": schedule_id})
+
+    async def list(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Schedule]:
+        """List schedules, oldest first."""
+        return await self._invoke(methods.SCHEDULE_LIST, {"cursor": cursor, "limit": limit})
+
+    async def update(
+        self,
+        schedule_id: str,
+        *,
+        idempotency_key: str | None = None,
+        cron: str | None = None,
+        every: float | str | None = None,
+        timezone: str | None = None,
+        run: p.RunStart | Mapping[str, Any] | None = None,
+        plan: p.PlanCreate | Mapping[str, Any] | None = None,
+        title: str | None = None,
+        paused: bool | None = None,
+        overlap: Literal["skip", "allow"] | None = None,
+        missed: Literal["run_once", "skip"] | None = None,
+        max_failures: int | None = None,
+        wait_limit: float | None = None,
+    ) -> p.Schedule:
+        """Change, pause or resume. With `steps`, all but pausing needs `approve` too."""
+        return await self._invoke(
+            methods.SCHEDULE_UPDATE,
+            {
+                "schedule_id": schedule_id,
+                "idempotency_key": idempotency_key,
+                "cron": cron,
+                "every": every,
+                "timezone": timezone,
+                "run": run,
+                "plan": plan,
+                "title": title,
+                "paused": paused,
+                "overlap": overlap,
+                "missed": missed,
+                "max_failures": max_failures,
+                "wait_limit": wait_limit,
+            },
+        )
+
+    async def delete(self, schedule_id: str) -> p.Schedule:
+        """Delete a schedule. Its work goes on."""
+        return await self._invoke(methods.SCHEDULE_DELETE, {"schedule_id": schedule_id})
+
+    async def trigger(self, schedule_id: str, *, idempotency_key: str | None = None) -> p.Firing:
+        """Fire now, even if paused. With `steps` it needs `approve` too."""
+        return await self._invoke(
+            methods.SCHEDULE_TRIGGER,
+            {"schedule_id": schedule_id, "idempotency_key": idempotency_key},
+        )
+
+    async def history(
+        self, schedule_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Firing]:
+        """List firings, newest first."""
+        return await self._invoke(
+            methods.SCHEDULE_HISTORY, {"schedule_id": schedule_id, "cursor": cursor, "limit": limit}
+        )
+
+    async def preview(
+        self,
+        *,
+        cron: str | None = None,
+        every: float | str | None = None,
+        timezone: str | None = None,
+        after: datetime | None = None,
+        count: int | None = None,
+    ) -> p.Times:
+        """See when a timing would fire."""
+        return await self._invoke(
+            methods.SCHEDULE_PREVIEW,
+            {"cron": cron, "every": every, "timezone": timezone, "after": after, "count": count},
+        )
+
+
+class AsyncTokenMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def create(self, *, name: str, scopes: Sequence[str]) -> p.Token:
+        """Make a named token."""
+        return await self._invoke(methods.TOKEN_CREATE, {"name": name, "scopes": scopes})
+
+    async def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.Token]:
+        """List tokens by name."""
+        return await self._invoke(methods.TOKEN_LIST, {"cursor": cursor, "limit": limit})
+
+    async def revoke(self, *, name: str) -> p.Token:
+        """End a token and its connections, and pause its schedules."""
+        return await self._invoke(methods.TOKEN_REVOKE, {"name": name})
+
+
+class AsyncNotificationMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def test(self, *, name: str) -> p.Notice:
+        """Send a trial notice now."""
+        return await self._invoke(methods.NOTIFICATION_TEST, {"name": name})
+
+
 class AsyncClientMethods:
     def __init__(self, invoke: AsyncInvoke) -> None:
         self._invoke = invoke
@@ -818,6 +966,22 @@ class AsyncDaemonMethods:
     async def status(self) -> p.DaemonStatus:
         """See how the daemon is doing."""
         return await self._invoke(methods.DAEMON_STATUS, {})
+
+    async def reload(self) -> p.Reloaded:
+        """Read the config again. A bad one is refused, and the old stays in force."""
+        return await self._invoke(methods.DAEMON_RELOAD, {})
+
+    async def doctor(self) -> p.Diagnosis:
+        """Start each backend, and check the rest."""
+        return await self._invoke(methods.DAEMON_DOCTOR, {})
+
+    async def backup(self, *, path: str | PathLike[str]) -> p.Backup:
+        """Copy the state, while work goes on."""
+        return await self._invoke(methods.DAEMON_BACKUP, {"path": path})
+
+    async def prune(self, *, days: float | None = None) -> p.Pruned:
+        """Delete old runs and plans now."""
+        return await self._invoke(methods.DAEMON_PRUNE, {"days": days})
 
 
 class AsyncRpcMethods:
@@ -842,6 +1006,9 @@ class AsyncNamespaces:
         self.event = AsyncEventMethods(invoke)
         self.profile = AsyncProfileMethods(invoke)
         self.skill = AsyncSkillMethods(invoke)
+        self.schedule = AsyncScheduleMethods(invoke)
+        self.token = AsyncTokenMethods(invoke)
+        self.notification = AsyncNotificationMethods(invoke)
         self.client = AsyncClientMethods(invoke)
         self.daemon = AsyncDaemonMethods(invoke)
         self.rpc = AsyncRpcMethods(invoke)
@@ -1617,6 +1784,151 @@ class SkillMethods:
         return self._invoke(methods.SKILL_IMPORT, {"path": path, "replace": replace})
 
 
+class ScheduleMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def create(
+        self,
+        *,
+        idempotency_key: str | None = None,
+        cron: str | None = None,
+        every: float | str | None = None,
+        timezone: str | None = None,
+        run: p.RunStart | Mapping[str, Any] | None = None,
+        plan: p.PlanCreate | Mapping[str, Any] | None = None,
+        title: str | None = None,
+        paused: bool | None = None,
+        overlap: Literal["skip", "allow"] | None = None,
+        missed: Literal["run_once", "skip"] | None = None,
+        max_failures: int | None = None,
+        wait_limit: float | None = None,
+    ) -> p.Schedule:
+        """Schedule a run or a plan. With `steps` it needs the scope `approve` too."""
+        return self._invoke(
+            methods.SCHEDULE_CREATE,
+            {
+                "idempotency_key": idempotency_key,
+                "cron": cron,
+                "every": every,
+                "timezone": timezone,
+                "run": run,
+                "plan": plan,
+                "title": title,
+                "paused": paused,
+                "overlap": overlap,
+                "missed": missed,
+                "max_failures": max_failures,
+                "wait_limit": wait_limit,
+            },
+        )
+
+    def get(self, schedule_id: str) -> p.Schedule:
+        """Read a schedule."""
+        return self._invoke(methods.SCHEDULE_GET, {"schedule_id": schedule_id})
+
+    def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.Schedule]:
+        """List schedules, oldest first."""
+        return self._invoke(methods.SCHEDULE_LIST, {"cursor": cursor, "limit": limit})
+
+    def update(
+        self,
+        schedule_id: str,
+        *,
+        idempotency_key: str | None = None,
+        cron: str | None = None,
+        every: float | str | None = None,
+        timezone: str | None = None,
+        run: p.RunStart | Mapping[str, Any] | None = None,
+        plan: p.PlanCreate | Mapping[str, Any] | None = None,
+        title: str | None = None,
+        paused: bool | None = None,
+        overlap: Literal["skip", "allow"] | None = None,
+        missed: Literal["run_once", "skip"] | None = None,
+        max_failures: int | None = None,
+        wait_limit: float | None = None,
+    ) -> p.Schedule:
+        """Change, pause or resume. With `steps`, all but pausing needs `approve` too."""
+        return self._invoke(
+            methods.SCHEDULE_UPDATE,
+            {
+                "schedule_id": schedule_id,
+                "idempotency_key": idempotency_key,
+                "cron": cron,
+                "every": every,
+                "timezone": timezone,
+                "run": run,
+                "plan": plan,
+                "title": title,
+                "paused": paused,
+                "overlap": overlap,
+                "missed": missed,
+                "max_failures": max_failures,
+                "wait_limit": wait_limit,
+            },
+        )
+
+    def delete(self, schedule_id: str) -> p.Schedule:
+        """Delete a schedule. Its work goes on."""
+        return self._invoke(methods.SCHEDULE_DELETE, {"schedule_id": schedule_id})
+
+    def trigger(self, schedule_id: str, *, idempotency_key: str | None = None) -> p.Firing:
+        """Fire now, even if paused. With `steps` it needs `approve` too."""
+        return self._invoke(
+            methods.SCHEDULE_TRIGGER,
+            {"schedule_id": schedule_id, "idempotency_key": idempotency_key},
+        )
+
+    def history(
+        self, schedule_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.Firing]:
+        """List firings, newest first."""
+        return self._invoke(
+            methods.SCHEDULE_HISTORY, {"schedule_id": schedule_id, "cursor": cursor, "limit": limit}
+        )
+
+    def preview(
+        self,
+        *,
+        cron: str | None = None,
+        every: float | str | None = None,
+        timezone: str | None = None,
+        after: datetime | None = None,
+        count: int | None = None,
+    ) -> p.Times:
+        """See when a timing would fire."""
+        return self._invoke(
+            methods.SCHEDULE_PREVIEW,
+            {"cron": cron, "every": every, "timezone": timezone, "after": after, "count": count},
+        )
+
+
+class TokenMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def create(self, *, name: str, scopes: Sequence[str]) -> p.Token:
+        """Make a named token."""
+        return self._invoke(methods.TOKEN_CREATE, {"name": name, "scopes": scopes})
+
+    def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.Token]:
+        """List tokens by name."""
+        return self._invoke(methods.TOKEN_LIST, {"cursor": cursor, "limit": limit})
+
+    def revoke(self, *, name: str) -> p.Token:
+        """End a token and its connections, and pause its schedules."""
+        return self._invoke(methods.TOKEN_REVOKE, {"name": name})
+
+
+class NotificationMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def test(self, *, name: str) -> p.Notice:
+        """Send a trial notice now."""
+        return self._invoke(methods.NOTIFICATION_TEST, {"name": name})
+
+
 class ClientMethods:
     def __init__(self, invoke: Invoke) -> None:
         self._invoke = invoke
@@ -1633,6 +1945,22 @@ class DaemonMethods:
     def status(self) -> p.DaemonStatus:
         """See how the daemon is doing."""
         return self._invoke(methods.DAEMON_STATUS, {})
+
+    def reload(self) -> p.Reloaded:
+        """Read the config again. A bad one is refused, and the old stays in force."""
+        return self._invoke(methods.DAEMON_RELOAD, {})
+
+    def doctor(self) -> p.Diagnosis:
+        """Start each backend, and check the rest."""
+        return self._invoke(methods.DAEMON_DOCTOR, {})
+
+    def backup(self, *, path: str | PathLike[str]) -> p.Backup:
+        """Copy the state, while work goes on."""
+        return self._invoke(methods.DAEMON_BACKUP, {"path": path})
+
+    def prune(self, *, days: float | None = None) -> p.Pruned:
+        """Delete old runs and plans now."""
+        return self._invoke(methods.DAEMON_PRUNE, {"days": days})
 
 
 class RpcMethods:
@@ -1657,6 +1985,9 @@ class Namespaces:
         self.event = EventMethods(invoke)
         self.profile = ProfileMethods(invoke)
         self.skill = SkillMethods(invoke)
+        self.schedule = ScheduleMethods(invoke)
+        self.token = TokenMethods(invoke)
+        self.notification = NotificationMethods(invoke)
         self.client = ClientMethods(invoke)
         self.daemon = DaemonMethods(invoke)
         self.rpc = RpcMethods(invoke)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol, Self
@@ -59,7 +60,9 @@ class Link:
         self._calls: dict[int | None, _Call] = {}
 
     @classmethod
-    async def dial(cls, url: str, token: str) -> Self:
+    async def dial(
+        cls, url: str, token: str, trust: ssl.SSLContext | None, *, remote: bool
+    ) -> Self:
         if not (token.isascii() and token.isprintable()):
             raise Unauthorized("The token holds characters that no token has.")
         try:
@@ -70,13 +73,20 @@ class Link:
                 # The daemon bounds its frames, by limits that its operator may raise.
                 max_size=None,
                 # A proxy from the environment would be handed the token in the clear.
-                proxy=True if url.startswith("wss:") else None,
+                proxy=True if trust and remote else None,
+                ssl=trust,
                 close_timeout=1,
             )
         except InvalidStatus as error:
             if error.response.status_code in (401, 403):
                 raise Unauthorized(f"The daemon at {url} refused the token.") from None
+            if b'"overloaded"' in (body := bytes(error.response.body)):
+                message = msgspec.json.decode(body)["error"]["message"]
+                raise RpcError(ErrorKind.OVERLOADED, message) from None
             raise ConnectionFailed(f"{url} is not a pilotd daemon: {error}.") from None
+        except ssl.SSLCertVerificationError as error:
+            hint = "Set PILOTD_CA_FILE to its issuer's certificate."
+            raise Unauthorized(f"{url} is not trusted: {error.verify_message}. {hint}") from None
         except (OSError, ValueError, WebSocketException) as error:
             raise ConnectionFailed(f"Cannot reach the daemon at {url}: {error}.") from None
         return cls(socket)

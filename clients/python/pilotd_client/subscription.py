@@ -20,7 +20,8 @@ class AsyncSubscription:
 
     def __init__(self, connection: Connection, params: dict[str, Any]) -> None:
         self._connection = connection
-        self._params = params
+        # A replay from the start passes through what has been pruned, also when it resumes.
+        self._params = params | ({"allow_gaps": True} if params["after"] == 0 else {})
         self._attached: tuple[Link, str] | None = None
         self._events: deque[Event] = deque()
         self._batches: deque[msgspec.Raw] = deque()

@@ -85,10 +85,16 @@ def connect(
     state_dir: str | os.PathLike[str] | None = None,
     viewer: str | None = None,
     reconnect_timeout: float = 60,
+    ca_file: str | os.PathLike[str] | None = None,
 ) -> Iterator[Client]:
     """Like `connect_async`, for code without an event loop."""
     opening = connect_async(
-        url, token=token, state_dir=state_dir, viewer=viewer, reconnect_timeout=reconnect_timeout
+        url,
+        token=token,
+        state_dir=state_dir,
+        viewer=viewer,
+        reconnect_timeout=reconnect_timeout,
+        ca_file=ca_file,
     )
     with start_blocking_portal() as portal:
         context = portal.wrap_async_context_manager(opening)

@@ -4,22 +4,30 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
 
 from pilotd.api.subscriptions import Subscriptions
+from pilotd.api.tokens import Principal, Tokens
 from pilotd.auth.service import SignIns
 from pilotd.backends.catalog import Catalog
+from pilotd.config.source import ConfigSource
+from pilotd.notifications.notifier import Notifier
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
 from pilotd.runs.controls import RunControls
 from pilotd.runs.service import Runs
+from pilotd.schedules.service import Schedules
 from pilotd.skills.service import Skills
+from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
-from pilotd_protocol import Method, Params
+from pilotd.upkeep.backups import Backups
+from pilotd.upkeep.doctor import Doctor
+from pilotd.upkeep.health import Health
+from pilotd.upkeep.retention import Retention
+from pilotd_protocol import Method, Params, Reloaded
 
 P = TypeVar("P", bound=Params)
 R = TypeVar("R")
@@ -35,10 +43,16 @@ class Services:
     plans: Plans
     skills: Skills
     sign_ins: SignIns
-    # The daemon's own files, which no workspace exposes.
-    private: tuple[Path, ...]
-    state_dir: Path
-    config_path: Path | None
+    schedules: Schedules
+    notifier: Notifier
+    tokens: Tokens
+    health: Health
+    doctor: Doctor
+    retention: Retention
+    backups: Backups
+    reload: Callable[[], Reloaded]
+    folder: StateFolder
+    config: ConfigSource
     started_at: datetime
 
 
@@ -73,8 +87,8 @@ class Viewer:
         self.own = self.key = f"connection:{new_id('client')}"
         self.has_own_marks = False
 
-    def name(self, name: str) -> None:
-        self.key = f"named:{name}"
+    def name(self, principal: str, name: str) -> None:
+        self.key = f"named:{principal}:{name}"
 
 
 @dataclass(frozen=True)
@@ -82,11 +96,15 @@ class Call:
     """One frame from one client."""
 
     services: Services
-    principal: str
+    caller: Principal
     subscriptions: Subscriptions
     reads: Reads
     viewer: Viewer
     after_reply: list[Callable[[], None]] = field(default_factory=list)
+
+    @property
+    def principal(self) -> str:
+        return self.caller.name
 
 
 Handler = Callable[[Call, P], Awaitable[R]]

@@ -8,28 +8,37 @@ import anyio.lowlevel
 import msgspec
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
 
 from pilotd.api.call import Call, Reads, Services, Viewer
 from pilotd.api.dispatch import Dispatcher, error_reply, parse_frame
 from pilotd.api.subscriptions import Subscriptions
+from pilotd.api.tokens import Principal
 from pilotd.logs import log
 from pilotd_protocol import ErrorKind, RpcError
 
-MAX_CALLS_IN_FLIGHT = 1024
 # Once a send blocks, neither the keepalive nor closing frees it.
 SEND_TIMEOUT = 120
 
 
 class Connection:
     def __init__(
-        self, socket: ServerConnection, principal: str, services: Services, dispatcher: Dispatcher
+        self,
+        socket: ServerConnection,
+        principal: Principal,
+        services: Services,
+        dispatcher: Dispatcher,
     ) -> None:
         self._socket = socket
         self._principal = principal
         self._services = services
         self._dispatcher = dispatcher
         self._tasks = anyio.create_task_group()
-        self._subscriptions = Subscriptions(services.store.log, self._send, self._tasks)
+        self._limits = services.catalog.limits
+        self._subscriptions = Subscriptions(
+            services.store.log, self._send, self._tasks, self._limits.max_subscriptions
+        )
+        self._until_revoked = anyio.CancelScope()
         self._reads = Reads()
         self._viewer = Viewer()
         self._in_flight = 0
@@ -37,14 +46,28 @@ class Connection:
 
     async def serve(self) -> None:
         async with self._tasks:
+            self._tasks.start_soon(self._close_if_revoked)
             with suppress(ConnectionClosed):
                 while True:
                     await self._accept(await self._socket.recv(decode=False))
                     await anyio.lowlevel.checkpoint()
+            self._until_revoked.cancel()
             self._reads.abandon()
             self._subscriptions.close_all()
         if self._viewer.has_own_marks:
             self._services.store.views.forget(self._viewer.own)
+
+    async def _close_if_revoked(self) -> None:
+        with self._until_revoked:
+            await self._principal.revoked.wait()
+            self._subscriptions.close_all()
+            self._reads.abandon()
+            # Long enough for the reply to a call by which the token revoked itself.
+            await self._services.store.journal.committed()
+            await anyio.sleep(0.1)
+            with anyio.move_on_after(1):
+                await self._socket.close(CloseCode.POLICY_VIOLATION, "The token is revoked.")
+            self._socket.transport.abort()
 
     async def _accept(self, frame: bytes) -> None:
         # A client that does not read its replies is not read from either.
@@ -54,8 +77,8 @@ class Connection:
         try:
             message = parse_frame(frame)
             count = len(message) if isinstance(message, list) else 1
-            if self._in_flight + count > MAX_CALLS_IN_FLIGHT:
-                limit = f"A connection may have {MAX_CALLS_IN_FLIGHT} calls in flight."
+            if self._in_flight + count > (most := self._limits.max_calls_in_flight):
+                limit = f"A connection may have {most} calls in flight."
                 raise RpcError(ErrorKind.OVERLOADED, limit)
         except RpcError as error:
             if not isinstance(message, dict) or "id" in message:
@@ -77,5 +100,5 @@ class Connection:
             with suppress(ConnectionClosed), anyio.move_on_after(SEND_TIMEOUT) as sending:
                 await self._socket.send(frame, text=True)
             if sending.cancelled_caught:
-                log.warning("client.stalled", principal=self._principal)
+                log.warning("client.stalled", principal=self._principal.name)
                 self._socket.transport.abort()

@@ -13,10 +13,9 @@ import anyio
 import msgspec
 
 from pilotd.api import handlers  # noqa: F401
-from pilotd.api.call import HANDLERS, Call
+from pilotd.api.call import HANDLERS, Call, Services
 from pilotd.api.idempotency import Idempotency
 from pilotd.logs import log
-from pilotd.store.database import Store
 from pilotd_protocol import METHODS, ErrorKind, Method, RpcError, Run
 from pilotd_protocol.base import OpenEnum
 from pilotd_protocol.decoding import BadInput, convert, decode_json, suggestion
@@ -29,9 +28,10 @@ Json = dict[str, Any]
 
 
 class Dispatcher:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._idempotency = Idempotency(store)
+    def __init__(self, services: Services) -> None:
+        self._store = services.store
+        self._health = services.health
+        self._idempotency = Idempotency(services.store)
         self._routes: dict[str, Any] = {
             name: partial(self._invoke, method) for name, method in METHODS.items()
         }
@@ -75,6 +75,7 @@ class Dispatcher:
 
     async def _invoke(self, method: Method[Any, Any], call: Call, given: Any) -> Any:
         try:
+            call.caller.require(method.scopes, method.name)
             if method.writes and (cause := self._store.writer.error):
                 message = f"The database cannot be written ({cause}), so nothing was changed."
                 raise RpcError(ErrorKind.OVERLOADED, message)
@@ -101,7 +102,11 @@ class Dispatcher:
             return jsonrpcserver.Error(**fault.to_wire())
 
     async def _handle(self, method: Method[Any, Any], call: Call, params: Any) -> Any:
-        act = partial(HANDLERS[method.name], call, params)
+        async def act() -> Any:
+            if method.starts_work:
+                self._health.admit_work()
+            return await HANDLERS[method.name](call, params)
+
         if getattr(params, "idempotency_key", None) is None:
             return await act()
         return await self._idempotency.once(method, params, act)

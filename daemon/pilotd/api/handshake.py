@@ -1,38 +1,74 @@
 """Who may connect. Loopback proves nothing: any local user or web page can reach it."""
 
-import hmac
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
+from weakref import WeakKeyDictionary
 
+import msgspec
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
+from pilotd.api.call import Services
+from pilotd.api.tokens import Principal
 from pilotd.logs import log
+from pilotd_protocol import ErrorKind, RpcError, TokenScope
 
 SUBPROTOCOL = "pilotd"
-OWNER = "owner"
 _BEARER = "bearer."
 
 
 class Gate:
-    def __init__(self, token: str, origins: Collection[str]) -> None:
-        self._token = token.encode()
-        self._origins = origins
+    """Answers plain HTTP, and lets through the handshakes that may become connections."""
 
-    def check(self, socket: ServerConnection, request: Request) -> Response | None:
-        if any(origin not in self._origins for origin in request.headers.get_all("Origin")):
-            log.warning("client.refused", reason="origin")
-            text = "This Origin is not in the daemon's allowed_origins.\n"
-            return socket.respond(HTTPStatus.FORBIDDEN, text)
-        tokens = (token.encode(errors="replace") for token in _tokens(request))
-        if not any(hmac.compare_digest(token, self._token) for token in tokens):
-            log.warning("client.refused", reason="token")
-            text = "Send the daemon's token as `Authorization: Bearer TOKEN`.\n"
-            response = socket.respond(HTTPStatus.UNAUTHORIZED, text)
+    def __init__(self, services: Services) -> None:
+        self.admitted: WeakKeyDictionary[ServerConnection, Principal] = WeakKeyDictionary()
+        self.clients: set[ServerConnection] = set()
+        self._services = services
+
+    async def check(self, socket: ServerConnection, request: Request) -> Response | None:
+        services, path = self._services, request.path.partition("?")[0]
+        config = services.catalog.config
+        if path == "/healthz":
+            problem = services.health.problem()
+            status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
+            return socket.respond(status, f"{problem or 'ok'}\n")
+        if any(
+            origin not in config.allowed_origins for origin in request.headers.get_all("Origin")
+        ):
+            text = "This Origin is not in the daemon's allowed_origins."
+            return _refuse(socket, "origin", HTTPStatus.FORBIDDEN, text)
+        principal = next(filter(None, map(services.tokens.holder, _tokens(request))), None)
+        if principal is None:
+            text = "Send the daemon's token as `Authorization: Bearer TOKEN`."
+            response = _refuse(socket, "token", HTTPStatus.UNAUTHORIZED, text)
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
+        if path == "/metrics":
+            if TokenScope.READ not in principal.scopes:
+                return _refuse(socket, "scope", HTTPStatus.FORBIDDEN, "It needs the scope read.")
+            return await self._metrics(socket)
+        if len(self.clients) >= (most := config.limits.max_connections):
+            error = RpcError(ErrorKind.OVERLOADED, f"The daemon takes {most} connections.")
+            text = msgspec.json.encode({"error": error.to_wire()}).decode()
+            return _refuse(socket, "overloaded", HTTPStatus.SERVICE_UNAVAILABLE, text)
+        self.admitted[socket] = principal
         return None
+
+    async def _metrics(self, socket: ServerConnection) -> Response:
+        from pilotd.api import metrics
+
+        response = socket.respond(
+            HTTPStatus.OK, await metrics.page(self._services, len(self.clients))
+        )
+        del response.headers["Content-Type"]
+        response.headers["Content-Type"] = "text/plain; version=0.0.4; charset=utf-8"
+        return response
+
+
+def _refuse(socket: ServerConnection, reason: str, status: HTTPStatus, text: str) -> Response:
+    log.warning("client.refused", reason=reason, address=(socket.remote_address or [None])[0])
+    return socket.respond(status, f"{text}\n")
 
 
 def select_subprotocol(_: ServerConnection, offered: Sequence[Subprotocol]) -> Subprotocol | None:

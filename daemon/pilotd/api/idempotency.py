@@ -9,7 +9,7 @@ import anyio
 import msgspec
 
 from pilotd.store.database import Store
-from pilotd_protocol import ErrorKind, Method, Permission, Plan, RpcError, Run
+from pilotd_protocol import ErrorKind, Firing, Method, Permission, Plan, RpcError, Run, Schedule
 
 
 class _Turnstile:
@@ -25,6 +25,8 @@ class Idempotency:
             Run: queries.run,
             Plan: queries.plan,
             Permission: queries.permission,
+            Schedule: queries.schedule,
+            Firing: queries.firing,
         }
         self._in_use: WeakValueDictionary[str, _Turnstile] = WeakValueDictionary()
 

@@ -12,7 +12,6 @@ from pilotd.store.journal import new_id
 from pilotd.store.log import EventLog, Selection
 from pilotd_protocol import ErrorKind, EventClosed, RpcError
 
-MAX_SUBSCRIPTIONS = 256
 _BATCH = (
     b'{"jsonrpc":"2.0","method":"event.batch",'
     b'"params":{"subscription_id":"%b","events":[%b],"through_seq":%d}}'
@@ -25,7 +24,9 @@ class Subscriptions:
         event_log: EventLog,
         send: Callable[[bytes], Awaitable[None]],
         tasks: anyio.abc.TaskGroup,
+        most: int,
     ) -> None:
+        self._most = most
         self._log = event_log
         self._send = send
         self._tasks = tasks
@@ -33,9 +34,9 @@ class Subscriptions:
 
     def open(self, after: int, selection: Selection) -> tuple[str, Callable[[], None]]:
         """Returns the id, and a function that starts delivery."""
-        if len(self._open) >= MAX_SUBSCRIPTIONS:
+        if len(self._open) >= self._most:
             raise RpcError(
-                ErrorKind.OVERLOADED, f"A connection may hold {MAX_SUBSCRIPTIONS} subscriptions."
+                ErrorKind.OVERLOADED, f"A connection may hold {self._most} subscriptions."
             )
         name = new_id("sub")
         scope = self._open[name] = anyio.CancelScope()

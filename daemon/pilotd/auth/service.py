@@ -6,8 +6,9 @@ import anyio
 import anyio.abc
 
 from pilotd.auth.submissions import fitted, secrets_in, submission_of
-from pilotd.backends.catalog import BackendEntry, Catalog
+from pilotd.backends.catalog import Catalog
 from pilotd.backends.dialog import Dialog, Submission
+from pilotd.backends.entry import BackendEntry
 from pilotd.backends.jobs import ADMIN_TERMINAL
 from pilotd.errors import RunFailed
 from pilotd.logs import log

@@ -1,131 +1,28 @@
 """The backends and profiles on offer: those of the config, and agents found on PATH."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import anyio
 import msgspec
 
-from pilotd.backends.acp.driver import AcpDriver
-from pilotd.backends.dialog import SignInCount
-from pilotd.backends.interface import SETTINGS, Driver, Greeting, Settings
-from pilotd.backends.jobs import JobServer, NoAnswer, Refused
-from pilotd.backends.keys import Keys
+from pilotd.backends.entry import BackendEntry
+from pilotd.backends.interface import SETTINGS, Settings
 from pilotd.backends.presets import PRESETS
 from pilotd.config import (
     AgentConfig,
-    Autonomy,
-    BackendConfig,
     Config,
     Limits,
     McpServerConfig,
     ProfileConfig,
-    ServerConfig,
-    check_config,
 )
+from pilotd.config.checking import check_config
 from pilotd.logs import log
+from pilotd.reach import Reach
 from pilotd.workspaces.launcher import Launcher
-from pilotd_protocol import Backend, BackendState, Choices, ErrorKind, Failure, RpcError
+from pilotd_protocol import ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput, convert, suggestion
-
-T = TypeVar("T")
-
-
-class BackendEntry:
-    """A backend, its slots (first come, first served) and what it last showed.
-
-    It has either a `driver`, for an agent, or a `server` of jobs.
-    """
-
-    def __init__(
-        self, name: str, config: BackendConfig, limits: Limits, launcher: Launcher, keys: Path
-    ) -> None:
-        self.name = name
-        self.slots = anyio.Semaphore(config.max_runs)
-        self.probing = anyio.Lock()
-        self.sign_ins = SignInCount()
-        self.keys = Keys(keys, name)
-        self.driver: Driver | None = None
-        self.server: JobServer | None = None
-        self.known = known = Backend(id=name, kind="acp", preset=None, max_runs=config.max_runs)
-        if isinstance(config, ServerConfig):
-            # Its HTTP client is slow to import, and most daemons need none.
-            from pilotd.backends.skill_runner.server import SkillRunner
-
-            self.server = SkillRunner(name, config, limits, self._contacted)
-            known.kind, known.url = "skill-runner", config.url
-            known.engine, known.model = config.engine, config.model
-        else:
-            known.preset = config.preset or (name if name in PRESETS else None)
-            preset = PRESETS.get(known.preset or "")
-            self.driver = AcpDriver(name, config, preset, launcher, self.keys)
-
-    @property
-    def agent(self) -> Driver:
-        return self.require_agent()
-
-    def require_agent(self) -> Driver:
-        if self.driver is None:
-            raise RpcError(
-                ErrorKind.INVALID_PARAMS,
-                f'The backend "{self.name}" is a Skill-Runner: it runs skills, and has no prompts, '
-                "planner or modes. Give a skill, or choose another profile.",
-            )
-        return self.driver
-
-    @property
-    def installed(self) -> bool:
-        return self.driver is None or self.driver.installed()
-
-    async def ask(self, request: Callable[[JobServer], Awaitable[T]]) -> T:
-        """A request to its server on a client's behalf."""
-        if self.server is None:
-            raise BadInput(f'The backend "{self.name}" is not a Skill-Runner.')
-        try:
-            return await request(self.server)
-        except NoAnswer as error:
-            raise RpcError(ErrorKind.UNAVAILABLE, f"{error} {error.failure.hint}") from None
-        except Refused as error:
-            kind = ErrorKind.NOT_FOUND if error.unknown else ErrorKind.UNAVAILABLE
-            raise RpcError(kind, f'The Skill-Runner "{self.name}" says: {error}.') from None
-
-    def check_mode(self, mode: str, autonomy: Autonomy) -> None:
-        if not self.agent.keeps_asking(mode) and autonomy != "auto":
-            raise RpcError(
-                ErrorKind.FORBIDDEN,
-                f'In the mode "{mode[:100]}" the agent may act without asking, which needs a '
-                f'profile with autonomy "auto". If it does ask, add the mode to '
-                f"backends.{self.name}.asking_modes in the config.",
-            )
-
-    def started(self, greeting: Greeting, choices: Choices) -> None:
-        known = self.known
-        known.state, known.error = BackendState.CONNECTED, None
-        known.agent, known.version, known.choices = greeting.name, greeting.version, choices
-
-    def failed(self, failure: Failure) -> None:
-        self.known.state, self.known.error = BackendState.ERROR, failure
-
-    def describe(self) -> Backend:
-        return msgspec.structs.replace(
-            self.known,
-            state=self.known.state if self.installed else BackendState.MISSING,
-            active_runs=self.known.max_runs - self.slots.value,
-            queued_runs=self.slots.statistics().tasks_waiting,
-        )
-
-    def _contacted(self, failure: Failure | None) -> None:
-        was_down = self.known.error is not None
-        if failure is None:
-            self.known.state, self.known.error = BackendState.CONNECTED, None
-        else:
-            self.failed(failure)
-        if failure is not None and not was_down:
-            log.warning("backend.down", backend=self.name, error=failure.message)
-        elif failure is None and was_down:
-            log.info("backend.up", backend=self.name)
 
 
 @dataclass(frozen=True)
@@ -137,6 +34,7 @@ class Setup:
     backend: BackendEntry
     limits: Limits
     mcp_servers: Mapping[str, McpServerConfig]
+    reach: Reach
 
     @property
     def settings(self) -> Settings:
@@ -147,25 +45,44 @@ class Setup:
 
 
 class Catalog:
-    def __init__(self, config: Config, launcher: Launcher, keys: Path) -> None:
-        self.limits = config.limits
-        self._file = self._config = config
+    def __init__(self, config: Config, launcher: Launcher, keys: Path, reach: Reach) -> None:
+        self.reach = reach
+        self.backends: dict[str, BackendEntry] = {}
+        self._launcher = launcher
+        self._keys = keys
+        # Profiles saved over RPC: all that are stored, and those that fit the config.
+        self._stored: dict[str, dict[str, Any]] = {}
         self._saved: dict[str, dict[str, Any]] = {}
-        entries = {**{name: AgentConfig() for name in PRESETS}, **config.backends}
-        self.backends = {
-            name: BackendEntry(name, entry, config.limits, launcher, keys)
-            for name, entry in entries.items()
+        self.load(config)
+
+    def load(self, config: Config) -> None:
+        """Put a config in force. Raises BadInput, and then nothing has changed."""
+        wanted = {**{name: AgentConfig() for name in PRESETS}, **config.backends}
+        entries = {
+            name: BackendEntry(name, entry, config.limits, self._launcher, self._keys)
+            for name, entry in wanted.items()
         }
-        self._adopt({})
+        _check_modes(config, entries)
+        for name, old in self.backends.items():
+            # Its runs share the slots, the sign-ins and any new credentials with later ones.
+            if name in entries and old.known.url == entries[name].known.url:
+                if old.config != wanted[name]:
+                    old.configure(wanted[name], config.limits)
+                entries[name] = old
+        self.config = self._config = config
+        self.limits, self.backends, self._saved = config.limits, entries, {}
+        self.reach.roots = tuple(Path(p).expanduser().resolve() for p in config.workspace_roots)
+        self.restore(self._stored)
 
     def rules(self, name: str | None) -> ProfileConfig:
         return self._config.profile(name)
 
     def editable(self, name: str) -> bool:
-        return name not in self._file.profiles
+        return name not in self.config.profiles
 
     def restore(self, saved: dict[str, dict[str, Any]]) -> None:
         """One that no longer fits the config stays stored, and unused until it does."""
+        self._stored = dict(saved)
         for name, settings in saved.items():
             try:
                 self.save(name, settings)
@@ -176,6 +93,7 @@ class Catalog:
         """Returns the profile's settings, to be stored."""
         self._require_editable(name)
         self._adopt(self._saved | {name: self._saved.get(name, {}) | changes})
+        self._stored[name] = self._saved[name]
         return self._saved[name]
 
     def forget(self, name: str) -> None:
@@ -183,6 +101,7 @@ class Catalog:
         if name not in self._saved:
             raise RpcError(ErrorKind.NOT_FOUND, f'No saved profile is named "{name[:100]}".')
         self._adopt({key: settings for key, settings in self._saved.items() if key != name})
+        del self._stored[name]
 
     def _require_editable(self, name: str) -> None:
         if not self.editable(name):
@@ -193,16 +112,9 @@ class Catalog:
     def _adopt(self, saved: dict[str, dict[str, Any]]) -> None:
         """Raises BadInput, and then nothing has changed."""
         profiles = {name: convert(settings, ProfileConfig) for name, settings in saved.items()}
-        config = msgspec.structs.replace(self._file, profiles=self._file.profiles | profiles)
+        config = msgspec.structs.replace(self.config, profiles=self.config.profiles | profiles)
         check_config(config, PRESETS)
-        for name, profile in config.profiles.items():
-            try:
-                if profile.mode:
-                    self.backends[profile.backend or name].check_mode(
-                        profile.mode, profile.autonomy
-                    )
-            except RpcError as error:
-                raise BadInput(f"profiles.{name}.mode: {error}") from None
+        _check_modes(config, self.backends)
         self._config, self._saved = config, saved
 
     def backend(self, name: str) -> BackendEntry:
@@ -238,6 +150,7 @@ class Catalog:
             self.backends[profile.backend or name],
             msgspec.structs.replace(self.limits, **overrides),
             {server: self._config.mcp_servers[server] for server in profile.mcp_servers},
+            self.reach,
         )
 
     def _explain_missing(self, name: str | None) -> str:
@@ -255,3 +168,12 @@ class Catalog:
             f"{unknown}No agent was found on the daemon's PATH. Install one with "
             f"`{PRESETS['opencode'].install}` and sign in to it, or add a backend to the config."
         )
+
+
+def _check_modes(config: Config, backends: Mapping[str, BackendEntry]) -> None:
+    for name, profile in config.profiles.items():
+        try:
+            if profile.mode:
+                backends[profile.backend or name].check_mode(profile.mode, profile.autonomy)
+        except RpcError as error:
+            raise BadInput(f"profiles.{name}.mode: {error}") from None

@@ -7,7 +7,7 @@ from typing import Literal
 import anyio
 import msgspec
 
-from pilotd.config import is_web_address
+from pilotd.config.checking import is_web_address
 from pilotd.masking import known_secrets
 from pilotd.workspaces.terminal import Terminal
 from pilotd_protocol import FileSlot, SignIn, SignInStatus

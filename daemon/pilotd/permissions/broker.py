@@ -8,7 +8,7 @@ from pathlib import PurePath
 import anyio
 
 from pilotd.config import Autonomy, ProfileConfig
-from pilotd.logs import log
+from pilotd.logs import log, seconds_since
 from pilotd.permissions import inspection
 from pilotd.permissions.grants import Grants
 from pilotd.permissions.policy import Scope, Verdict, by_deny_rules, judge
@@ -223,7 +223,15 @@ class Broker:
         permission.status, permission.decided_by, permission.rule = status, by, rule
         permission.settled_at = now()
         self._journal.permission(permission)
-        log.info("permission.settled", **_log_fields(permission), status=status, by=by, rule=rule)
+        log.info(
+            "permission.settled",
+            **_log_fields(permission),
+            status=status,
+            by=by,
+            principal=permission.principal,
+            rule=rule,
+            seconds=seconds_since(permission.created_at),
+        )
 
 
 def _check(answer: PermissionDecide, request: Request) -> None:
@@ -249,5 +257,6 @@ def _log_fields(permission: Permission) -> dict[str, str | None]:
         "run_id": permission.run_id,
         "plan_id": permission.plan_id,
         "step_id": permission.step_id,
+        "backend": permission.backend,
         "kind": permission.kind,
     }

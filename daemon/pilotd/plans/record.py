@@ -1,12 +1,13 @@
 """A live plan's record: its status, its steps' statuses, and what it waits for."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from itertools import takewhile
 from typing import Any
 
 import anyio
 
-from pilotd.logs import log
+from pilotd.logs import log, seconds_since
 from pilotd.plans import graph
 from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS, actions_of
 from pilotd.store.journal import Journal, new_id
@@ -32,7 +33,7 @@ class PlanRecord:
         self.on_end: Callable[[], None] = lambda: None
         self.plan = plan
         self.ended = anyio.Event()
-        self.log = log.bind(plan_id=plan.id)
+        self.log = log.bind(plan_id=plan.id, schedule_id=plan.schedule_id)
         self._journal = journal
 
     @property
@@ -42,9 +43,9 @@ class PlanRecord:
     def broken_steps(self) -> list[Step]:
         return [step for step in self.plan.steps if step.status in graph.BROKEN]
 
-    def save(self) -> None:
+    def save(self, *, new_status: bool = False) -> None:
         self.plan.actions = actions_of(self.plan)
-        self._journal.plan(self.plan)
+        self._journal.plan(self.plan, new_status)
 
     def set_changes(self, changes: Changes) -> None:
         if changes is not self.plan.changes:
@@ -96,8 +97,9 @@ class PlanRecord:
             plan.finished_at, plan.cancelling = now(), False
             self.ended.set()
             self.on_end()
-        self.log.info("plan.status", status=status, revision=plan.revision)
-        self.save()
+        seconds = {"seconds": seconds_since(plan.created_at)} if plan.final else {}
+        self.log.info("plan.status", status=status, revision=plan.revision, **seconds)
+        self.save(new_status=True)
 
     def move_step(self, step: Step, status: StepStatus, **changes: Any) -> None:
         if status not in STEP_TRANSITIONS[step.status]:
@@ -135,6 +137,8 @@ class PlanRecord:
         def ask(kind: PendingKind, message: str, **fields: Any) -> Pending:
             name = new_id("ask")
             fields |= {"interaction_id": name} if kind is PendingKind.FAILURE else {}
+            if plan.wait_limit:
+                fields["deadline"] = now() + timedelta(seconds=plan.wait_limit)
             return Pending(id=name, kind=kind, message=message, plan_id=plan.id, **fields)
 
         if plan.status is PlanStatus.PROPOSED:

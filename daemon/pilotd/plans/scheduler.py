@@ -78,6 +78,9 @@ class Scheduler:
         """The only place where a step starts."""
         plan = self.plan
         while plan.status is PlanStatus.RUNNING and self.record.approved and not plan.deciding_on:
+            done = all(step.status is StepStatus.COMPLETED for step in plan.steps)
+            if self._runs.stopping and not (done or plan.cancelling):
+                return
             if plan.setup_status not in (None, StepStatus.COMPLETED):
                 self._set_up()
                 return
@@ -100,6 +103,8 @@ class Scheduler:
             self._place().get("tree"),
         )
         self._run_changed(run)
+        if self.plan.cancelling:
+            self._runs.cancel(run.id, "the plan's cancel")
 
     def retry(self, step: Step, guidance: str | None, **changes: Any) -> None:
         earlier = f"It ended thus: {step.error.message}" if step.error else None
@@ -108,6 +113,12 @@ class Scheduler:
             step, StepStatus.PENDING, summary=None, error=None, guidance=told, **changes
         )
         self.record.update_blocked()
+
+    def expire(self) -> None:
+        """Nobody came by the deadline."""
+        message = f"Nobody answered in time: {self.plan.pending[0].message}"
+        hint = "Answer sooner, or raise the schedule's wait_limit."
+        self.record.move(PlanStatus.FAILED, error=Failure(FailureKind.EXPIRED, message, hint))
 
     def cancel(self, by: str) -> None:
         if not (active := self._active_runs()):
@@ -168,6 +179,7 @@ class Scheduler:
         """Where the plan's runs work, as arguments of `Runs.start`."""
         plan, copy = self.plan, self.plan.copy
         place: dict[str, Any] = {"plan_id": plan.id, "origin": plan.workspace}
+        place |= {"schedule_id": plan.schedule_id, "wait_limit": plan.wait_limit}
         if copy is None:
             return {**place, "workspace": plan.workspace}
         tree = os.path.normpath(os.path.join(copy.folder, "../" * copy.prefix.count("/")))

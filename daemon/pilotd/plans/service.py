@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
@@ -15,7 +16,6 @@ from pilotd.plans.record import PlanRecord
 from pilotd.plans.scheduler import Scheduler
 from pilotd.runs.service import Runs
 from pilotd.runs.text import headline
-from pilotd.runs.workspace import resolve_workspace
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd.workspaces.copies import Copies
@@ -68,7 +68,22 @@ class Plans:
                 await self._take_over(plan)
         self._tasks.start_soon(self._tidy_copies, self._copies.plan_ids())
 
-    async def create(self, params: PlanCreate) -> Plan:
+    async def create(self, params: PlanCreate, approved_by: str | None = None, **own: Any) -> Plan:
+        """With `approved_by`, its steps are approved in the transaction that creates it."""
+        plan = await self.check(params, **own)
+        if approved_by is not None and plan.isolation == "copy":
+            plan.copy = await self._copies.make(plan.id, plan.workspace)
+        scheduler = self._hold(plan)
+        if params.steps is None:
+            scheduler.draft()
+        else:
+            self._propose(scheduler, params.steps)
+            if approved_by is not None:
+                self._approve(scheduler, approved_by)
+        return plan
+
+    async def check(self, params: PlanCreate, **own: Any) -> Plan:
+        """Returns the plan as it would begin, with some fields of the caller's `own`."""
         goal = (params.goal or "").strip() or None
         if goal is None and params.steps is None:
             raise RpcError(ErrorKind.INVALID_PARAMS, 'A plan needs a "goal", or "steps".')
@@ -86,7 +101,7 @@ class Plans:
             goal=goal,
             status=PlanStatus.DRAFTING,
             profile=None if params.profile is None else self._catalog.setup(params.profile).name,
-            workspace=resolve_workspace(params.workspace),
+            workspace=self._catalog.reach.workspace(params.workspace),
             max_parallel=params.max_parallel,
             max_iterations=params.max_iterations or cap,
             isolation=params.isolation,
@@ -94,16 +109,16 @@ class Plans:
             budget=params.budget or Budget(),
             created_at=now(),
             updated_at=now(),
+            **own,
         )
         _set_setup(plan, params.setup)
-        if params.steps is not None:
+        if params.steps is None:
+            self._catalog.setup(plan.profile).backend.require_agent()
+        else:
             graph.validate(params.steps)
+            self._check_steps(plan, params.steps)
         if plan.isolation == "copy":
             await self._copies.survey(plan.workspace)
-        if params.steps is None:
-            self._hold(plan).draft()
-        else:
-            self._propose(self._hold(plan), params.steps)
         return plan
 
     async def approve(self, plan_id: str, revision: int, by: str) -> Plan:
@@ -111,11 +126,13 @@ class Plans:
         plan = scheduler.plan
         if plan.isolation == "copy" and plan.copy is None:
             await self._make_copy(scheduler, revision)
-        scheduler.plan.approvals.append(Approval(revision, by, now()))
-        scheduler.record.log.info("plan.approved", revision=revision, by=by)
-        scheduler.record.move(PlanStatus.RUNNING, error=None)
-        scheduler.advance()
-        return scheduler.plan
+        self._approve(scheduler, by)
+        return plan
+
+    async def expire(self, plan_id: str, pending_id: str) -> None:
+        scheduler = await self._load(plan_id)
+        if any(pending.id == pending_id for pending in scheduler.plan.pending):
+            scheduler.expire()
 
     async def edit(
         self, plan_id: str, revision: int, steps: Sequence[StepSpec], setup: str | None
@@ -189,6 +206,14 @@ class Plans:
         await scheduler.changes.tidy()
         return scheduler.plan
 
+    def _approve(self, scheduler: Scheduler, by: str) -> None:
+        plan = scheduler.plan
+        self._copies.mark_used(plan.id)
+        plan.approvals.append(Approval(plan.revision, by, now()))
+        scheduler.record.log.info("plan.approved", revision=plan.revision, by=by)
+        scheduler.record.move(PlanStatus.RUNNING, error=None)
+        scheduler.advance()
+
     async def _make_copy(self, scheduler: Scheduler, revision: int) -> None:
         """The plan can change while this runs, so the approval is checked again afterwards."""
         plan = scheduler.plan
@@ -212,7 +237,7 @@ class Plans:
                 await self._tidy(await self._load(name))
             except RpcError:
                 # A copy whose plan is unknown may hold the only trace of someone's work.
-                if not name.startswith("plan_"):
+                if not self._copies.was_used(name):
                     await self._copies.remove(name)
 
     def _ended(self, plan_id: str) -> None:
@@ -240,6 +265,10 @@ class Plans:
             scheduler.record.save()
         for step, run in ended:
             (scheduler.step_ended if run.final else scheduler.resume)(step, run)
+            # Its agent had not been given the step, so this was no attempt.
+            if run.final and not (run.turns or step.command or plan.cancelling):
+                step.error = None
+                scheduler.retry(step, step.guidance, attempts=step.attempts - 1)
         if setup is not None:
             scheduler.setup_ended(setup)
         if planner is not None:
@@ -253,29 +282,28 @@ class Plans:
         plan = scheduler.plan
         revised = graph.revise(plan.id, plan.steps, steps)
         to_do = [step for step in revised if step.status is not StepStatus.COMPLETED]
-        for step in {(s.profile, s.skill, s.command is None): s for s in to_do}.values():
-            step_id = step.id
-            try:
-                self._check_backend(plan, step)
-            except RpcError as error:
-                raise graph.invalid_plan(f'Step "{step_id}": {error}', [step_id]) from None
-        needs_agent = any(step.command is None and step.profile is None for step in to_do)
-        profile = self._catalog.setup(plan.profile).name if needs_agent else plan.profile
+        profile = self._check_steps(plan, to_do)
         _set_setup(plan, setup)
         plan.profile = profile
         scheduler.propose(revised)
 
-    def _check_backend(self, plan: Plan, step: Step) -> None:
-        name = step.profile or plan.profile or self._catalog.default()
-        if step.profile is None and (step.command is not None or name is None):
-            backend = None
-        else:
-            backend = self._catalog.setup(name).backend
-        # A server's own skills are looked up when the step starts.
-        if step.skill is not None and not (backend and backend.server):
-            self._runs.check_skill(step.skill, plan.workspace)
-        elif backend and step.skill is None and step.command is None:
-            backend.require_agent()
+    def _check_steps(self, plan: Plan, steps: Sequence[StepSpec]) -> str | None:
+        """Returns the profile that the plan needs."""
+        needs_agent = any(step.command is None and step.profile is None for step in steps)
+        profile = self._catalog.setup(plan.profile).name if needs_agent else plan.profile
+        for step in {(s.profile, s.skill, s.command is None): s for s in steps}.values():
+            if step.command is not None and step.profile is None:
+                continue
+            try:
+                backend = self._catalog.setup(step.profile or profile).backend
+                # A server's own skills are looked up when the step starts.
+                if step.skill is not None and backend.server is None:
+                    self._runs.check_skill(step.skill, plan.workspace)
+                elif step.skill is None and step.command is None:
+                    backend.require_agent()
+            except RpcError as error:
+                raise graph.invalid_plan(f'Step "{step.id}": {error}', [step.id]) from None
+        return profile
 
     def _hold(self, plan: Plan) -> Scheduler:
         record = PlanRecord(self._journal, plan)

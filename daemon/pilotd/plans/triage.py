@@ -30,6 +30,7 @@ _FOR_A_PERSON = frozenset(
         FailureKind.START_FAILED,
         FailureKind.SANDBOX_UNAVAILABLE,
         FailureKind.PROTOCOL_ERROR,
+        FailureKind.DISK_FULL,
         FailureKind.INTERNAL,
     }
 )

@@ -6,12 +6,13 @@ from dataclasses import replace
 import anyio
 import anyio.abc
 
-from pilotd.backends.catalog import BackendEntry, Setup
+from pilotd.backends.catalog import Setup
+from pilotd.backends.entry import BackendEntry
 from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Session, Settings
 from pilotd.errors import RunFailed
 from pilotd.runs.host import RunHost
 from pilotd.runs.record import overdue
-from pilotd_protocol import FailureKind, RunStatus
+from pilotd_protocol import AuthKind, FailureKind, RunStatus
 
 
 class AgentProcess:
@@ -103,14 +104,16 @@ class AgentLink:
 
     async def take_slot(self) -> None:
         if not self._has_slot:
-            await self._setup.backend.slots.acquire()
+            await self._setup.backend.slots.acquire_on_behalf_of(self)
             self._has_slot = True
+            if self._record.held_back:
+                await anyio.sleep_forever()
 
     def take_slot_if_free(self) -> None:
         """For work that is under way regardless."""
         with suppress(anyio.WouldBlock):
             if not self._has_slot:
-                self._setup.backend.slots.acquire_nowait()
+                self._setup.backend.slots.acquire_on_behalf_of_nowait(self)
                 self._has_slot = True
 
     async def configure(self, settings: Settings) -> bool:
@@ -125,7 +128,7 @@ class AgentLink:
     def release_slot(self) -> None:
         if self._has_slot:
             self._has_slot = False
-            self._setup.backend.slots.release()
+            self._setup.backend.slots.release_on_behalf_of(self)
 
     async def close(self) -> None:
         process, self._process, self.session = self._process, None, None
@@ -143,7 +146,10 @@ class AgentLink:
         if backend.sign_ins.value == self._sign_ins:
             self.release_slot()
             backend.failed(refusal.failure)
-            pending = record.await_sign_in(str(refusal), backend.agent.auth_methods())
+            methods = backend.agent.auth_methods()
+            if self.session is not None:
+                methods = [method for method in methods if method.kind is not AuthKind.SECRET]
+            pending = record.await_sign_in(str(refusal), methods)
             with anyio.move_on_after(record.limits.auth_timeout) as waiting:
                 await backend.sign_ins.passed(self._sign_ins)
             if waiting.cancelled_caught:

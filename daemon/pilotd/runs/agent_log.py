@@ -29,5 +29,8 @@ class AgentLog:
         except FileNotFoundError:
             return ""
 
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
+
     def _tail(self) -> bytes:
         return self._path.read_bytes()[-KEPT_BYTES:]

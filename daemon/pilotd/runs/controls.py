@@ -6,9 +6,9 @@ import anyio
 
 from pilotd.backends.interface import SETTINGS, check_choice
 from pilotd.errors import RunFailed
+from pilotd.reach import Reach
 from pilotd.runs.chat import Chat
 from pilotd.runs.service import LiveRun, Runs
-from pilotd.runs.workspace import check_files
 from pilotd_protocol import (
     ErrorKind,
     FailureKind,
@@ -25,7 +25,8 @@ _RESUME_PATIENCE = 10
 
 
 class RunControls:
-    def __init__(self, runs: Runs) -> None:
+    def __init__(self, runs: Runs, reach: Reach) -> None:
+        self._reach = reach
         self._runs = runs
 
     async def cancel(self, run_id: str, by: str) -> Run:
@@ -42,6 +43,7 @@ class RunControls:
             params.fields is None
         ):
             raise BadInput("A reply needs text, option_id, fields, files or decline.")
+        self._reach.files(params.files)
         live = self._runs.live.get(params.run_id)
         run = live.record.run if live else await self._runs.finished(params.run_id)
         named = params.interaction_id
@@ -62,7 +64,7 @@ class RunControls:
                 f"No question with that option or with fields is open. Reply with text{options}."
             )
         text = "\n".join(filter(None, (params.option_id, params.text)))
-        _chat(live).reply(Reply(text, check_files(params.files)))
+        _chat(live).reply(Reply(text, params.files))
         return run
 
     async def configure(self, params: RunConfigure) -> Run:

@@ -1,5 +1,6 @@
 """What a run's script can do: take turns with the agent, and run commands."""
 
+import errno
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,9 +64,13 @@ class Conversation:
                         await script(self)
                 except RunFailed as error:
                     failure = error
-                except Exception:
-                    self.record.log.exception("run.script_failed")
-                    failure = internal_failure()
+                except Exception as error:
+                    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                        hint = "Free some space, and run it again."
+                        failure = RunFailed(FailureKind.DISK_FULL, "The disk is full.", hint)
+                    else:
+                        self.record.log.exception("run.script_failed")
+                        failure = internal_failure()
                 failure = self.record.stopping or failure
                 self.closing = True
                 self._tasks.cancel_scope.cancel()

@@ -130,6 +130,7 @@ class RunHost:
         if record.stopping:
             raise record.stopping
         turn = record.turn = Turn()
+        record.log.info("run.prompt", prompt=message.text)
         if message is not self._repeated:
             record.transcript.add(
                 ItemKind.MESSAGE, message.text, role=Role.USER, files=message.files or None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import anyio
 
-from pilotd.backends.catalog import BackendEntry
+from pilotd.backends.entry import BackendEntry
 from pilotd.backends.interface import Answer, Job, Settings
 from pilotd.config import Limits
 from pilotd.errors import RunFailed

@@ -10,7 +10,7 @@ import msgspec
 
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
-from pilotd.logs import log
+from pilotd.logs import log, seconds_since
 from pilotd.runs.clock import Clock
 from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import Transcript
@@ -61,7 +61,11 @@ class RunRecord:
         self, journal: Journal, run: Run, limits: Limits, observer: Observer | None = None
     ) -> None:
         self.run = run
-        self.limits = limits
+        waits = ("permission_timeout", "auth_timeout", "abandon_after") if run.wait_limit else ()
+        shorter = {name: min(getattr(limits, name), run.wait_limit or 0) for name in waits}
+        self.limits = msgspec.structs.replace(limits, **shorter)
+        # The daemon is stopping, so the run begins no work that it is not already at.
+        self.held_back = False
         self.clock = Clock(limits)
         self.transcript = Transcript(journal, run)
         self.turn: Turn | None = None
@@ -72,7 +76,11 @@ class RunRecord:
         self.on_stop: Callable[[], None] = lambda: None
         self.changed = anyio.Event()
         self.log = log.bind(
-            run_id=run.id, plan_id=run.plan_id, step_id=run.step_id, backend=run.backend
+            run_id=run.id,
+            plan_id=run.plan_id,
+            step_id=run.step_id,
+            backend=run.backend,
+            schedule_id=run.schedule_id,
         )
         self._journal = journal
         self.observer = observer
@@ -165,7 +173,7 @@ class RunRecord:
             status=status,
             error=failure and failure.kind,
             iterations=self.run.iterations,
-            seconds=round((now() - self.run.created_at).total_seconds(), 3),
+            seconds=seconds_since(self.run.created_at),
         )
         self.move(
             status,

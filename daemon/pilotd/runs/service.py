@@ -26,7 +26,6 @@ from pilotd.runs.remote import ordering
 from pilotd.runs.remote.job import RemoteJob
 from pilotd.runs.remote.state import Attempt, JobState, Task
 from pilotd.runs.text import headline
-from pilotd.runs.workspace import check_files, resolve_workspace
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
 from pilotd.store.journal import Journal, new_id
@@ -83,6 +82,9 @@ class Runs:
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self.live: dict[str, LiveRun] = {}
+        self.stopping = False
+        # Runs wait for it, so that the jobs which are at work get their slots back first.
+        self.recovered = anyio.Event()
         self._left: dict[str, tuple[RunRecord, Setup, JobState]] = {}
         self._journal = journal
         self._queries = queries
@@ -118,9 +120,21 @@ class Runs:
             elif job is not None and run.kind is RunKind.STEP:
                 self._left[run.id] = record, setup, job
             else:
-                if job is None and run.status is not RunStatus.DISCONNECTED:
+                cut_off = job is None and run.status is not RunStatus.DISCONNECTED
+                if cut_off:
                     record.disconnect("Disconnected when the daemon stopped.")
-                self._launch(record, setup, None, job)
+                chat = self._launch(record, setup, None, job).chat
+                # Nobody is watching a scheduled run, to connect it.
+                if cut_off and chat and run.schedule_id and "connect" in run.actions:
+                    chat.connect()
+
+    async def wind_down(self) -> None:
+        """Start nothing more, and return once no agent or command here is at work."""
+        self.stopping = True
+        for live in self.live.values():
+            live.record.held_back = True
+        while working := [live.record for live in self.live.values() if _at_work(live)]:
+            await working[0].changed.wait()
 
     def resume(
         self,
@@ -147,22 +161,43 @@ class Runs:
             else None
         )
 
-    async def begin(self, params: RunStart) -> Run:
-        """Start what a client asked for: a chat, or a skill run."""
+    def check(self, params: RunStart) -> tuple[Setup, str | None]:
+        """Returns the run's profile and workspace."""
         if (params.skill is None) == (not params.prompt):
             raise BadInput('Give either a "prompt" or a "skill".')
         if params.skill is None and (params.workspace is None or params.input or params.parameters):
             raise BadInput('A prompt needs a "workspace", and takes no input or parameters.')
         setup = self._catalog.setup(params.profile)
-        workspace = params.workspace and resolve_workspace(params.workspace)
+        workspace = params.workspace and self._catalog.reach.workspace(params.workspace)
         if setup.backend.server is not None and params.skill is not None:
-            return await self._begin_job(params, params.skill, setup, workspace)
+            if given := [name for name in (*SETTINGS, "files") if getattr(params, name)]:
+                raise BadInput(
+                    f"{given[0]}: a Skill-Runner takes files as inputs, and the config's model."
+                )
+            return setup, workspace
         setup.backend.require_agent()
         if params.scope == "server":
             raise BadInput(f'scope: the backend "{setup.backend.name}" is not a Skill-Runner.')
         if params.mode:
             setup.backend.check_mode(params.mode, setup.profile.autonomy)
-        prompt, files = params.prompt or "", check_files(params.files)
+        self._catalog.reach.files(params.files)
+        return setup, workspace
+
+    async def check_whole(self, params: RunStart) -> None:
+        """With the skill and its inputs, for a run that is to start later."""
+        setup, workspace = self.check(params)
+        if params.skill is not None and setup.backend.server is None:
+            skill = await anyio.to_thread.run_sync(
+                self._skills.package, params.skill, workspace, params.scope
+            )
+            skill.check(params.input, params.parameters, None, setup.reach)
+
+    async def begin(self, params: RunStart, **own: Any) -> Run:
+        """Start a chat, or a skill run, with some fields of the caller's `own`."""
+        setup, workspace = self.check(params)
+        if setup.backend.server is not None and params.skill is not None:
+            return await self._begin_job(params, params.skill, setup, workspace, own)
+        prompt, files = params.prompt or "", params.files
         fields: dict[str, Any] = {
             name: value for name in SETTINGS if (value := getattr(params, name))
         }
@@ -175,16 +210,12 @@ class Runs:
             setup,
             title=params.title or params.skill or headline(prompt),
             queued_replies=[Reply(prompt, files)],
-            **fields,
+            **fields | own,
         )
 
     async def _begin_job(
-        self, params: RunStart, skill: str, setup: Setup, workspace: str | None
+        self, params: RunStart, skill: str, setup: Setup, workspace: str | None, own: dict[str, Any]
     ) -> Run:
-        if given := [name for name in (*SETTINGS, "files") if getattr(params, name)]:
-            raise BadInput(
-                f"{given[0]}: a Skill-Runner takes files as inputs, and its model from the config."
-            )
         task = Task(
             skill=skill,
             scope=params.scope,
@@ -211,6 +242,7 @@ class Runs:
             interactive=params.interactive,
             workspace=str(folder / "files"),
             origin=workspace or str(folder.parent),
+            **own,
         )
 
     def check_skill(self, name: str, workspace: str) -> None:
@@ -314,7 +346,7 @@ class Runs:
         self, record: RunRecord, setup: Setup | None, script: Script | None, job: JobState | None
     ) -> LiveRun:
         """With no script, the run is a chat or a skill run."""
-        run = record.run
+        run, record.held_back = record.run, self.stopping
         confining = self.confining(setup.profile if setup else self._catalog.rules(None))
         run.sandboxed, run.sandbox_reason = confining.reason is None, confining.reason
         host = RunHost(
@@ -333,6 +365,8 @@ class Runs:
             run.sandboxed, run.sandbox_reason = False, "it runs on the Skill-Runner's server"
             live.job = RemoteJob(host, setup, self._skills, self._journal, job)
             script = script or live.job.play
+            if job.attempt.phase == "started" and not run.pending:
+                conversation.link.take_slot_if_free()
         elif script is None:
             live.chat = Chat(conversation)
             script = live.chat.play
@@ -342,6 +376,8 @@ class Runs:
     async def _execute(self, live: LiveRun, script: Script) -> None:
         """A fault here ends this run, and never the daemon."""
         record, host, token = live.record, live.host, ""
+        if not self.recovered.is_set():
+            await self.recovered.wait()
         try:
             has_agent = record.run.backend != SHELL_BACKEND and live.job is None
             if has_agent and (tools := host.equipment.tools()):
@@ -366,3 +402,9 @@ class Runs:
         if record.run.engine is not None:
             self._journal.job(record.run.id, None)
         record.finish(failure)
+
+
+def _at_work(live: LiveRun) -> bool:
+    """A job goes on without the daemon. A command is queued for only an instant."""
+    run = live.record.run
+    return live.job is None and (run.status is RunStatus.RUNNING or run.backend == SHELL_BACKEND)

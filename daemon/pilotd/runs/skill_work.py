@@ -42,7 +42,7 @@ def stage(
     The skill is copied, so that nothing which happens to it later changes the run.
     """
     files = source.check(
-        values["input"], values["parameter"], workspace if relative_inputs else None
+        values["input"], values["parameter"], workspace if relative_inputs else None, setup.reach
     )
     needed = source.manifest.mcp.required_servers if source.manifest else []
     if missing := [name for name in needed if name not in setup.mcp_servers]:

@@ -1,4 +1,4 @@
-"""Checking the paths that clients give, and reading a workspace's files."""
+"""Reading a workspace's files."""
 
 import base64
 import codecs
@@ -14,33 +14,14 @@ from pilotd_protocol import ErrorKind, FileEntry, FilePiece, RpcError
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 
-def resolve_workspace(path: str) -> str:
-    problem = None
-    if "\0" in path or not os.path.isabs(path):
-        problem = "is not an absolute path"
-    elif not os.path.isdir(path):
-        problem = "is not a folder" if os.path.exists(path) else "does not exist"
-    elif (resolved := os.path.realpath(path)) != storable(resolved):
-        problem = "leads to a path that is not UTF-8"
-    if problem:
-        raise RpcError(ErrorKind.INVALID_PARAMS, f'workspace: "{path[:500]}" {problem}.')
-    return resolved
-
-
-def check_files(paths: list[str]) -> list[str]:
-    for path in paths:
-        if not (os.path.isabs(path) and os.path.isfile(path)):
-            problem = f'files: "{path[:500]}" is not the absolute path of a file.'
-            raise RpcError(ErrorKind.INVALID_PARAMS, problem)
-    return paths
-
-
 class WorkspaceFiles:
     """Every method blocks, so call them in a thread."""
 
     def __init__(self, root: str, private: Sequence[Path]) -> None:
         self._root = Path(root)
         self._private = [path for path in private if not self._root.is_relative_to(path)]
+        # It shows the daemon's environment and open files.
+        self._private.append(Path("/proc"))
 
     def entries(self, folder: str, after: str, limit: int) -> list[FileEntry]:
         found: list[FileEntry] = []

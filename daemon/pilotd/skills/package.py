@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from pilotd.reach import Reach
 from pilotd.skills.shelf import MAX_FILE_BYTES, Entry
 from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, suggestion
 
@@ -71,7 +72,7 @@ class Signature:
         return [f"{which}{error.json_path[1:]}: {error.message[-300:]}" for error in found]
 
     def check(
-        self, given: dict[str, Any], parameters: dict[str, Any], base: str | None
+        self, given: dict[str, Any], parameters: dict[str, Any], base: str | None, reach: Reach
     ) -> dict[str, str]:
         """Returns the path of each file input. `base` is what a relative one starts from."""
         declared = self.schemas.get("input", {}).get("properties", {})
@@ -97,6 +98,8 @@ class Signature:
                 files[name] = path
         if problems:
             raise BadInput(" ".join(problems[:_ERRORS_SHOWN]))
+        for name, path in files.items():
+            reach.check(f"input.{name}", path)
         return files
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 _SHORTEST_VALUE = 8
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTHORIZATION", re.IGNORECASE)
 _FORMS = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",
     "an AWS key": r"\b(AKIA|ASIA)[0-9A-Z]{16}\b",
@@ -24,7 +24,7 @@ _FORMS = {
 def secret_values(env: Mapping[str, str]) -> dict[str, str]:
     """The variables that look as if they hold secrets, each under a description."""
     return {
-        f"the value of {name}": value
+        f"the value of {name}": value.removeprefix("Bearer ")
         for name, value in env.items()
         if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_VALUE and value[0] != "/"
     }

@@ -15,7 +15,7 @@ from pilotd.masking import known_secrets
 from pilotd.skills import document, importing, package
 from pilotd.skills.document import Document
 from pilotd.skills.package import Package
-from pilotd.skills.secrets import find_secret, secret_values
+from pilotd.skills.secrets import find_secret
 from pilotd.skills.shelf import MAX_FILE_BYTES, Entry, Shelf, problem, version_of
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
@@ -34,17 +34,19 @@ class Skills:
     def __init__(
         self,
         state: Path,
-        learned_folder: str,
-        secrets: Mapping[str, str],
         journal: Journal,
         queries: Queries,
     ) -> None:
         self.library = Shelf(state, "skills", "library")
-        self._learned_folder = learned_folder
-        self._secrets = {**secret_values(os.environ), **secrets}
+        self._learned_folder = ""
+        self._secrets: dict[str, str] = {}
         self._journal = journal
         self._queries = queries
         self._changing = anyio.Lock()
+
+    def configure(self, learned_folder: str, secrets: Mapping[str, str]) -> None:
+        """No learned skill may hold one of the `secrets`."""
+        self._learned_folder, self._secrets = learned_folder, dict(secrets)
 
     def learned(self, workspace: str) -> Shelf:
         return Shelf(Path(workspace), self._learned_folder, "learned")

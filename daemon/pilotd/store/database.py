@@ -14,10 +14,11 @@ from pilotd.errors import CannotStart
 from pilotd.store.journal import Journal
 from pilotd.store.log import EventLog
 from pilotd.store.migrations import APPLICATION_ID, MIGRATIONS
+from pilotd.store.pruning import Pruner
 from pilotd.store.queries import Queries
 from pilotd.store.reader import Reader
 from pilotd.store.views import Views
-from pilotd.store.writer import Table, Writer
+from pilotd.store.writer import META, Writer
 
 _MORE_THAN_IS_EVER_UNSYNCED = 1_000_000
 
@@ -29,6 +30,8 @@ class Store:
     log: EventLog
     queries: Queries
     views: Views
+    pruner: Pruner
+    rebooted: bool
 
 
 @asynccontextmanager
@@ -45,21 +48,39 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         reader = Reader(reading)
         log = await EventLog.open(reader)
         writer = Writer(writing, log)
-        journal = Journal(writer, log.head + await _seq_to_skip(reader, writer))
-        yield Store(writer, journal, log, Queries(reader, log), Views(reader, writer))
+        rebooted = await _note_boot(reader, writer)
+        # A power cut can take back streamed events that a client saw. Their numbers stay used.
+        cut = rebooted and await reader.rows("SELECT 1 FROM runs WHERE final = 0 LIMIT 1")
+        journal = Journal(writer, log.head + (_MORE_THAN_IS_EVER_UNSYNCED if cut else 0))
+        queries, pruner = Queries(reader, log), Pruner(reader, writer, log)
+        yield Store(writer, journal, log, queries, Views(reader, writer), pruner, rebooted)
 
 
-async def _seq_to_skip(reader: Reader, writer: Writer) -> int:
-    """A power cut can take back streamed events that a client saw. Their numbers stay used."""
+def copy_database(source: Path, target: Path) -> int:
+    """One committed state, as a log of its own. Returns its last event. Blocks."""
+    try:
+        with closing(sqlite3.connect(source)) as database:
+            database.execute("VACUUM INTO ?", [str(target)])
+        with closing(sqlite3.connect(target)) as copy, copy:
+            copy.execute("UPDATE meta SET value = lower(hex(randomblob(16))) WHERE key = 'log_id'")
+            # The processes that it names are not its own to end.
+            copy.execute("UPDATE meta SET value = 'a backup' WHERE key = 'boot'")
+            return int(copy.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()[0])
+    except sqlite3.Error as error:
+        raise OSError(0, str(error)) from None
+
+
+async def _note_boot(reader: Reader, writer: Writer) -> bool:
+    """Whether the machine has restarted since the database was last used."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     except OSError:
         boot = str(psutil.boot_time())
-    [(last_boot, unfinished)] = await reader.rows(
-        "SELECT (SELECT value FROM meta WHERE key = 'boot'), count(*) FROM runs WHERE final = 0"
-    )
-    writer.put(Table("meta", ("key",), ("value",)), ("boot", boot))
-    return _MORE_THAN_IS_EVER_UNSYNCED if unfinished and last_boot != boot else 0
+    rebooted = await reader.rows("SELECT value FROM meta WHERE key = 'boot'") != [(boot,)]
+    writer.put(META, ("boot", boot))
+    if rebooted:
+        writer.execute("DELETE FROM processes")
+    return rebooted
 
 
 def _stored_version(path: Path) -> int:
@@ -86,6 +107,8 @@ def _migrate(path: Path, version: int) -> None:
     if not path.exists():
         path.touch(mode=0o600)
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        if version == 0:
+            database.execute("PRAGMA auto_vacuum = INCREMENTAL")
         database.execute("PRAGMA journal_mode = WAL")
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")

@@ -1,17 +1,31 @@
 """Records each change as an event and a row, encoded once and committed together."""
 
 import secrets
+from collections.abc import Callable
 
 import msgspec
 
 from pilotd.store.log import Entry
 from pilotd.store.writer import Table, Writer
-from pilotd_protocol import EventType, Grant, Item, Permission, Plan, Run, Step
+from pilotd_protocol import (
+    Changes,
+    EventType,
+    Firing,
+    Grant,
+    Item,
+    Notice,
+    Permission,
+    Plan,
+    Run,
+    Schedule,
+    Step,
+    Token,
+)
 from pilotd_protocol.base import now
 
-_RUNS = Table("runs", ("id",), ("plan_id", "backend", "final", "status", "body"))
+_RUNS = Table("runs", ("id",), ("plan_id", "backend", "final", "ended", "status", "body"))
 _ITEMS = Table("items", ("n",), ("run_id", "status", "body"))
-_PLANS = Table("plans", ("id",), ("status", "seq", "body"))
+_PLANS = Table("plans", ("id",), ("status", "seq", "settled", "body"))
 _STEPS = Table("steps", ("plan_id", "id"), ("seq", "body"))
 _SPENDING = Table("spending", ("plan_id",), ("seq", "body"))
 _PERMISSIONS = Table("permissions", ("id",), ("run_id", "plan_id", "status", "body"))
@@ -21,6 +35,10 @@ _REPLACED_SKILLS = Table("replaced_skills", ("folder", "name"), ("content",))
 _IDEMPOTENCY = Table("idempotency", ("key",), ("fingerprint", "object_id"))
 _PROCESSES = Table("processes", ("run_id", "role"), ("pid", "started"))
 
+_SCHEDULES = Table("schedules", ("id",), ("body",))
+_FIRINGS = Table("firings", ("id",), ("schedule_id", "status", "created", "body"))
+_TOKENS = Table("tokens", ("name",), ("sha256", "body"))
+_NOTICES = Table("notices", ("target", "id"), ("body",))
 _JOBS = Table("jobs", ("run_id",), ("body",))
 _STRAY_JOBS = Table("stray_jobs", ("backend", "request_id"), ("run_id",))
 _encode = msgspec.json.Encoder().encode
@@ -43,6 +61,8 @@ class Journal:
     def __init__(self, writer: Writer, head: int) -> None:
         self.committed = writer.committed
         self.room = writer.room
+        # Hears of a run or a plan, and whether its status is new, inside the transaction.
+        self.on_change: Callable[[Run | Plan, bool], None] = lambda *_: None
         self._writer = writer
         self._next = head + 1
 
@@ -51,17 +71,22 @@ class Journal:
         if new_status:
             run.status_seq = run.seq
         body = self._object(EventType.RUN_UPDATED, run, run.id, run.plan_id, synced)
+        ended = run.finished_at and run.finished_at.timestamp()
         self._writer.put(
-            _RUNS, (run.id, run.plan_id, run.backend, run.final, run.status.value, body)
+            _RUNS, (run.id, run.plan_id, run.backend, run.final, ended, run.status.value, body)
         )
+        self.on_change(run, new_status)
         return len(body)
 
-    def plan(self, plan: Plan) -> None:
+    def plan(self, plan: Plan, new_status: bool) -> None:
         plan.seq, plan.updated_at = self._next, now()
         for step in plan.steps:
             step.seq = plan.seq
         body = self._object(EventType.PLAN_UPDATED, plan, None, plan.id, synced=True)
-        self._writer.put(_PLANS, (plan.id, plan.status.value, plan.seq, body))
+        done = plan.final and plan.changes is not Changes.PENDING
+        settled = plan.updated_at.timestamp() if done else None
+        self._writer.put(_PLANS, (plan.id, plan.status.value, plan.seq, settled, body))
+        self.on_change(plan, new_status)
 
     def step(self, plan: Plan, step: Step, *, synced: bool = True) -> None:
         plan.seq = step.seq = self._next
@@ -99,6 +124,30 @@ class Journal:
     def delta(self, run: Run, item: Item, text: str) -> int:
         data = {"item_id": item.id, "text": text}
         return self._event(EventType.ITEM_DELTA, data, run.id, run.plan_id, item=item_number(item))
+
+    def schedule(self, schedule: Schedule) -> None:
+        schedule.seq, schedule.updated_at = self._next, now()
+        body = self._object(EventType.SCHEDULE_UPDATED, schedule, None, None, synced=True)
+        if schedule.deleted:
+            self._writer.delete(_SCHEDULES, schedule.id)
+        else:
+            self._writer.put(_SCHEDULES, (schedule.id, body))
+
+    def firing(self, firing: Firing) -> None:
+        firing.seq, created = self._next, firing.created_at.timestamp()
+        body = self._object(EventType.FIRING_UPDATED, firing, None, None, synced=True)
+        row = (firing.id, firing.schedule_id, firing.status.value, created, body)
+        self._writer.put(_FIRINGS, row)
+
+    def token(self, token: Token, sha256: str) -> None:
+        self._writer.put(_TOKENS, (token.name, sha256, _encode(token)))
+        self._writer.sync()
+
+    def notice(self, target: str, notice: Notice) -> None:
+        self._writer.put(_NOTICES, (target, notice.id, _encode(notice)))
+
+    def notice_ended(self, target: str, notice: Notice) -> None:
+        self._writer.delete(_NOTICES, target, notice.id)
 
     def profile(self, name: str, settings: object | None) -> None:
         if settings is None:

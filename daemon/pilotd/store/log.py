@@ -43,7 +43,9 @@ class Selection:
 
 
 class EventLog:
-    def __init__(self, reader: Reader, log_id: str, head: int) -> None:
+    def __init__(self, reader: Reader, log_id: str, head: int, pruned: int) -> None:
+        # The last event that has been deleted.
+        self.pruned = pruned
         self.id = log_id
         self.head = head
         self._reader = reader
@@ -55,11 +57,10 @@ class EventLog:
 
     @classmethod
     async def open(cls, reader: Reader) -> Self:
-        [(log_id, head)] = await reader.rows(
-            "SELECT value, (SELECT coalesce(max(seq), 0) FROM events) FROM meta "
-            "WHERE key = 'log_id'"
-        )
-        return cls(reader, log_id, head)
+        [(last,)] = await reader.rows("SELECT coalesce(max(seq), 0) FROM events")
+        meta = {row[0]: row[1] for row in await reader.rows("SELECT key, value FROM meta")}
+        pruned = meta.get("pruned", 0)
+        return cls(reader, meta["log_id"], max(last, pruned), pruned)
 
     def publish(self, entries: list[Entry]) -> None:
         """Called once the entries are committed."""
@@ -76,6 +77,12 @@ class EventLog:
             self._forget_oldest()
         self._grew.set()
         self._grew = anyio.Event()
+
+    def prune(self, through: int) -> None:
+        """Deleted events must not live on in memory."""
+        self.pruned = max(self.pruned, through)
+        if through > self._recent_after:
+            self._recent, self._recent_bytes, self._recent_after = [], 0, self.head
 
     async def wait_past(self, seq: int) -> None:
         while self.head <= seq:

@@ -20,6 +20,7 @@ MIGRATIONS = [
     );
     CREATE INDEX events_by_run ON events (run_id) WHERE run_id IS NOT NULL;
     CREATE INDEX events_by_plan ON events (plan_id) WHERE plan_id IS NOT NULL;
+    CREATE INDEX other_events ON events (seq) WHERE run_id IS NULL AND plan_id IS NULL;
     CREATE INDEX events_by_item ON events (item) WHERE item IS NOT NULL;
 
     CREATE TABLE runs (
@@ -28,11 +29,13 @@ MIGRATIONS = [
         plan_id TEXT,
         backend TEXT NOT NULL,
         final INTEGER NOT NULL,
+        ended REAL,  -- Unix time
         status TEXT NOT NULL,
         body BLOB NOT NULL
     );
     CREATE INDEX runs_by_final ON runs (final);
     CREATE INDEX runs_by_plan ON runs (plan_id) WHERE plan_id IS NOT NULL;
+    CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL AND plan_id IS NULL;
     CREATE INDEX runs_by_status ON runs (status);
 
     -- Text that streamed in later is in the item's deltas, so a long message is written once.
@@ -49,6 +52,7 @@ MIGRATIONS = [
         id TEXT NOT NULL UNIQUE,
         status TEXT NOT NULL,
         seq INTEGER NOT NULL,
+        settled REAL,  -- Unix time; null until it has ended and has no changes to apply
         body BLOB NOT NULL
     );
     CREATE INDEX plans_by_status ON plans (status);
@@ -65,7 +69,7 @@ MIGRATIONS = [
     -- Likewise for the plan's `spent`.
     CREATE TABLE spending (plan_id TEXT PRIMARY KEY, seq INTEGER NOT NULL, body BLOB NOT NULL);
 
-    -- A viewer is `named:NAME`, or `connection:ID` until that connection ends.
+    -- A viewer is `named:TOKEN:NAME`, or `connection:ID` until that connection ends.
     CREATE TABLE views (
         viewer TEXT NOT NULL,
         run_id TEXT NOT NULL,
@@ -74,6 +78,7 @@ MIGRATIONS = [
         draft TEXT NOT NULL DEFAULT '',
         PRIMARY KEY (viewer, run_id)
     );
+    CREATE INDEX views_by_run ON views (run_id);
 
     CREATE TABLE permissions (
         n INTEGER PRIMARY KEY,
@@ -112,6 +117,30 @@ MIGRATIONS = [
         fingerprint TEXT NOT NULL,
         object_id TEXT NOT NULL
     ) WITHOUT ROWID;
+    CREATE INDEX idempotency_by_object ON idempotency (object_id);
+
+    CREATE TABLE schedules (n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
+
+    CREATE TABLE firings (
+        n INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        schedule_id TEXT NOT NULL,
+        status TEXT NOT NULL,
+        created REAL NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX firings_by_schedule ON firings (schedule_id);
+    CREATE INDEX firings_by_status ON firings (status);
+
+    CREATE TABLE tokens (name TEXT PRIMARY KEY, sha256 TEXT NOT NULL, body BLOB NOT NULL);
+
+    -- Notices that have yet to reach their target.
+    CREATE TABLE notices (
+        target TEXT NOT NULL,
+        id TEXT NOT NULL,
+        body BLOB NOT NULL,
+        PRIMARY KEY (target, id)
+    );
 
     -- How far an unfinished run has come with its job on a server.
     CREATE TABLE jobs (run_id TEXT PRIMARY KEY, body BLOB NOT NULL);

@@ -12,8 +12,10 @@ from pilotd.store.reader import Reader, Row
 from pilotd_protocol import (
     ErrorKind,
     Event,
+    Firing,
     Grant,
     Item,
+    Notice,
     Page,
     PageParams,
     Pending,
@@ -21,12 +23,14 @@ from pilotd_protocol import (
     Plan,
     RpcError,
     Run,
+    Schedule,
     Spent,
     Step,
+    Token,
 )
 
 T = TypeVar("T")
-Stored = TypeVar("Stored", Run, Permission, Item, Plan, Grant)
+Stored = TypeVar("Stored", Run, Permission, Item, Plan, Grant, Schedule, Firing)
 
 _PLAN_COLUMNS = """body, (
     SELECT group_concat(steps.body) FROM steps
@@ -145,6 +149,36 @@ class Queries:
         for item in items:
             item.text += "".join(texts[item_number(item)])
         return _page(items, more, head)
+
+    async def schedule(self, schedule_id: str) -> Schedule:
+        head = self._log.head
+        return _decode((await self._one("schedule", "body", schedule_id))[0], Schedule, head)
+
+    async def schedules(self, page: PageParams) -> Page[Schedule]:
+        head = self._log.head
+        where = {"n > ?": position(page)}
+        rows, more = await self._reader.page("schedules", "body", where, page.limit)
+        return _page([_decode(body, Schedule, head) for (body,) in rows], more, head)
+
+    async def firing(self, firing_id: str) -> Firing:
+        head = self._log.head
+        return _decode((await self._one("firing", "body", firing_id))[0], Firing, head)
+
+    async def firings(
+        self, page: PageParams, *, schedule_id: str | None = None, status: str | None = None
+    ) -> Page[Firing]:
+        head = self._log.head
+        where = {"n < ?": position(page), "schedule_id = ?": schedule_id, "status = ?": status}
+        rows, more = await self._reader.page("firings", "body", where, page.limit, descending=True)
+        return _page([_decode(body, Firing, head) for (body,) in rows], more, head)
+
+    async def tokens(self) -> list[tuple[Token, str]]:
+        rows = await self._reader.rows("SELECT body, sha256 FROM tokens")
+        return [(msgspec.json.decode(body, type=Token), sha256) for body, sha256 in rows]
+
+    async def notices(self) -> list[tuple[str, Notice]]:
+        rows = await self._reader.rows("SELECT target, body FROM notices ORDER BY rowid")
+        return [(target, msgspec.json.decode(body, type=Notice)) for target, body in rows]
 
     async def inbox(self) -> tuple[list[Pending], int]:
         head = self._log.head

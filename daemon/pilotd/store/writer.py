@@ -42,6 +42,7 @@ class Table:
             )
 
 
+META = Table("meta", ("key",), ("value",))
 _EVENTS = Table("events", Entry._fields[:1], Entry._fields[1:])
 
 
@@ -52,6 +53,7 @@ class _Batch:
         self.deletions: list[tuple[str, list[Any]]] = []
         self.size = 0
         self.synced = False
+        self.pages_to_free = 0
         self.filled = anyio.Event()
         self.committed = anyio.Event()
 
@@ -89,6 +91,13 @@ class Writer:
         where = " AND ".join(f"{column} = ?" for column in table.key[: len(key)])
         batch.deletions.append((f"DELETE FROM {table.name} WHERE {where}", list(key)))
 
+    def execute(self, sql: str, *values: Any) -> None:
+        """For deleting rows that nothing else is writing."""
+        self._batch().deletions.append((sql, list(values)))
+
+    def shrink(self, pages: int) -> None:
+        self._batch().pages_to_free = pages
+
     async def committed(self) -> None:
         """Wait until all that is queued now has been committed."""
         if self._last is not None:
@@ -99,6 +108,8 @@ class Writer:
             await self.committed()
 
     async def run(self) -> None:
+        # Otherwise the write-ahead log keeps the size of its busiest moment.
+        await self._connection.execute_fetchall(f"PRAGMA journal_size_limit = {8 << 20}")
         while True:
             await self._open.filled.wait()
             batch, self._open = self._open, _Batch()
@@ -147,3 +158,9 @@ class Writer:
             statements = [("BEGIN IMMEDIATE", []), *statements, ("COMMIT", [])]
         for sql, values in statements:
             await execute(sql, values)
+        if batch.pages_to_free:
+            # As a statement, it would be stepped once, and so free one page.
+            with suppress(sqlite3.OperationalError):
+                await self._connection.executescript(
+                    f"PRAGMA incremental_vacuum({batch.pages_to_free})"
+                )

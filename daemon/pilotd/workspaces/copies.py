@@ -16,6 +16,8 @@ from pilotd.workspaces.ledger import Ledger, open_to_owner
 from pilotd.workspaces.source import Source
 from pilotd_protocol import Copy, ErrorKind, RpcError
 
+_UNUSED = "unused"
+
 
 class Copies:
     def __init__(
@@ -24,7 +26,7 @@ class Copies:
         self.git = Git(launcher, folder)
         self._folder = folder
         self._private = private
-        self._limits = limits
+        self.limits = limits
 
     def plan_ids(self) -> list[str]:
         return os.listdir(self._folder) if self._folder.exists() else []
@@ -37,6 +39,16 @@ class Copies:
         objects = self._folder / plan_id / "tree/.git/objects"
         return any(objects.glob("??/*")) or any(objects.glob("pack/*"))
 
+    def has_tree(self, plan_id: str) -> bool:
+        return (self._folder / plan_id / "tree").exists()
+
+    def was_used(self, plan_id: str) -> bool:
+        """False for what a crash left of a copy in which nothing had run yet."""
+        return plan_id.startswith("plan_") and not (self._folder / plan_id / _UNUSED).exists()
+
+    def mark_used(self, plan_id: str) -> None:
+        (self._folder / plan_id / _UNUSED).unlink(missing_ok=True)
+
     async def survey(self, workspace: str) -> None:
         """Refuse now what could not be copied later."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -44,7 +56,7 @@ class Copies:
             ledger = self._ledger(Path(scratch), "")
             await ledger.create()
             source = await Source.at(self.git, Path(workspace))
-            await source.files(self.git, ledger, self._private, self._limits)
+            await source.files(self.git, ledger, self._private, self.limits)
 
     async def make(self, plan_id: str, workspace: str) -> Copy:
         await self.remove(plan_id)
@@ -61,7 +73,7 @@ class Copies:
 
     async def remove(self, plan_id: str, *, keep_ledger: bool = False) -> None:
         home = self._folder / plan_id
-        await anyio.to_thread.run_sync(_remove, home / "tree" if keep_ledger else home)
+        await anyio.to_thread.run_sync(remove_tree, home / "tree" if keep_ledger else home)
 
     async def _make(self, home: Path, workspace: Path) -> Copy:
         if not workspace.is_dir():
@@ -69,9 +81,10 @@ class Copies:
         source, tree = await Source.at(self.git, workspace), home / "tree"
         self._folder.mkdir(mode=0o700, exist_ok=True)
         tree.mkdir(parents=True)
+        (home / _UNUSED).touch()
         ledger, excludes = self._ledger(home, source.prefix), await source.excludes(self.git)
         await ledger.create(excludes)
-        names = await source.files(self.git, ledger, self._private, self._limits)
+        names = await source.files(self.git, ledger, self._private, self.limits)
         head = (
             await source.clone_history(self.git, tree, excludes) if source.is_repository else None
         )
@@ -88,6 +101,6 @@ class Copies:
         return Ledger(self.git, home / "ledger", home / "tree", prefix)
 
 
-def _remove(path: Path) -> None:
+def remove_tree(path: Path) -> None:
     open_to_owner(path)
     shutil.rmtree(path, ignore_errors=True)

@@ -62,8 +62,9 @@ class Sandbox:
     def wrap(
         self, argv: Sequence[str], folder: str, env: Mapping[str, str], confinement: Confinement
     ) -> list[str]:
-        key = hashlib.sha256(os.fsencode(confinement.origin)).hexdigest()[:16]
+        key = cache_name(confinement.origin)
         (self._caches / key).mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.utime(self._caches / key)
         writable = [Path(os.path.realpath(path)) for path in confinement.writable]
         needed = [*argv, folder, confinement.origin, *confinement.writable, *_paths_in(env)]
         # The bridge to the daemon's tools runs from here, and uv may be beside it.
@@ -93,6 +94,10 @@ class Sandbox:
         if confinement.not_root and os.getuid() == 0:
             command += ["--uid", "1000", "--gid", "1000"]
         return [*command, "--chdir", folder, "--", *argv]
+
+
+def cache_name(origin: str) -> str:
+    return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
 
 
 @cache

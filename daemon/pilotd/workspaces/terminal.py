@@ -2,18 +2,23 @@
 
 import codecs
 import os
+import re
 import termios
 from contextlib import suppress
 from dataclasses import replace
 
 import anyio
 
+from pilotd.masking import known_secrets
 from pilotd.store.journal import new_id
 from pilotd.workspaces.launcher import Launch, Launcher
 from pilotd_protocol import ErrorKind, RpcError, TerminalOutput
 
 KEPT_CHARS = 128 * 1024
 _TYPING_TIMEOUT = 10
+# What is typed may be a key. A shorter word is likelier to be the name of a model.
+_SHORTEST_KEY = 20
+_ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z~]")
 
 
 class Terminal:
@@ -21,6 +26,7 @@ class Terminal:
         self.id = new_id("term")
         self._master: int | None = None
         self._text = ""
+        self._typed = ""
         self._total = 0
         self._ended = False
         self._code: int | None = None
@@ -69,6 +75,9 @@ class Terminal:
 
     async def write(self, text: str) -> None:
         data = text.encode()
+        self._typed = (self._typed + _ESCAPES.sub("", text))[-KEPT_CHARS:]
+        *words, self._typed = re.split(r"\s", self._typed)
+        known_secrets.add(*(word for word in words if len(word) >= _SHORTEST_KEY))
         with anyio.move_on_after(_TYPING_TIMEOUT):
             async with self._typing:
                 while data:

@@ -52,7 +52,7 @@ def test_a_child_without_our_environment_is_found_too(daemon):
     assert not is_running(planted(daemon))
 
 
-@pytest.mark.parametrize("how", ["cancel", signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["cancel", signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_a_cancel_a_stop_or_a_crash(start_daemon, how):
     daemon = start_daemon()
     plan = daemon.approved({"id": "a", "command": f"{STUBBORN}; sleep 600"})

@@ -141,7 +141,7 @@ def test_what_escapes_its_folder_or_is_too_large_is_refused(start_daemon, tmp_pa
     with refused("invalid_params", "stolen"):
         daemon.client.skill.import_(path=tmp_path / "linked")
     with refused("invalid_params", "not a zip"):
-        daemon.client.skill.import_(path=tmp_path / "config.toml")
+        daemon.client.skill.import_(path=tmp_path / "home/received.jsonl")
     assert os.listdir(daemon.state / "skills") == [] and not list(tmp_path.rglob("escaped"))
 
 

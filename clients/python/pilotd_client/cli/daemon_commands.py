@@ -10,7 +10,7 @@ from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.run_views import backend_text
-from pilotd_client.cli.terminal import table
+from pilotd_client.cli.terminal import indented, one_line, table
 from pilotd_protocol.decoding import BadInput, decode_json, decode_text
 
 _NO_AGENT = "None: no agent is on the daemon's PATH or in its config."
@@ -28,8 +28,15 @@ def register(commands: Subparsers) -> None:
     for command in (connect, disconnect, engines):
         add_command(group, command.__name__, command).add_argument("name", metavar="NAME")
     group = add_group(commands, "daemon", "Start, stop and inspect the daemon", status)
-    for command in (status, start, stop):
-        add_command(group, command.__name__, command)
+    named = {
+        c.__name__: add_command(group, c.__name__, c)
+        for c in (status, start, stop, reload, backup, prune)
+    }
+    named["stop"].add_argument("--now", action="store_true", help="give steps no time to finish")
+    named["backup"].add_argument("path", metavar="DIR", help="a folder to create")
+    named["prune"].add_argument("--days", type=float, help="default: retention_days of the config")
+    add_command(group, "test-notification", test_notification).add_argument("name")
+    add_command(commands, "doctor", doctor)
     parser = add_command(commands, "call", call)
     parser.add_argument("method", metavar="METHOD")
     parser.add_argument("params", metavar="JSON", nargs="?", default="{}", help="- reads stdin")
@@ -52,11 +59,62 @@ async def start(cli: Invocation) -> Exit:
 
 
 async def stop(cli: Invocation) -> Exit:
-    """Stop the local daemon. Steps that are running are interrupted."""
+    """Stop the local daemon. Steps get shutdown_grace to finish."""
     address = _local(cli)
-    pid = (await local_daemon.stop(address)).pid if address.held() else None
+    pid = (
+        (await local_daemon.stop(address, cli.terminal, now=cli.args.now)).pid
+        if address.held()
+        else None
+    )
     cli.terminal.result({"pid": pid}, f"Stopped pilotd (pid {pid})." if pid else "None is running.")
     return Exit.OK
+
+
+async def reload(cli: Invocation) -> Exit:
+    """Apply the config file, without touching live runs."""
+    async with cli.client(start=False) as client:
+        done = await client.daemon.reload()
+    rest = f" These need a restart: {', '.join(done.needs_restart)}." if done.needs_restart else ""
+    cli.terminal.result(done, f"The config is in force.{rest}")
+    return Exit.OK
+
+
+async def backup(cli: Invocation) -> Exit:
+    """Copy the state folder, without tokens or keys, while work goes on."""
+    async with cli.client() as client:
+        made = await client.daemon.backup(path=cli.args.path)
+    cli.terminal.result(made, f"Wrote {made.path} ({made.bytes / 1e6:.1f} MB).")
+    return Exit.OK
+
+
+async def prune(cli: Invocation) -> Exit:
+    """Delete old runs and plans now. Unapplied changes and skills stay."""
+    async with cli.client() as client:
+        pruned = await client.daemon.prune(days=cli.args.days)
+    cli.terminal.result(pruned, f"Deleted {pruned.runs} runs and {pruned.plans} plans.")
+    return Exit.OK
+
+
+async def test_notification(cli: Invocation) -> Exit:
+    """Send a trial notice to one of the config's notifications."""
+    async with cli.client() as client:
+        cli.terminal.result(await client.notification.test(name=cli.args.name), "Delivered.")
+    return Exit.OK
+
+
+async def doctor(cli: Invocation) -> Exit:
+    """Have the daemon start each backend in its own environment, and say what is wrong."""
+    async with cli.client() as client:
+        diagnosis = await client.daemon.doctor()
+    for check in () if cli.terminal.as_json else diagnosis.checks:
+        style = {"ok": "green", "warning": "yellow"}.get(check.status, "red")
+        cli.terminal.say(f"{check.status:<8}", style, end="")
+        cli.terminal.say(indented(f"{one_line(check.name)}: ", check.message, 0))
+        if check.hint:
+            cli.terminal.say(indented("hint: ", check.hint, 8))
+    if cli.terminal.as_json:
+        cli.terminal.data(diagnosis)
+    return Exit.FAILED if any(check.status == "error" for check in diagnosis.checks) else Exit.OK
 
 
 async def backends(cli: Invocation) -> Exit:

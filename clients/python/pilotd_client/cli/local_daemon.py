@@ -12,17 +12,25 @@ import anyio
 
 from pilotd_client.address import Address
 from pilotd_client.cli.terminal import Terminal
+from pilotd_client.cli.units import Installed, installed_for
 from pilotd_client.errors import ConnectionFailed, NotRunning
 from pilotd_protocol.discovery import Endpoint
 
 LOG_FILE = "daemon.log"
 _PATIENCE = 60
+_WAKE_PATIENCE = 20
+_LONGEST_GRACE = 3600
 _POLL = 0.02
 
 
 async def ensure_running(address: Address, terminal: Terminal) -> Endpoint:
     log = address.folder / LOG_FILE
-    process = None if address.held() else _spawn(address.folder, log)
+    process = None
+    if not address.held():
+        if unit := installed_for(address.folder):
+            await _wake(address, unit)
+        else:
+            process = _spawn(address.folder, log)
     with anyio.move_on_after(_PATIENCE):
         while True:
             with suppress(NotRunning):
@@ -40,17 +48,34 @@ async def ensure_running(address: Address, terminal: Terminal) -> Endpoint:
     raise ConnectionFailed(f"pilotd was not ready within {_PATIENCE} s. See {log}.")
 
 
-async def stop(address: Address) -> Endpoint:
+async def _wake(address: Address, unit: Installed) -> None:
+    """A daemon of our own would keep the service from starting."""
+    with suppress(OSError), anyio.move_on_after(_WAKE_PATIENCE):
+        if where := unit.socket_address():
+            async with await anyio.connect_tcp(*where):
+                while not address.held():
+                    await anyio.sleep(_POLL)
+                return
+    raise NotRunning(
+        f"pilotd is not running, and {unit.path} is there to run it. "
+        f"Start it with `{unit.command('start')}`."
+    )
+
+
+async def stop(address: Address, terminal: Terminal, *, now: bool) -> Endpoint:
     endpoint = address.endpoint()
     try:
-        os.kill(endpoint.pid, signal.SIGTERM)
+        os.kill(endpoint.pid, signal.SIGINT if now else signal.SIGTERM)
     except OSError as error:
         raise ConnectionFailed(f"Cannot stop pid {endpoint.pid}: {error.strerror}.") from None
-    with anyio.move_on_after(_PATIENCE):
-        while address.held():
-            await anyio.sleep(_POLL)
-        return endpoint
-    raise ConnectionFailed(f"pilotd (pid {endpoint.pid}) did not stop within {_PATIENCE} s.")
+    for patience in (3, _LONGEST_GRACE + _PATIENCE):
+        with anyio.move_on_after(patience):
+            while address.held():
+                await anyio.sleep(_POLL)
+            return endpoint
+        if not now:
+            terminal.note("Waiting for steps to finish. `pilotctl daemon stop --now` does not.")
+    raise ConnectionFailed(f"pilotd (pid {endpoint.pid}) did not stop.")
 
 
 def _spawn(folder: Path, log: Path) -> subprocess.Popen[bytes]:

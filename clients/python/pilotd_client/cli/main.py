@@ -17,7 +17,10 @@ from pilotd_client.cli import (
     permission_commands,
     plan_commands,
     run_commands,
+    schedule_commands,
+    service_commands,
     skill_commands,
+    token_commands,
 )
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import GLOBAL_DEFAULTS, Invocation, add_global_options
@@ -59,6 +62,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     skill_commands.register(commands)
     permission_commands.register(commands)
     auth_commands.register(commands)
+    schedule_commands.register(commands)
+    token_commands.register(commands)
+    service_commands.register(commands)
     daemon_commands.register(commands)
     given = vars(parser.parse_args(_with_new(words, plan.choices)))
     return argparse.Namespace(**GLOBAL_DEFAULTS | given)

@@ -32,11 +32,12 @@ async def carry_through(
     client: AsyncClient, terminal: Terminal, sign_in: SignIn, files: Sequence[str] = ()
 ) -> SignIn:
     shown: object = None
+    tried = False
     while not sign_in.final:
         if sign_in.status is SignInStatus.WAITING:
             if shown != (shown := (sign_in.message, sign_in.url, sign_in.user_code)):
                 _show(terminal, sign_in)
-            if sign_in.error:
+            if sign_in.error and tried:
                 terminal.say(sign_in.error, "red")
                 # Only a person can come up with something else.
                 if not terminal.interactive or files:
@@ -45,7 +46,7 @@ async def carry_through(
             if sign_in.terminal_id is not None:
                 await _attach(client, terminal, sign_in.terminal_id)
             elif sign_in.takes is not None:
-                sign_in = await _supply(client, terminal, sign_in, files)
+                sign_in, tried = await _supply(client, terminal, sign_in, files), True
                 continue
         sign_in = await client.auth.wait(sign_in.id, version=sign_in.version)
     return sign_in

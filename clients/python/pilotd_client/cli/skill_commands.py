@@ -42,8 +42,7 @@ def register(commands: Subparsers) -> None:
     _add_run_options(add_command(group, "run", run))
 
 
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name")
+def add_skill_values(parser: argparse.ArgumentParser) -> None:
     for option, meaning in (
         ("input", "an input"),
         ("file", "a file input"),
@@ -52,6 +51,20 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{option}", action="append", default=[], metavar="KEY=VALUE", help=meaning
         )
+
+
+def skill_values(args: argparse.Namespace, skill: Skill) -> dict[str, Any]:
+    schemas = skill.schemas or {}
+    files = {key: os.path.abspath(os.path.expanduser(path)) for key, path in _pairs(args.file)}
+    return {
+        "input": _typed(args.input, schemas.get("input", {})) | files,
+        "parameters": _typed(args.param, schemas.get("parameter", {})),
+    }
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name")
+    add_skill_values(parser)
     parser.add_argument("--profile", help="default: the daemon's default profile")
     parser.add_argument("--scope", choices=_SCOPES, help="default: the first that has the skill")
     parser.add_argument(
@@ -143,16 +156,13 @@ async def run(cli: Invocation) -> Exit:
         raise BadInput("--each and --out go together, and --jobs is at least 1.")
     async with cli.client() as client:
         skill = await client.skill.get(**_ref(cli), profile=args.profile)
-        schemas = skill.schemas or {}
-        files = {key: os.path.abspath(os.path.expanduser(path)) for key, path in _pairs(args.file)}
         params = {
             "skill": skill.name,
             "scope": args.scope,
             "profile": args.profile,
             "workspace": args.workspace,
             "interactive": args.interactive,
-            "input": _typed(args.input, schemas.get("input", {})) | files,
-            "parameters": _typed(args.param, schemas.get("parameter", {})),
+            **skill_values(args, skill),
         }
         if args.each:
             return await Batch(cli, client, skill, params).run()

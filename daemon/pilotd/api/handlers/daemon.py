@@ -7,13 +7,22 @@ from pilotd.logs import log
 from pilotd_protocol import (
     API_VERSION,
     METHODS,
+    Backup,
     ClientHello,
+    DaemonBackup,
+    DaemonPrune,
     DaemonStatus,
+    Diagnosis,
     Hello,
     NoParams,
+    Notice,
+    NotificationTest,
     Page,
     PageParams,
     Pending,
+    Pruned,
+    Reloaded,
+    TokenScope,
     __version__,
     methods,
     openrpc_document,
@@ -24,12 +33,14 @@ from pilotd_protocol import (
 async def hello(call: Call, params: ClientHello) -> Hello:
     log.debug("client.hello", name=(params.name or "")[:100], principal=call.principal)
     if params.viewer is not None:
-        call.viewer.name(params.viewer)
+        call.viewer.name(call.principal, params.viewer)
     return Hello(
         api_version=API_VERSION,
         version=__version__,
         features=sorted({*METHODS, *(name.partition(".")[0] for name in METHODS)}),
         log_id=call.services.store.log.id,
+        principal=call.principal,
+        scopes=[scope for scope in TokenScope if scope in call.caller.scopes],
         max_request_bytes=call.services.catalog.limits.max_request_bytes,
         seq=call.services.store.log.head,
     )
@@ -42,12 +53,38 @@ async def status(call: Call, params: NoParams) -> DaemonStatus:
         version=__version__,
         pid=os.getpid(),
         started_at=services.started_at,
-        state_dir=str(services.state_dir),
-        config_path=str(services.config_path) if services.config_path else None,
+        state_dir=str(services.folder.path),
+        config_path=str(path) if (path := services.config.in_use) else None,
+        stopping=services.runs.stopping,
         active_runs=len(services.runs.live),
         storage_error=services.store.writer.error,
         seq=services.store.log.head,
     )
+
+
+@method(methods.DAEMON_RELOAD)
+async def reload(call: Call, params: NoParams) -> Reloaded:
+    return call.services.reload()
+
+
+@method(methods.DAEMON_DOCTOR)
+async def doctor(call: Call, params: NoParams) -> Diagnosis:
+    return await call.services.doctor.examine()
+
+
+@method(methods.DAEMON_BACKUP)
+async def backup(call: Call, params: DaemonBackup) -> Backup:
+    return await call.services.backups.make(params.path)
+
+
+@method(methods.DAEMON_PRUNE)
+async def prune(call: Call, params: DaemonPrune) -> Pruned:
+    return await call.services.retention.prune(params.days)
+
+
+@method(methods.NOTIFICATION_TEST)
+async def test_notification(call: Call, params: NotificationTest) -> Notice:
+    return await call.services.notifier.test(params.name)
 
 
 @method(methods.INBOX_LIST)

@@ -23,6 +23,9 @@ async def subscribe(call: Call, params: EventSubscribe) -> Subscribed:
     after = event_log.head if params.after is None else params.after
     if params.log_id not in (None, event_log.id):
         raise RpcError(ErrorKind.CURSOR_EXPIRED, "The database was replaced. Read afresh.")
+    # What was pruned belonged to other objects than one that is still there.
+    if not (params.allow_gaps or params.run_id or params.plan_id):
+        _require_unpruned(call, after)
     name, start = call.subscriptions.open(after, await _selection(call, params, after))
     call.after_reply.append(start)
     return Subscribed(subscription_id=name, seq=after, log_id=event_log.id)
@@ -38,11 +41,19 @@ async def unsubscribe(call: Call, params: EventUnsubscribe) -> Empty:
 async def list_events(call: Call, params: EventList) -> Page[Event]:
     event_log = call.services.store.log
     after = position(params) or params.after
+    if not (params.cursor or params.run_id or params.plan_id):
+        _require_unpruned(call, after)
     selection = await _selection(call, params, after)
     head = event_log.head
     bodies, through = await event_log.read(after, selection, params.limit)
     events = [msgspec.json.decode(body, type=Event) for body in bodies]
     return Page(items=events, next_cursor=str(through) if through < head else None, seq=through)
+
+
+def _require_unpruned(call: Call, after: int) -> None:
+    if 0 < after < call.services.store.log.pruned:
+        message = f"Events after {after} have been deleted for their age. Read afresh."
+        raise RpcError(ErrorKind.CURSOR_EXPIRED, message)
 
 
 async def _selection(call: Call, params: EventSubscribe | EventList, after: int) -> Selection:

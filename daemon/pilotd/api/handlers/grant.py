@@ -1,11 +1,10 @@
 from pilotd.api.call import Call, method
-from pilotd.runs.workspace import resolve_workspace
 from pilotd_protocol import Grant, GrantList, GrantRef, Page, methods
 
 
 @method(methods.GRANT_LIST)
 async def list_grants(call: Call, params: GrantList) -> Page[Grant]:
-    workspace = params.workspace and resolve_workspace(params.workspace)
+    workspace = params.workspace and call.services.catalog.reach.workspace(params.workspace)
     return await call.services.store.queries.grants(params, workspace=workspace)
 
 

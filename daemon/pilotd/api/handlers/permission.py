@@ -1,5 +1,4 @@
 from pilotd.api.call import Call, method
-from pilotd.runs.workspace import resolve_workspace
 from pilotd_protocol import (
     Explanation,
     Page,
@@ -34,5 +33,5 @@ async def decide(call: Call, params: PermissionDecide) -> Permission:
 @method(methods.PERMISSION_EXPLAIN)
 async def explain(call: Call, params: PermissionExplain) -> Explanation:
     setup = call.services.catalog.setup(params.profile)
-    workspace = resolve_workspace(params.workspace)
+    workspace = call.services.catalog.reach.workspace(params.workspace)
     return call.services.broker.explain(setup.name, setup.profile, workspace, params)

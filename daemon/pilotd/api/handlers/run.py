@@ -145,7 +145,7 @@ async def save_draft(call: Call, params: RunSaveDraft) -> Run:
 async def _files_of(call: Call, run_id: str, path: str) -> WorkspaceFiles:
     run = await call.services.store.queries.run(run_id)
     root = os.path.dirname(path) if path == run.result_path else run.workspace
-    return WorkspaceFiles(root, call.services.private)
+    return WorkspaceFiles(root, call.services.catalog.reach.private)
 
 
 async def _mark(

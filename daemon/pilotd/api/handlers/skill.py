@@ -1,10 +1,10 @@
+import os
 from functools import partial
 
 import anyio.to_thread
 
 from pilotd.api.call import Call, method
 from pilotd.api.paging import page_of
-from pilotd.runs.workspace import resolve_workspace
 from pilotd_protocol import (
     Empty,
     Skill,
@@ -25,7 +25,7 @@ async def list_skills(call: Call, params: SkillList) -> SkillPage:
         listed = SkillPage(items=await backend.ask(lambda server: server.skills()), problems=[])
     else:
         listed = await anyio.to_thread.run_sync(
-            call.services.skills.listed, _project(params), params.scope
+            call.services.skills.listed, _project(call, params), params.scope
         )
     page = page_of(
         listed.items, lambda s: f"{s.scope}/{s.name}", params, call.services.store.log.head
@@ -37,7 +37,9 @@ async def list_skills(call: Call, params: SkillList) -> SkillPage:
 @method(methods.SKILL_GET)
 async def get(call: Call, params: SkillGet) -> Skill:
     catalog = call.services.catalog
-    elsewhere = params.scope is None and not call.services.skills.has(params.name, _project(params))
+    elsewhere = params.scope is None and not call.services.skills.has(
+        params.name, _project(call, params)
+    )
     if params.scope == "server" or (elsewhere and (params.profile or catalog.default())):
         backend = catalog.setup(params.profile).backend
         if backend.server is not None or params.scope == "server":
@@ -47,30 +49,34 @@ async def get(call: Call, params: SkillGet) -> Skill:
 
 @method(methods.SKILL_SAVE)
 async def save(call: Call, params: SkillSave) -> Skill:
-    return await _whole(call, params, call.services.skills.save(params, _project(params)).scope)
+    return await _whole(
+        call, params, call.services.skills.save(params, _project(call, params)).scope
+    )
 
 
 @method(methods.SKILL_RESTORE)
 async def restore(call: Call, params: SkillRef) -> Skill:
-    shelf = await call.services.skills.restore(params.name, _project(params), params.scope)
+    shelf = await call.services.skills.restore(params.name, _project(call, params), params.scope)
     return await _whole(call, params, shelf.scope)
 
 
 @method(methods.SKILL_DELETE)
 async def delete(call: Call, params: SkillRef) -> Empty:
-    call.services.skills.delete(params.name, _project(params), params.scope)
+    call.services.skills.delete(params.name, _project(call, params), params.scope)
     return Empty()
 
 
 @method(methods.SKILL_IMPORT)
 async def import_skills(call: Call, params: SkillImport) -> SkillPage:
+    if os.path.isabs(params.path) and os.path.exists(params.path):
+        call.services.catalog.reach.check("path", params.path)
     return await call.services.skills.import_from(params.path, replace=params.replace)
 
 
-def _project(params: SkillList | SkillRef | SkillGet) -> str | None:
-    return params.workspace and resolve_workspace(params.workspace)
+def _project(call: Call, params: SkillList | SkillRef | SkillGet) -> str | None:
+    return params.workspace and call.services.catalog.reach.workspace(params.workspace)
 
 
 async def _whole(call: Call, params: SkillRef | SkillGet, scope: str | None) -> Skill:
-    read = partial(call.services.skills.whole, params.name, _project(params), scope)
+    read = partial(call.services.skills.whole, params.name, _project(call, params), scope)
     return await anyio.to_thread.run_sync(read)

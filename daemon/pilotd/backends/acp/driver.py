@@ -76,6 +76,7 @@ class AcpDriver:
         if preset:
             hint += f", or install it with `{preset.install}`"
         env = preset.environment(self._config.env) if preset else self._config.env
+        hint += ". Under systemd, add its folder to the PATH with `pilotctl service install`"
         return Launch(
             run_id=job.run_id,
             role="agent",

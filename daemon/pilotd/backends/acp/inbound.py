@@ -83,7 +83,9 @@ class Inbound:
         self._noise_lines += 1
         if self._noise_lines <= _NOISE_LINES_LOGGED:
             text = line[:200].decode(errors="replace")
-            log.warning("agent.noise", run_id=self._job.run_id, line=text)
+            # Once there is a session, it may be a piece of a prompt or an answer.
+            shown = {"line" if self.session_id is None else "text": text}
+            log.warning("agent.noise", run_id=self._job.run_id, **shown)
 
     def publish_settings(self) -> None:
         """Until the session has the run's settings, its own would overwrite them."""

@@ -1,18 +1,18 @@
 """HTTP to one server: credentials, TLS, bounds, and what each failure means."""
 
-import ipaddress
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
+import anyio.lowlevel
 import httpx2
 import msgspec
 
 from pilotd.backends.jobs import NoAnswer, Refused
 from pilotd.config import Limits, ServerConfig
+from pilotd.config.checking import is_local
 from pilotd.masking import known_secrets
 from pilotd_protocol import Failure
 from pilotd_protocol.decoding import BadInput, decode_json
@@ -43,7 +43,10 @@ class Http:
 
     async def json(self, method: str, path: str, type_: type[T], **options: Any) -> T:
         async with self.open(method, path, **options) as response:
-            return self.decode(await self._body(response), type_)
+            body = await self._body(response)
+        # A caller that was cancelled at the last moment must not act on the answer.
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        return self.decode(body, type_)
 
     async def events(self, path: str, take: Callable[[str, str], Any], **options: Any) -> None:
         """`take` is awaited with each event's name and data, and returns True to hang up."""
@@ -112,7 +115,7 @@ class Http:
                 timeout=_TIMEOUT,
                 # With no connection kept, a failure to connect always means that nothing was sent.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-                trust_env=not _is_local(urlsplit(config.url).hostname or ""),
+                trust_env=not is_local(config.url),
             )
         return self._client
 
@@ -134,12 +137,6 @@ class Http:
         if not config.verify_tls:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         return context
-
-
-def _is_local(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _detail(body: bytes) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import anyio
 
-from pilotd.backends.catalog import BackendEntry
+from pilotd.backends.entry import BackendEntry
 from pilotd.backends.jobs import JobServer, NoAnswer, Refused
 from pilotd.errors import RunFailed
 from pilotd.runs.host import RunHost
@@ -25,8 +25,6 @@ class JobHold:
     def __init__(
         self, host: RunHost, backend: BackendEntry, journal: Journal, state: JobState
     ) -> None:
-        assert backend.server is not None
-        self.server: JobServer = backend.server
         self.backend = backend
         self.record = host.record
         self.state = state
@@ -34,6 +32,11 @@ class JobHold:
         self.sign_ins = backend.sign_ins.value
         self._folder = host.folder
         self._journal = journal
+
+    @property
+    def server(self) -> JobServer:
+        assert self.backend.server is not None
+        return self.backend.server
 
     @property
     def attempt(self) -> Attempt:
@@ -65,17 +68,19 @@ class JobHold:
         self.record.transcript.add(ItemKind.STATUS, f"{why} A fresh job takes its place.")
         await self.let_go()
 
-    async def let_go(self) -> None:
+    async def let_go(self, *, for_good: bool = False) -> None:
         """A server that cannot be told now is told when it is back."""
         old, self.state.attempt = self.attempt, Attempt()
-        self.save(synced=True)
+        # With no state stored, a restart ends the run, and starts no other job.
+        self._journal.job(self.record.run.id, None if for_good else self.state, synced=True)
         # A job whose creation was not answered is known only by its tag.
         stray = old.id or (old.phase == "creating" and f"{self.state.task.skill}/{old.tag}")
         if stray:
             self._journal.stray_job(self.record.run, stray)
-        if old.id:
+        # A request that was cut off may yet take effect, so that job is left for later.
+        if stray and old.phase == "started":
             with anyio.move_on_after(_CANCEL_PATIENCE, shield=True), suppress(NoAnswer):
-                await end_stray(self.backend, self._journal, old.id)
+                await end_stray(self.backend, self._journal, stray)
 
     async def _create(self) -> None:
         attempt, order = self.attempt, self.state.order
@@ -132,7 +137,10 @@ async def end_stray(backend: BackendEntry, journal: Journal, stray: str) -> None
     """`stray` is a job's id, or its skill and tag. Raises NoAnswer."""
     assert backend.server is not None
     skill, _, name = stray.rpartition("/")
-    with suppress(Refused):
+    try:
         if job := await backend.server.find(skill, name) if skill else name:
             await backend.server.cancel(job)
+    except Refused as error:
+        if error.busy:
+            return
     journal.stray_job_ended(backend.name, stray)

@@ -10,7 +10,7 @@ import msgspec
 
 from pilotd.backends.catalog import Setup
 from pilotd.backends.dialog import Dialog
-from pilotd.backends.jobs import JobStatus, NoAnswer, Refused
+from pilotd.backends.jobs import JobRecord, JobStatus, NoAnswer, Refused
 from pilotd.errors import RunFailed
 from pilotd.runs.conversation import Conversation
 from pilotd.runs.host import RunHost
@@ -54,14 +54,16 @@ class RemoteJob:
         self._record = host.record
         self._setup = setup
         self._skills = skills
-        self._server = self.hold.server
         self._fold = Fold(host, self.hold)
         self._questions = JobQuestions(self.hold)
         self._sign_in = JobSignIn(self.hold)
         self._wake = anyio.Event()
         self._activity = anyio.CancelScope()
         self._pauses = 0
+        self._ending = False
         self._read_at: object = None
+        # The job's mark at the last status, until that round has gone through.
+        self._unfinished: object = None
         self._stuck_since = anyio.current_time()
 
     def reply(self, reply: RunReply) -> None:
@@ -69,6 +71,8 @@ class RemoteJob:
         self._nudge()
 
     async def sign_in(self, dialog: Dialog) -> None:
+        if self._ending:
+            dialog.end(SignInStatus.FAILED, "The run has ended.")
         self._sign_in.begin(dialog)
         dialog.on_change = self._nudge
         self._nudge()
@@ -76,12 +80,13 @@ class RemoteJob:
 
     def disconnect(self, by: str) -> None:
         self._record.disconnect(f"Disconnected by {by}. The job goes on at the server.")
+        self._sign_in.end(SignInStatus.CANCELLED, "The run was disconnected.")
         self._activity.cancel()
         self._nudge()
 
     def connect(self) -> None:
         if self._detached:
-            self._record.move(RunStatus.QUEUED, pending=[], synced=True)
+            self._record.move(RunStatus.QUEUED, pending=[], error=None, synced=True)
         self._nudge()
 
     async def play(self, conversation: Conversation) -> None:
@@ -91,7 +96,8 @@ class RemoteJob:
             # When it is the daemon that stops, the job goes on, and the next start takes it up.
             if self._record.stopping or isinstance(error, Exception):
                 self._sign_in.end(SignInStatus.FAILED, "The run has ended.")
-                await self.hold.let_go()
+                self._ending = True
+                await self.hold.let_go(for_good=True)
             raise
         self._sign_in.end(SignInStatus.SUCCEEDED)
 
@@ -100,7 +106,7 @@ class RemoteJob:
         return any(pending.kind is PendingKind.RECONNECT for pending in self._record.run.pending)
 
     def _nudge(self) -> None:
-        self._pauses = 0
+        self._pauses, self._stuck_since = 0, anyio.current_time()
         self._wake.set()
 
     async def _follow(self, conversation: Conversation) -> None:
@@ -113,7 +119,10 @@ class RemoteJob:
             else:
                 try:
                     with anyio.CancelScope() as self._activity:
-                        if await self._round(conversation):
+                        succeeded, self._unfinished = await self._round(conversation), None
+                        if self._record.run.request_id is not None:
+                            self._reached()
+                        if succeeded:
                             return
                     failures = 0
                     longest = 1 if self.hold.attempt.phase == "started" else _LONGEST_BACKOFF
@@ -124,7 +133,7 @@ class RemoteJob:
                         raise RunFailed(FailureKind.START_FAILED, str(error), hint) from None
                     # The server answers 500 once when a sign-in ends, and is then itself again.
                     failures, longest = failures + 1, _LONGEST_BACKOFF
-                    if failures > 1:
+                    if failures > 1 and not self._detached:
                         self._show_outage(error)
                 except Refused as error:
                     if not (error.stale or error.busy):
@@ -133,7 +142,7 @@ class RemoteJob:
                         raise RunFailed(FailureKind.RESUME_FAILED, message, hint) from None
             part = min(_FIRST_PAUSE * 2 ** min(self._pauses, 20), longest)
             self._pauses += 1
-            with anyio.move_on_after(part * self._server.config.poll_interval):
+            with anyio.move_on_after(part * self.hold.server.config.poll_interval):
                 await self._wake.wait()
 
     async def _round(self, conversation: Conversation) -> bool:
@@ -147,24 +156,31 @@ class RemoteJob:
             if hold.attempt.phase != "started" or hold.attempt.answer is not None:
                 return False
         job = hold.attempt.id
-        status = await self._server.status(job)
-        self._reached()
+        failed_at, self._unfinished = self._unfinished, None
+        status = await self.hold.server.status(job)
+        self._unfinished = status.mark
+        # If it was another route that failed, this answer does not show it mended.
+        if status.mark != failed_at:
+            self._reached()
+        if status.state != "queued":
+            self._sign_in.went_on()
         if status.state in ("queued", "running"):
             link.take_slot_if_free()
             await self._active(status)
             return False
         if status.mark != self._read_at:
-            await self._server.history(job, hold.attempt.cursor, self._fold.take)
+            await self.hold.server.history(job, hold.attempt.cursor, self._fold.take)
             self._read_at = status.mark
         if status.state == "ended":
             return await self._ended(status)
         link.release_slot()
-        prompt = await self._server.prompt(job)
+        prompt = await self.hold.server.prompt(job)
         if status.state == "waiting_auth":
             if await self._sign_in.step(prompt):
                 self._nudge()
         elif prompt.question is not None and hold.attempt.answer is None:
             self._sign_in.resumed()
+            self._sign_in.went_on()
             self._sign_in.end(SignInStatus.SUCCEEDED)
             self._questions.ask(prompt.question)
         return False
@@ -189,7 +205,7 @@ class RemoteJob:
         await self.hold.start()
 
     async def _active(self, status: JobStatus) -> None:
-        hold, server = self.hold, self._server
+        hold, server = self.hold, self.hold.server
         attempt = hold.attempt
         self._questions.close()
         self._sign_in.resumed()
@@ -198,15 +214,20 @@ class RemoteJob:
             if attempt.resume_by is not None and attempt.resume_by <= now():
                 await hold.renew("The server did not resume the job after the sign-in.")
             return
-        attempt.resume_by = None
+        self._sign_in.went_on()
         self._show(RunStatus.RUNNING)
         before = attempt.cursor
 
         async def has_stopped() -> bool:
             return (await server.status(attempt.id)).state != "running"
 
+        async def take(record: JobRecord) -> None:
+            self._reached()
+            self._show(RunStatus.RUNNING)
+            await self._fold.take(record)
+
         try:
-            await server.stream(attempt.id, before, self._fold.take, has_stopped)
+            await server.stream(attempt.id, before, take, has_stopped)
         except NoAnswer:
             # Behind a proxy that breaks streams, this is how the transcript grows.
             await server.history(attempt.id, attempt.cursor, self._fold.take)
@@ -218,7 +239,7 @@ class RemoteJob:
         if status.dropped and (hold.attempt.signing_in or not hold.attempt.cursor):
             await hold.renew("The server restarted, and dropped the job.")
             return False
-        outcome = await self._server.outcome(hold.attempt.id)
+        outcome = await self.hold.server.outcome(hold.attempt.id)
         if failure := outcome.failure:
             self._host.log(outcome.details.encode())
             hold.attempt.id = ""
@@ -240,7 +261,7 @@ class RemoteJob:
             target = target / STEP_ARTIFACTS / quote(run.step_id, safe="").replace(".", "%2E")
         try:
             with tempfile.TemporaryFile(dir=self._host.folder) as bundle:
-                await self._server.download(self.hold.attempt.id, bundle, limit)
+                await self.hold.server.download(self.hold.attempt.id, bundle, limit)
                 return await anyio.to_thread.run_sync(
                     files.unpack_artifacts, bundle, names, target, limit
                 )
@@ -250,7 +271,8 @@ class RemoteJob:
             raise RunFailed(FailureKind.INVALID_OUTPUT, message, hint) from None
 
     def _show(self, status: RunStatus) -> None:
-        if status is not self._record.run.status:
+        run = self._record.run
+        if status is not run.status and run.error is None and not self._detached:
             self._pauses, self._stuck_since = 0, anyio.current_time()
             self._record.move(status, pending=[], question=None)
 

@@ -7,6 +7,7 @@ import anyio.to_thread
 
 from pilotd.backends.catalog import Setup
 from pilotd.backends.jobs import JobOrder, Refused
+from pilotd.reach import Reach
 from pilotd.runs.remote import files
 from pilotd.runs.remote.state import Task
 from pilotd.skills.package import Manifest, Package, Signature
@@ -26,7 +27,7 @@ async def prepare(task: Task, setup: Setup, skills: Skills, folder: Path) -> Job
         )
     if task.interactive and signature.manifest and "interactive" not in signature.modes:
         raise BadInput(f'interactive: the skill "{task.skill}" has no such mode.')
-    inside = await anyio.to_thread.run_sync(_pack, task, signature, folder)
+    inside = await anyio.to_thread.run_sync(_pack, task, signature, folder, setup.reach)
     return JobOrder(
         installed=None if isinstance(signature, Package) else task.skill,
         input=task.input | inside,
@@ -56,8 +57,8 @@ async def _installed(name: str, setup: Setup) -> Signature:
     return Signature(manifest=manifest, schemas=skill.schemas or {})
 
 
-def _pack(task: Task, signature: Signature, folder: Path) -> dict[str, str]:
-    paths = signature.check(task.input, task.parameters, task.base)
+def _pack(task: Task, signature: Signature, folder: Path, reach: Reach) -> dict[str, str]:
+    paths = signature.check(task.input, task.parameters, task.base, reach)
     try:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         (folder / "files").mkdir(parents=True, exist_ok=True)

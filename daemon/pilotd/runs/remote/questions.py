@@ -6,7 +6,6 @@ from pathlib import Path
 from pilotd.backends.jobs import MAX_REPLY_FILES, JobQuestion, Refused
 from pilotd.runs.remote.hold import JobHold
 from pilotd.runs.remote.state import Answer
-from pilotd.runs.workspace import check_files
 from pilotd.store.journal import new_id
 from pilotd_protocol import (
     ErrorKind,
@@ -49,7 +48,7 @@ class JobQuestions:
         if reply.option_id not in (None, *asked.values):
             hint = suggestion(reply.option_id or "", asked.values)
             raise BadInput(f'option_id: "{(reply.option_id or "")[:100]}" is not an option. {hint}')
-        files = _bind(check_files(reply.files), asked.question.files)
+        files = _bind(reply.files, asked.question.files)
         value = "\n".join(filter(None, (reply.option_id, reply.text)))
         if reply.option_id and not (reply.text or files):
             value = asked.values[reply.option_id]

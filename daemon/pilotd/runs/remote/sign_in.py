@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from pilotd.backends.dialog import Dialog
-from pilotd.backends.jobs import ADMIN_TERMINAL, Challenge, JobPrompt, Refused
+from pilotd.backends.jobs import ADMIN_TERMINAL, Challenge, JobPrompt, NoAnswer, Refused
 from pilotd.runs.remote.hold import JobHold
 from pilotd_protocol import SignInStatus
 from pilotd_protocol.base import now
@@ -62,6 +62,12 @@ class JobSignIn:
             hold.sign_ins = hold.backend.sign_ins.value
             self.end(SignInStatus.SUCCEEDED)
 
+    def went_on(self) -> None:
+        """It has not hung, so a later spell in the queue must not be taken for that."""
+        if self._hold.attempt.resume_by is not None:
+            self._hold.attempt.resume_by = None
+            self._hold.save()
+
     def end(self, status: SignInStatus, error: str | None = None) -> None:
         if self._dialog is not None:
             self._dialog.end(status, error)
@@ -87,7 +93,7 @@ class JobSignIn:
                 # A code that the issuer rejects is accepted all the same, and the error set.
                 challenge = (await hold.server.prompt(hold.attempt.id)).challenge or challenge
                 error = challenge.error or "It was not accepted."
-            except Refused as refusal:
+            except (Refused, NoAnswer) as refusal:
                 error = str(refusal)
         dialog.show(
             challenge.message,

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import anyio
 
-from pilotd.backends.catalog import BackendEntry, Catalog
+from pilotd.backends.catalog import Catalog
+from pilotd.backends.entry import BackendEntry
 from pilotd.backends.jobs import NoAnswer, Refused
 from pilotd.logs import log
 from pilotd.runs.remote.hold import end_stray
@@ -28,12 +29,19 @@ async def greet(backend: BackendEntry) -> None:
 
 
 async def watch_servers(catalog: Catalog, journal: Journal, queries: Queries) -> None:
+    # A stray is left alone for one round, in case it is still being created.
+    seen: dict[str, list[str]] = {}
+
     async def look(backend: BackendEntry) -> None:
         try:
             if backend.known.state is not BackendState.DISCONNECTED:
                 await greet(backend)
+            known, seen[backend.name] = (
+                seen.get(backend.name, ()),
+                await queries.stray_jobs(backend.name),
+            )
             with suppress(NoAnswer):
-                for stray in await queries.stray_jobs(backend.name):
+                for stray in (stray for stray in seen[backend.name] if stray in known):
                     await end_stray(backend, journal, stray)
         except Exception:
             log.exception("backend.watch_failed", backend=backend.name)

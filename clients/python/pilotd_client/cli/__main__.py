@@ -1,0 +1,3 @@
+from pilotd_client.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Telling the operator what waits, has failed or has finished."""

@@ -1,0 +1,93 @@
+"""One try at delivering a notice. It travels as JSON, and never in a command line or a header."""
+
+import base64
+import hmac
+import importlib
+import time
+from contextlib import suppress
+
+import anyio
+import anyio.abc
+import anyio.to_thread
+import msgspec
+
+from pilotd.config import NotificationConfig
+from pilotd.config.checking import is_local
+from pilotd.errors import RunFailed
+from pilotd.store.journal import new_id
+from pilotd.workspaces.launcher import Launch, Launcher, describe_exit
+from pilotd_protocol import Notice
+
+TIMEOUT = 30
+
+
+async def deliver(notice: Notice, target: NotificationConfig, launcher: Launcher) -> str | None:
+    """Returns why it failed, if it did."""
+    body = msgspec.json.encode(notice)
+    with anyio.move_on_after(TIMEOUT):
+        if target.command is None:
+            return await _post(notice.id, body, target)
+        return await _run(body, target.command, launcher)
+    return f"It took over {TIMEOUT} s."
+
+
+async def _post(notice_id: str, body: bytes, target: NotificationConfig) -> str | None:
+    """Signed as Standard Webhooks has it."""
+    await anyio.to_thread.run_sync(importlib.import_module, "httpx2")
+    import httpx2
+
+    sent = str(int(time.time()))
+    signature = hmac.digest(target.signing_key(), f"{notice_id}.{sent}.".encode() + body, "sha256")
+    headers = {
+        **target.headers,
+        "Content-Type": "application/json",
+        "webhook-id": notice_id,
+        "webhook-timestamp": sent,
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    url = target.url or ""
+    try:
+        async with (
+            httpx2.AsyncClient(timeout=None, trust_env=not is_local(url)) as client,
+            client.stream("POST", url, content=body, headers=headers) as response,
+        ):
+            return None if response.is_success else f"It answered {response.status_code}."
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+        # The URL may itself be a secret.
+        return f"{type(error).__name__}: {str(error).replace(url, 'its url')}"
+
+
+async def _run(body: bytes, command: list[str], launcher: Launcher) -> str | None:
+    launch = Launch(
+        run_id=new_id("notice"),
+        role="command",
+        label="The command",
+        hint="Check it in the config.",
+        argv=command,
+        folder="/",
+        conversational=True,
+    )
+    try:
+        child = await launcher.start(launch)
+    except RunFailed as error:
+        return str(error)
+    process, errors = child.process, bytearray()
+
+    async def drain(stream: anyio.abc.ByteReceiveStream | None, kept: bytearray) -> None:
+        assert stream is not None
+        async for data in stream:
+            kept[:] = (kept + data)[-300:]
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(child.end_after_exit, tasks.cancel_scope)
+            tasks.start_soon(drain, process.stdout, bytearray())
+            tasks.start_soon(drain, process.stderr, errors)
+            assert process.stdin is not None
+            with suppress(anyio.BrokenResourceError, OSError):
+                await process.stdin.send(body + b"\n")
+                await process.stdin.aclose()
+        code = await process.wait()
+    finally:
+        await child.close()
+    return f"It {describe_exit(code)}: {errors.decode(errors='replace').strip()}" if code else None

@@ -1,0 +1,90 @@
+"""Putting a config in force: at the start, and again without touching live runs."""
+
+import os
+import ssl
+
+from pilotd.api.listener import Listener, load_certificate
+from pilotd.backends.catalog import Catalog
+from pilotd.config import AgentConfig, Config
+from pilotd.config.source import ConfigSource
+from pilotd.logs import configure_logs, log
+from pilotd.skills.secrets import secret_values
+from pilotd.skills.service import Skills
+from pilotd.state_folder import StateFolder
+from pilotd.storable import storable
+from pilotd.workspaces.copies import Copies
+from pilotd_protocol import Reloaded
+from pilotd_protocol.decoding import BadInput
+
+
+class Reloader:
+    def __init__(
+        self,
+        source: ConfigSource,
+        folder: StateFolder,
+        listener: Listener,
+        catalog: Catalog,
+        skills: Skills,
+        copies: Copies,
+    ) -> None:
+        self._source = source
+        self._folder = folder
+        self._listener = listener
+        self._catalog = catalog
+        self._skills = skills
+        self._copies = copies
+        self._token = folder.token()
+        self._at_start = _fixed(catalog.config)
+        self._spread(catalog.config)
+
+    def reload(self) -> Reloaded:
+        """Raises BadInput, and then nothing has changed."""
+        try:
+            config = self._source.load()
+            if config.tls is not None:
+                load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), config.tls)
+            self._catalog.load(config)
+        except BadInput as error:
+            log.error("config.refused", error=str(error))
+            raise BadInput(f"{error} The config from before stays in force.") from None
+        self._spread(config)
+        if config.tls is not None and self._listener.tls is not None:
+            self._listener.renew(config.tls)
+            self._folder.announce(self._listener.url, self._listener.certificate)
+        waiting = [key for key, value in _fixed(config).items() if value != self._at_start[key]]
+        log.info("config.reloaded", needs_restart=waiting)
+        path = self._source.in_use
+        return Reloaded(config_path=storable(str(path)) if path else None, needs_restart=waiting)
+
+    def _spread(self, config: Config) -> None:
+        secrets = {"the daemon's token": self._token, **_secrets(config)}
+        configure_logs(config.log_level, config.log_format, config.log_prompts, secrets.values())
+        self._skills.configure(config.skills_folder, secrets)
+        self._copies.limits = config.limits
+
+
+def _fixed(config: Config) -> dict[str, object]:
+    return {
+        "listen": config.listen,
+        "tls": config.tls is not None,
+        "allow_plaintext": config.allow_plaintext,
+        "limits.max_request_bytes": config.limits.max_request_bytes,
+    }
+
+
+def _secrets(config: Config) -> dict[str, str]:
+    """Each under a description."""
+    found = secret_values(os.environ)
+    tables = [server.env | server.headers for server in config.mcp_servers.values()]
+    tables += [t.headers | {"secret": t.secret or ""} for t in config.notifications.values()]
+    for backend in config.backends.values():
+        if isinstance(backend, AgentConfig):
+            tables.append(backend.env)
+        else:
+            tables.append(backend.headers | {"password": backend.password or ""})
+    for number, table in enumerate(tables, 1):
+        found |= {
+            f"{what} ({number})" if what in found else what: v
+            for what, v in secret_values(table).items()
+        }
+    return found

@@ -1,0 +1,1 @@
+"""Timers that start runs and plans."""

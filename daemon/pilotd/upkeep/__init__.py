@@ -1,0 +1,1 @@
+"""Keeping the daemon fit to run unattended."""

@@ -1,0 +1,101 @@
+"""Tries what runs depend on, in the daemon's own environment."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+import anyio
+
+from pilotd.backends.catalog import Catalog
+from pilotd.backends.entry import BackendEntry
+from pilotd.config.source import ConfigSource
+from pilotd.runs.probe import probe
+from pilotd.runs.service import Runs
+from pilotd.storable import storable
+from pilotd.upkeep.health import Health
+from pilotd_protocol import Check, Diagnosis, RpcError
+from pilotd_protocol.decoding import BadInput
+
+_ADD_TO_PATH = "Install it. Under systemd, add its folder with `pilotctl service install`."
+
+
+class Doctor:
+    def __init__(self, source: ConfigSource, catalog: Catalog, runs: Runs, health: Health) -> None:
+        self._source = source
+        self._catalog = catalog
+        self._runs = runs
+        self._health = health
+
+    async def examine(self) -> Diagnosis:
+        catalog = self._catalog
+        backends = [catalog.backends[name] for name in catalog.names() if name in catalog.backends]
+        tried: dict[str, Check] = {}
+
+        async def note(backend: BackendEntry) -> None:
+            tried[backend.name] = await self._backend(backend)
+
+        async with anyio.create_task_group() as tasks:
+            for backend in backends:
+                tasks.start_soon(note, backend)
+        checks = [self._config(), self._storage(), self._sandbox(), *self._programs()]
+        checks += [tried[backend.name] for backend in backends]
+        if not backends:
+            message = f"No agent is in the config, or on PATH ({os.environ.get('PATH', '')})."
+            checks.append(Check("backends", "warning", storable(message), _ADD_TO_PATH))
+        return Diagnosis(checks)
+
+    async def _backend(self, backend: BackendEntry) -> Check:
+        name, catalog = f"backend {backend.name}", self._catalog
+        await probe(backend, catalog.limits, self._runs.confining(catalog.rules(backend.name)))
+        known = backend.known
+        if known.error is not None:
+            return Check(name, "error", known.error.message, known.error.hint)
+        try:
+            engines = await backend.ask(lambda server: server.engines()) if backend.server else None
+        except RpcError as error:
+            return Check(name, "error", str(error))
+        if engines is not None and known.engine not in (
+            usable := [e.id for e in engines if e.version]
+        ):
+            message = f'The engine "{known.engine}" is not installed on the server.'
+            return Check(name, "error", message, f"It has: {', '.join(usable) or 'none'}.")
+        return Check(
+            name, "ok", " ".join(filter(None, (known.agent, known.version))) or "It starts."
+        )
+
+    def _config(self) -> Check:
+        try:
+            if self._source.load() != self._catalog.config:
+                hint = "Apply it with `pilotctl daemon reload`."
+                return Check("config", "warning", "The file has changed since it was read.", hint)
+        except BadInput as error:
+            return Check("config", "error", str(error), "The next start would fail. Mend the file.")
+        return Check("config", "ok", storable(str(self._source.in_use or "There is no file.")))
+
+    def _storage(self) -> Check:
+        if problem := self._health.problem():
+            return Check("storage", "error", problem, "Free some space: `pilotctl daemon prune`.")
+        return Check("storage", "ok", "It can be written.")
+
+    def _sandbox(self) -> Check:
+        reason = self._runs.confining(self._catalog.rules(None)).reason
+        if reason is None:
+            return Check("sandbox", "ok", "bubblewrap works.")
+        hint = "Install bubblewrap and allow user namespaces, or agents can approve themselves."
+        return Check("sandbox", "warning", f"Runs are not confined: {reason}.", hint)
+
+    def _programs(self) -> Iterator[Check]:
+        config = self._catalog.config
+        commands = {"git": ["git"]}
+        commands |= {
+            f"MCP server {n}": s.command for n, s in config.mcp_servers.items() if s.command
+        }
+        commands |= {
+            f"notification {n}": t.command for n, t in config.notifications.items() if t.command
+        }
+        for name, (program, *_) in commands.items():
+            if found := shutil.which(os.path.expanduser(program)):
+                yield Check(name, "ok", storable(found))
+            else:
+                message = f'"{program}" is not on PATH ({os.environ.get("PATH", "")}).'
+                yield Check(name, "error", storable(message), _ADD_TO_PATH)

@@ -1,0 +1,31 @@
+"""Whether the daemon can take on work."""
+
+from pilotd.backends.catalog import Catalog
+from pilotd.runs.service import Runs
+from pilotd.state_folder import StateFolder
+from pilotd.store.writer import Writer
+from pilotd_protocol import ErrorKind, RpcError
+
+
+class Health:
+    def __init__(self, folder: StateFolder, writer: Writer, catalog: Catalog, runs: Runs) -> None:
+        self._folder = folder
+        self._writer = writer
+        self._catalog = catalog
+        self._runs = runs
+
+    def problem(self) -> str | None:
+        """In words that anyone may read."""
+        if self._runs.stopping:
+            return "The daemon is stopping."
+        if self._writer.error is not None:
+            return f"The database cannot be written ({self._writer.error})."
+        # The rest is kept for the work that is under way.
+        if self._folder.free_bytes() < self._catalog.limits.min_free_bytes:
+            return "The state folder's disk is full: less than limits.min_free_bytes is free."
+        return None
+
+    def admit_work(self) -> None:
+        if problem := self.problem():
+            kind = ErrorKind.UNAVAILABLE if self._runs.stopping else ErrorKind.OVERLOADED
+            raise RpcError(kind, f"{problem} No new work is taken.")
