@@ -31,6 +31,10 @@ def reference() -> str:
     lines += ["## Notifications\n"]
     rows = [[f"`{name}`", _type(schema)] for name, schema in document["x-notifications"].items()]
     lines += _table(["Method", "Parameters"], rows)
+    lines += ["## Calls to a client\n"]
+    callbacks = document["x-callbacks"].items()
+    rows = [[f"`{name}`", _type(c["params"]), _type(c["result"])] for name, c in callbacks]
+    lines += _table(["Method", "Parameters", "Result"], rows)
     lines += ["## Errors\n"]
     errors = document["components"]["errors"].items()
     rows = [[f"`{kind}`", str(error["code"]), error["message"]] for kind, error in errors]

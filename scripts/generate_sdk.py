@@ -11,8 +11,8 @@ import msgspec
 from pilotd_protocol import METHODS, Budget, Method, Params, StepInput
 from pilotd_protocol.base import OpenEnum
 
-# The client's `subscribe` wraps these, since they belong to one socket.
-_WRAPPED = {"event.subscribe", "event.unsubscribe"}
+# The client's `subscribe` and `lend` wrap these, since they belong to one socket.
+_WRAPPED = {"event.subscribe", "event.unsubscribe", "tool.register", "tool.unregister"}
 
 _HEAD = '''\
 """Generated from the method table by `make generate`. Do not edit."""

@@ -116,6 +116,7 @@ class Daemon:
             schedules=Schedules(store, runs, plans, firings, tasks),
             notifier=notifier,
             tokens=Tokens(folder.token(), await queries.tokens(), journal),
+            loans=tools.loans,
             health=health,
             doctor=Doctor(self._source, catalog, runs, health),
             retention=Retention(store, catalog, runs, copies, folder),

@@ -160,6 +160,7 @@ from pilotd_protocol.skills import (
     SkillRef,
     SkillSave,
 )
+from pilotd_protocol.tools import LentTool, ToolCall, ToolRef, ToolRegister, ToolResult
 from pilotd_protocol.transcript import Diff, Item, ItemKind, Role, ToolKind
 from pilotd_protocol.version import API_VERSION, __version__
 
@@ -224,6 +225,7 @@ __all__ = [
     "Hello",
     "Item",
     "ItemKind",
+    "LentTool",
     "Method",
     "NoParams",
     "Notice",
@@ -316,7 +318,11 @@ __all__ = [
     "TokenCreate",
     "TokenRef",
     "TokenScope",
+    "ToolCall",
     "ToolKind",
+    "ToolRef",
+    "ToolRegister",
+    "ToolResult",
     "TurnSummary",
     "Usage",
     "Validation",

@@ -17,6 +17,7 @@ from pilotd_protocol import (
     runs,
     schedules,
     skills,
+    tools,
 )
 from pilotd_protocol.access import TokenScope
 from pilotd_protocol.base import Empty, Page, PageParams, Params
@@ -53,6 +54,8 @@ NOTIFICATIONS: dict[str, type] = {
     "event.batch": events.EventBatch,
     "event.closed": events.EventClosed,
 }
+# What the daemon asks of a client: the parameters, and the result.
+CALLBACKS: dict[str, tuple[type, type]] = {"tool.call": (tools.ToolCall, tools.ToolResult)}
 
 
 @dataclass(frozen=True)
@@ -292,6 +295,15 @@ SCHEDULE_HISTORY = _read(
 SCHEDULE_PREVIEW = _read(
     "schedule.preview", schedules.SchedulePreview, schedules.Times, "See when a timing would fire."
 )
+
+TOOL_REGISTER = _run(
+    "tool.register",
+    tools.ToolRegister,
+    tools.LentTool,
+    "Lend a tool to runs. The daemon then calls `tool.call` on this connection.",
+)
+TOOL_UNREGISTER = _run("tool.unregister", tools.ToolRef, Empty, "Take back a lent tool.")
+TOOL_LIST = _read("tool.list", PageParams, Page[tools.LentTool], "List the tools on loan.")
 
 TOKEN_CREATE = _admin("token.create", access.TokenCreate, access.Token, "Make a named token.")
 TOKEN_LIST = _inspect("token.list", PageParams, Page[access.Token], "List tokens by name.")

@@ -6,7 +6,7 @@ import msgspec
 
 from pilotd_protocol.base import Params
 from pilotd_protocol.errors import ERRORS
-from pilotd_protocol.methods import METHODS, NOTIFICATIONS
+from pilotd_protocol.methods import CALLBACKS, METHODS, NOTIFICATIONS
 from pilotd_protocol.version import __version__
 
 Json = dict[str, Any]
@@ -15,6 +15,7 @@ Json = dict[str, Any]
 def openrpc_document() -> Json:
     methods = list(METHODS.values())
     types = [*(t for m in methods for t in (m.params, m.result)), *NOTIFICATIONS.values()]
+    types += [type_ for pair in CALLBACKS.values() for type_ in pair]
     found, schemas = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
@@ -46,6 +47,10 @@ def openrpc_document() -> Json:
             },
         },
         "x-notifications": {name: schema_of[type_] for name, type_ in NOTIFICATIONS.items()},
+        "x-callbacks": {
+            name: {"params": schema_of[params], "result": schema_of[result]}
+            for name, (params, result) in CALLBACKS.items()
+        },
     }
 
 

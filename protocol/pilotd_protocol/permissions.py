@@ -53,6 +53,7 @@ class Permission(Struct, kw_only=True):
     id: str
     seq: Seq = 0
     source: Annotated[str, doc("Who asked, in words.")]
+    host: Annotated[str | None, doc("The application, if it is one that lent the tool.")] = None
     run_id: str
     plan_id: str | None
     step_id: str | None

@@ -236,3 +236,22 @@ def test_skills(agent, model):
     assert daemon.client.run.wait(start(agent, "LOAD").id).status == "completed"
     asked = [json.dumps(request.get("body")) for request in model.requests()]
     assert any("- from-other: The other's" in body and "Say xyzzy." in body for body in asked)
+
+
+@pytest.mark.parametrize("decision", ["allow", "deny"])
+def test_a_lent_write_tool(agent, model, decision):
+    client, calls = agent.daemon.client, []
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+    about = {"host": "library", "name": "add_note", "description": "Add a note"}
+    client.lend(lambda call: calls.append(call.arguments) or "Note 7", **about, input_schema=schema)
+    rounds = agent.own_tool("library_add_note", text="tides")
+    steps = (rule("NOTE", number, tool_calls=round) for number, round in enumerate(rounds))
+    model.answer(*steps, rule("NOTE", text="Done."))
+
+    run = client.run.wait(start(agent, "NOTE", profile="auto").id)
+    permission = client.permission.decide(run.pending[0].id, decision=decision)
+    assert (permission.host, permission.detail.input) == ("library", {"text": "tides"})
+    assert client.run.wait(run.id).status == "completed"
+    assert calls == ([{"text": "tides"}] if decision == "allow" else [])
+    heard = json.dumps(model.requests()[-1]["body"])
+    assert ("Note 7" if decision == "allow" else "Permission was not given") in heard

@@ -13,6 +13,7 @@ from pilotd_client.address import Address
 from pilotd_client.connection import Connection
 from pilotd_client.errors import ConnectionFailed
 from pilotd_client.generated import AsyncNamespaces
+from pilotd_client.lending import AsyncLoan, ToolHandler
 from pilotd_client.link import LinkLost
 from pilotd_client.subscription import AsyncSubscription
 from pilotd_client.tasks import task_group
@@ -45,6 +46,30 @@ class AsyncClient(AsyncNamespaces):
         """Use as `async with client.subscribe(...) as events: async for event in events`."""
         params = {"after": after, "run_id": run_id, "plan_id": plan_id, "types": types}
         return AsyncSubscription(self._connection, params)
+
+    async def lend(
+        self,
+        handler: ToolHandler,
+        *,
+        host: str,
+        name: str,
+        description: str,
+        input_schema: Mapping[str, Any] | None = None,
+        writes: bool = True,
+        timeout: float = 60,
+        workspace: str | os.PathLike[str] | None = None,
+    ) -> AsyncLoan:
+        """Offer `handler` to runs as the tool `HOST_NAME`. It is given a ToolCall."""
+        params: dict[str, Any] = {
+            "host": host,
+            "name": name,
+            "description": description,
+            "writes": writes,
+        }
+        params |= {"input_schema": input_schema, "timeout": timeout, "workspace": workspace}
+        loan = AsyncLoan(self._connection, _with_absolute_paths("tool.register", params), handler)
+        await loan.open()
+        return loan
 
     async def _invoke(self, method: Method[Any, R], params: dict[str, Any]) -> R:
         given = {name: value for name, value in params.items() if value is not None}

@@ -46,7 +46,7 @@ class Connection:
             raise RuntimeError("This client is closed.")
         url, token, trust = self._address.resolve()
         link = await Link.dial(url, token, trust, remote=self._address.url is not None)
-        self.tasks.start_soon(link.read)
+        self.tasks.start_soon(link.read, self.tasks)
         try:
             hello = msgspec.json.decode(await link.request("client.hello", self._hello), type=Hello)
         except (LinkLost, msgspec.DecodeError):

@@ -924,6 +924,17 @@ class AsyncScheduleMethods:
         )
 
 
+class AsyncToolMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def list(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> p.Page[p.LentTool]:
+        """List the tools on loan."""
+        return await self._invoke(methods.TOOL_LIST, {"cursor": cursor, "limit": limit})
+
+
 class AsyncTokenMethods:
     def __init__(self, invoke: AsyncInvoke) -> None:
         self._invoke = invoke
@@ -1007,6 +1018,7 @@ class AsyncNamespaces:
         self.profile = AsyncProfileMethods(invoke)
         self.skill = AsyncSkillMethods(invoke)
         self.schedule = AsyncScheduleMethods(invoke)
+        self.tool = AsyncToolMethods(invoke)
         self.token = AsyncTokenMethods(invoke)
         self.notification = AsyncNotificationMethods(invoke)
         self.client = AsyncClientMethods(invoke)
@@ -1903,6 +1915,15 @@ class ScheduleMethods:
         )
 
 
+class ToolMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.LentTool]:
+        """List the tools on loan."""
+        return self._invoke(methods.TOOL_LIST, {"cursor": cursor, "limit": limit})
+
+
 class TokenMethods:
     def __init__(self, invoke: Invoke) -> None:
         self._invoke = invoke
@@ -1986,6 +2007,7 @@ class Namespaces:
         self.profile = ProfileMethods(invoke)
         self.skill = SkillMethods(invoke)
         self.schedule = ScheduleMethods(invoke)
+        self.tool = ToolMethods(invoke)
         self.token = TokenMethods(invoke)
         self.notification = NotificationMethods(invoke)
         self.client = ClientMethods(invoke)

@@ -3,17 +3,18 @@
 import itertools
 import os
 import ssl
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Protocol, Self
 
 import anyio
+import anyio.abc
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from pilotd_client.errors import ConnectionFailed, Unauthorized
-from pilotd_protocol import ErrorKind, RpcError
+from pilotd_protocol import ErrorKind, RpcError, ToolCall
 
 
 class LinkLost(Exception):
@@ -32,7 +33,7 @@ class _Error(msgspec.Struct):
 
 
 class _Message(msgspec.Struct):
-    id: int | None = None
+    id: int | str | None = None
     method: str | None = None
     params: msgspec.Raw = msgspec.Raw(b"{}")
     result: msgspec.Raw = msgspec.Raw(b"null")
@@ -55,9 +56,12 @@ class Link:
         self.alive = True
         self.max_request_bytes: int | None = None
         self.receivers: dict[str, Receiver] = {}
+        # By host, name and workspace.
+        self.tools: dict[tuple[str, str, str | None], Callable[[ToolCall], Awaitable[object]]] = {}
+        self.lost = anyio.Event()
         self._socket = socket
         self._ids = itertools.count(1)
-        self._calls: dict[int | None, _Call] = {}
+        self._calls: dict[int | str | None, _Call] = {}
 
     @classmethod
     async def dial(
@@ -117,20 +121,39 @@ class Link:
         with suppress(ConnectionClosed):
             await self._socket.send(self._encode(method=method, params=params), text=True)
 
-    async def read(self) -> None:
+    async def read(self, tasks: anyio.abc.TaskGroup) -> None:
         try:
             with suppress(ConnectionClosed, msgspec.DecodeError):
                 while True:
                     frame = await self._socket.recv(decode=False)
-                    self._route(msgspec.json.decode(frame, type=_Message))
+                    message = msgspec.json.decode(frame, type=_Message)
+                    if message.method is not None and message.id is not None:
+                        tasks.start_soon(self._answer, message)
+                    else:
+                        self._route(message)
         finally:
             self.alive = False
+            self.lost.set()
             for call in self._calls.values():
                 call.done.set()
             for receiver in list(self.receivers.values()):
                 receiver.detach()
             with anyio.move_on_after(2, shield=True):
                 await self._socket.close()
+
+    async def _answer(self, request: _Message) -> None:
+        """Whatever goes wrong in a lent tool is the agent's to hear, and not this client's."""
+        try:
+            if request.method != "tool.call":
+                raise LookupError(f"No method {request.method}.")
+            call = msgspec.json.decode(request.params, type=ToolCall)
+            result = await self.tools[call.host, call.name, call.workspace](call)
+            frame = self._encode(id=request.id, result=result)
+        except Exception as error:
+            text = (str(error) or type(error).__name__).encode(errors="replace").decode()
+            frame = self._encode(id=request.id, error={"code": -32000, "message": text[:4000]})
+        with suppress(ConnectionClosed):
+            await self._socket.send(frame, text=True)
 
     def _encode(self, **message: object) -> bytes:
         try:

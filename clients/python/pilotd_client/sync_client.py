@@ -1,16 +1,19 @@
 """The blocking client: the async one, on a thread of its own."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self, TypeVar
 
+import anyio.to_thread
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from pilotd_client.async_client import AsyncClient, connect_async
 from pilotd_client.generated import Namespaces
+from pilotd_client.lending import AsyncLoan
 from pilotd_client.subscription import AsyncSubscription
-from pilotd_protocol import Event, Method
+from pilotd_protocol import Event, Method, ToolCall
 
 R = TypeVar("R")
 
@@ -44,6 +47,18 @@ class Subscription:
         self._portal.call(self._inner.close)
 
 
+class Loan:
+    """A tool that is on offer until it is closed, or its client is."""
+
+    def __init__(self, portal: BlockingPortal, inner: AsyncLoan) -> None:
+        self.tool = inner.tool
+        self._portal = portal
+        self._inner = inner
+
+    def close(self) -> None:
+        self._portal.call(self._inner.close)
+
+
 class Client(Namespaces):
     """Each method of the API is an attribute: `client.plan.approve(plan_id, revision=1)`."""
 
@@ -71,6 +86,32 @@ class Client(Namespaces):
             return await inner.__aenter__()
 
         return Subscription(self._portal, self._portal.call(begin))
+
+    def lend(
+        self,
+        handler: Callable[[ToolCall], Any],
+        *,
+        host: str,
+        name: str,
+        description: str,
+        input_schema: Mapping[str, Any] | None = None,
+        writes: bool = True,
+        timeout: float = 60,
+        workspace: str | os.PathLike[str] | None = None,
+    ) -> Loan:
+        """Offer `handler` to runs as the tool `HOST_NAME`. It is called on a worker thread."""
+        lending = partial(
+            self._inner.lend,
+            partial(anyio.to_thread.run_sync, handler, abandon_on_cancel=True),
+            host=host,
+            name=name,
+            description=description,
+            input_schema=input_schema,
+            writes=writes,
+            timeout=timeout,
+            workspace=workspace,
+        )
+        return Loan(self._portal, self._portal.call(lending))
 
     def _invoke(self, method: Method[Any, R], params: dict[str, Any]) -> R:
         result: R = self._portal.call(self._inner._invoke, method, params)

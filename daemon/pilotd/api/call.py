@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import anyio
 
+from pilotd.api.callbacks import Callbacks
 from pilotd.api.subscriptions import Subscriptions
 from pilotd.api.tokens import Principal, Tokens
 from pilotd.auth.service import SignIns
@@ -23,6 +24,7 @@ from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
+from pilotd.tools.loans import Loans
 from pilotd.upkeep.backups import Backups
 from pilotd.upkeep.doctor import Doctor
 from pilotd.upkeep.health import Health
@@ -46,6 +48,7 @@ class Services:
     schedules: Schedules
     notifier: Notifier
     tokens: Tokens
+    loans: Loans
     health: Health
     doctor: Doctor
     retention: Retention
@@ -100,6 +103,7 @@ class Call:
     subscriptions: Subscriptions
     reads: Reads
     viewer: Viewer
+    callbacks: Callbacks
     after_reply: list[Callable[[], None]] = field(default_factory=list)
 
     @property

@@ -11,6 +11,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
 from pilotd.api.call import Call, Reads, Services, Viewer
+from pilotd.api.callbacks import Callbacks
 from pilotd.api.dispatch import Dispatcher, error_reply, parse_frame
 from pilotd.api.subscriptions import Subscriptions
 from pilotd.api.tokens import Principal
@@ -39,6 +40,7 @@ class Connection:
             services.store.log, self._send, self._tasks, self._limits.max_subscriptions
         )
         self._until_revoked = anyio.CancelScope()
+        self._callbacks = Callbacks(self._send)
         self._reads = Reads()
         self._viewer = Viewer()
         self._in_flight = 0
@@ -52,6 +54,8 @@ class Connection:
                     await self._accept(await self._socket.recv(decode=False))
                     await anyio.lowlevel.checkpoint()
             self._until_revoked.cancel()
+            self._callbacks.close()
+            self._services.loans.end_with(self._callbacks.request)
             self._reads.abandon()
             self._subscriptions.close_all()
         if self._viewer.has_own_marks:
@@ -76,6 +80,8 @@ class Connection:
         message = None
         try:
             message = parse_frame(frame)
+            if self._callbacks.takes(message):
+                return
             count = len(message) if isinstance(message, list) else 1
             if self._in_flight + count > (most := self._limits.max_calls_in_flight):
                 limit = f"A connection may have {most} calls in flight."
@@ -88,7 +94,14 @@ class Connection:
         self._tasks.start_soon(self._answer, message, count)
 
     async def _answer(self, message: Any, count: int) -> None:
-        call = Call(self._services, self._principal, self._subscriptions, self._reads, self._viewer)
+        call = Call(
+            self._services,
+            self._principal,
+            self._subscriptions,
+            self._reads,
+            self._viewer,
+            self._callbacks,
+        )
         if reply := await self._dispatcher.answer(call, message):
             await self._send(reply)
         self._in_flight -= count

@@ -138,6 +138,8 @@ class ToolEndpoint:
     stdio: McpServerConfig
     # Returns once the agent has fetched the list of them.
     listed: Callable[[], Awaitable[object]]
+    # Each new process has to fetch it again.
+    expect_listing: Callable[[], None]
 
 
 @dataclass(frozen=True)

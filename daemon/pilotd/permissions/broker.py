@@ -1,9 +1,10 @@
 """Settles each permission request exactly once: by a rule, a person or a deadline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import PurePath
+from typing import Literal
 
 import anyio
 
@@ -11,7 +12,7 @@ from pilotd.config import Autonomy, ProfileConfig
 from pilotd.logs import log, seconds_since
 from pilotd.permissions import inspection
 from pilotd.permissions.grants import Grants
-from pilotd.permissions.policy import Scope, Verdict, by_deny_rules, judge
+from pilotd.permissions.policy import Action, Scope, Verdict, by_deny_rules, judge
 from pilotd.permissions.resolving import action_of
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
@@ -19,7 +20,9 @@ from pilotd_protocol import (
     Decider,
     ErrorKind,
     Explanation,
+    GrantSubject,
     Item,
+    LentTool,
     Permission,
     PermissionDecide,
     PermissionDetail,
@@ -51,6 +54,7 @@ class Asker:
     autonomy: Autonomy
     timeout: float
     skills: Sequence[PurePath]
+    brokered_tools: Collection[str]
 
 
 class Request:
@@ -63,15 +67,21 @@ class Request:
         call: Item,
         options: list[PermissionOption],
         changed: Callable[[Permission], None],
+        lent: LentTool | None = None,
     ) -> None:
-        run, detail = asker.run, inspection.describe(call)
+        run = asker.run
+        detail = (
+            PermissionDetail(tool=lent.id, input=call.input) if lent else inspection.describe(call)
+        )
         who = f'step "{run.step_id}"' if run.step_id else f"{run.kind} {run.id}"
+        source = f"{who} on {run.backend}"
         self.asker = asker
         self.changed = changed
         self.settled = anyio.Event()
         self.permission = Permission(
             id=new_id("perm"),
-            source=f"{who} on {run.backend}",
+            source=f"{lent.host}, for {source}" if lent else source,
+            host=lent.host if lent else None,
             run_id=run.id,
             plan_id=run.plan_id,
             step_id=run.step_id,
@@ -85,6 +95,11 @@ class Request:
             created_at=now(),
         )
         self.action = action_of(self.permission.kind, detail, run.workspace)
+        if lent is not None:
+            # Its arguments are its own affair, and name no file or command of ours.
+            subject = GrantSubject(kind=ToolKind.OTHER, tool=lent.id)
+            effect: Literal["read", "write"] = "write" if lent.writes else "read"
+            self.action = Action(ToolKind.OTHER, lent.id, None, subject=subject, lent=effect)
         self._broker = broker
 
     async def outcome(self) -> Permission:
@@ -121,12 +136,13 @@ class Broker:
         options: list[PermissionOption],
         closed_by: str | None,
         changed: Callable[[Permission], None],
+        lent: LentTool | None = None,
     ) -> Request:
         """Record a request, and settle it at once if no person is needed.
 
         `closed_by` says why the run may be granted nothing more.
         """
-        request = Request(self, asker, call, options, changed)
+        request = Request(self, asker, call, options, changed, lent)
         if closed_by is not None:
             request.withdraw(closed_by)
         elif not self._settle_by_rule(request):
@@ -215,7 +231,15 @@ class Broker:
         run = asker.run
         grants = self.grants.matching(run.profile, run.origin, run.id, run.plan_id)
         folders = PurePath(run.workspace), PurePath(run.origin)
-        return Scope(asker.rules, asker.autonomy, *folders, self._private, grants, asker.skills)
+        return Scope(
+            asker.rules,
+            asker.autonomy,
+            *folders,
+            self._private,
+            grants,
+            asker.skills,
+            asker.brokered_tools,
+        )
 
     def _record(
         self, permission: Permission, status: PermissionStatus, by: Decider, rule: str | None

@@ -1,7 +1,7 @@
 """What settles a request without a person. Pure: paths arrive here resolved."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -24,7 +24,8 @@ PROTECTED_NAMES = frozenset(
 READS = (ToolKind.READ, ToolKind.SEARCH, ToolKind.THINK)
 EDITS = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
 # Each agent joins a server's name and a tool's in its own way.
-_OWN_TOOL = re.compile(rf"(mcp_+)?{OWN_SERVER}(_+|\.|: )(load_skill|save_skill|ask_user)")
+_OWN_TOOL = re.compile(rf"(?:mcp_+)?{OWN_SERVER}(?:_+|\.|: )(\w+)")
+_BUILT_IN = ("load_skill", "save_skill", "ask_user")
 
 # None if the agent did not say which files it will touch, or one of them cannot be resolved.
 Paths = tuple[PurePath, ...] | None
@@ -53,6 +54,7 @@ class Action:
     subject: GrantSubject | None = None
     # Whether a word of the line could name a path that is not in `mentions`.
     unclear: bool = False
+    lent: Literal["read", "write"] | None = None
 
     @property
     def reads_only(self) -> bool:
@@ -73,6 +75,7 @@ class Scope:
     grants: Sequence[Grant] = ()
     # The folders of the skills that the run was given.
     skills: Sequence[PurePath] = ()
+    brokered_tools: Collection[str] = ()
 
     def contains(self, paths: Paths) -> bool:
         return paths is not None and all(path.is_relative_to(self.workspace) for path in paths)
@@ -114,11 +117,14 @@ def judge(action: Action, scope: Scope) -> Verdict:
     denial = by_deny_rules(action, scope)
     if denial and denial.outcome == "deny":
         return denial
-    # These obey the profile's switches themselves.
+    if action.lent is not None:
+        return _by_lender(action, scope)
+    # These obey the profile's switches themselves, or come before the broker when they are called.
     if (
         action.line is None
         and action.kind not in (*READS, *EDITS)
-        and _OWN_TOOL.fullmatch(action.tool)
+        and (own := _OWN_TOOL.fullmatch(action.tool))
+        and (own[1] in _BUILT_IN or own[1] in scope.brokered_tools)
     ):
         return Verdict("allow", "own_tool")
     if scope.autonomy == "read_only" and not action.reads_only:
@@ -160,6 +166,19 @@ def by_deny_rules(action: Action, scope: Scope) -> Verdict | None:
             if match is None:
                 doubt = Verdict("ask", "not_understood")
     return doubt
+
+
+def _by_lender(action: Action, scope: Scope) -> Verdict:
+    """No autonomy and no wildcard passes a change to a client's data."""
+    if action.lent == "read":
+        return Verdict("allow", "lent_read")
+    if scope.autonomy == "read_only":
+        return Verdict("deny", "read_only")
+    if grant := _grant(action, scope, "allow"):
+        return Verdict("allow", f"grant: {grant.id}")
+    if action.tool in scope.rules.allow_tools:
+        return Verdict("allow", f"allow_tools: {action.tool}")
+    return Verdict("ask", "host_write")
 
 
 def _grant(action: Action, scope: Scope, decision: str) -> Grant | None:

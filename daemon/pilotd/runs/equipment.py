@@ -63,15 +63,15 @@ class Equipment:
     def tools(self) -> list[Tool]:
         run, rules = self._run, self._rules
         read_only = run.kind is RunKind.PLANNER or rules.autonomy == "read_only"
-        load = Tool("load_skill", "Read one of the skills on offer.", _Load, self._load)
-        save = Tool(
+        load = Tool.typed("load_skill", "Read one of the skills on offer.", _Load, self._load)
+        save = Tool.typed(
             "save_skill",
             "Save a method that you have found and verified in this project, so that later runs "
             f"start from it. No secrets; {MAX_LEARNED_CHARS} characters at most.",
             _Save,
             self._save,
         )
-        ask = Tool("ask_user", "Ask the user one question, and wait.", _Ask, self._ask_user)
+        ask = Tool.typed("ask_user", "Ask the user one question, and wait.", _Ask, self._ask_user)
         wanted = (
             (load, rules.load_skills),
             (save, rules.save_learned_skills and self._learned and not read_only),

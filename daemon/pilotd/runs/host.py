@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 import msgspec
 
 from pilotd.backends.catalog import Setup
-from pilotd.backends.interface import Ask, Job, Settings, ToolEndpoint, ToolUpdate
+from pilotd.backends.interface import Ask, Job, Settings, ToolEndpoint, ToolUpdate, shallow
 from pilotd.config import Autonomy
 from pilotd.errors import RunFailed
 from pilotd.permissions.broker import Asker, Broker, Request
@@ -22,13 +23,14 @@ from pilotd.runs.record import RunRecord, Turn
 from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import FINISHED
 from pilotd.skills.service import Skills
-from pilotd.store.journal import Journal
+from pilotd.store.journal import Journal, new_id
 from pilotd_protocol import (
     Choices,
     FailureKind,
     FormField,
     Item,
     ItemKind,
+    LentTool,
     Permission,
     PermissionOption,
     PermissionStatus,
@@ -40,8 +42,13 @@ from pilotd_protocol import (
     TurnSummary,
     Usage,
 )
+from pilotd_protocol.decoding import BadInput
 
 RECENT_TURNS = 10
+_LENT_OPTIONS = [
+    PermissionOption("allow", "Allow", "allow"),
+    PermissionOption("deny", "Deny", "deny"),
+]
 GO_ON = Reply(
     "Your last turn was cut off. Check what had already been done, then continue from there."
 )
@@ -73,7 +80,9 @@ class RunHost:
         self.equipment = Equipment(record, skills, rules, project, self.question)
         self._skills = [*self.equipment.readable, *([folder] if run.skill else [])]
         timeout = record.limits.permission_timeout
-        self._asker = Asker(run, rules, self.autonomy, timeout, self._skills)
+        # The lent tools that it was offered. The broker judges those when they are called.
+        self.brokered_tools: set[str] = set()
+        self._asker = Asker(run, rules, self.autonomy, timeout, self._skills, self.brokered_tools)
         driver = setup.backend.driver if setup else None
         sign = driver.round_sign if driver else "open_calls"
         self.iterations = Iterations(run.max_iterations, sign, run.iterations)
@@ -213,6 +222,28 @@ class RunHost:
             ask.open()
         return ask
 
+    async def permit_lent(self, tool: LentTool, arguments: dict[str, Any]) -> Permission:
+        """Raises BadInput, with a reason for the agent, unless the call may go ahead."""
+        if self.record.closed_by():
+            raise BadInput("This turn is over.")
+        update = ToolUpdate(
+            id=new_id("lent"), name=tool.id, title=tool.id, input=shallow(arguments)
+        )
+        submit = partial(self._submit, _LENT_OPTIONS, lent=tool)
+        call = self.record.transcript.unsaved_call(update)
+        ask = PermissionAsk(
+            self.record, update, call, submit, lambda ask, _: self._permissions.remove(ask)
+        )
+        self._permissions.append(ask)
+        permission = ask.open().permission
+        try:
+            answer = await ask.answer()
+        finally:
+            ask.withdraw("withdrawn_by_agent")
+        if answer.value != "allow":
+            raise BadInput(f"Permission was not given ({permission.status}), so nothing was done.")
+        return permission
+
     def question(self, message: str, fields: list[FormField]) -> QuestionAsk:
         ask = QuestionAsk(self.record, message, fields, self._journal.committed)
         self._questions = [*self.questions, ask]
@@ -289,9 +320,13 @@ class RunHost:
         await self._journal.room()
 
     def _submit(
-        self, options: list[PermissionOption], call: Item, changed: Callable[[Permission], None]
+        self,
+        options: list[PermissionOption],
+        call: Item,
+        changed: Callable[[Permission], None],
+        lent: LentTool | None = None,
     ) -> Request:
-        return self._broker.open(self._asker, call, options, self.record.closed_by(), changed)
+        return self._broker.open(self._asker, call, options, self.record.closed_by(), changed, lent)
 
     def _settled(self, unannounced: bool, ask: PermissionAsk, permission: Permission) -> None:
         self._permissions.remove(ask)

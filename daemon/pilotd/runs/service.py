@@ -17,6 +17,7 @@ from pilotd.errors import RunFailed, internal_failure
 from pilotd.permissions.broker import Broker
 from pilotd.runs import skill_work
 from pilotd.runs.agent_log import AgentLog
+from pilotd.runs.borrowing import Borrowing
 from pilotd.runs.chat import Chat
 from pilotd.runs.confining import Confining
 from pilotd.runs.conversation import Conversation, Script
@@ -380,8 +381,9 @@ class Runs:
             await self.recovered.wait()
         try:
             has_agent = record.run.backend != SHELL_BACKEND and live.job is None
-            if has_agent and (tools := host.equipment.tools()):
-                token, host.tools = self._tools.open(tools)
+            if has_agent:
+                lent = Borrowing(host, self._tools.loans).tools
+                token, host.tools = self._tools.open(lambda: [*host.equipment.tools(), *lent()])
             failure = await live.conversation.carry_out(script)
             if failure is None:
                 host.equipment.confirm_saved()

@@ -87,6 +87,11 @@ class Transcript:
         elif len(self._calls) >= REMEMBERED_CALLS:
             finished = (key for key, call in self._calls.items() if call.status in FINISHED)
             self._forget(next(finished, next(iter(self._calls))))
+        item = self._calls[update.id] = self.unsaved_call(update)
+        self.save(item)
+        return item
+
+    def unsaved_call(self, update: ToolUpdate) -> Item:
         blank = Item(
             id="",
             seq=0,
@@ -98,9 +103,7 @@ class Transcript:
             tool_kind=ToolKind.OTHER,
             status="pending",
         )
-        item = self._calls[update.id] = merge(blank, update)
-        self.save(item)
-        return item
+        return merge(blank, update)
 
     def _forget(self, call_id: str) -> None:
         call = self._calls.pop(call_id)

@@ -138,9 +138,12 @@ def read_json(folder: Path, name: str, limit: int = MAX_FILE_BYTES) -> Any:
 
 
 def _schema(folder: Path, name: str) -> dict[str, Any]:
+    return check_schema(read_json(folder, name), name)
+
+
+def check_schema(schema: Any, name: str) -> dict[str, Any]:
     from jsonschema import Draft202012Validator, SchemaError, validators
 
-    schema = read_json(folder, name)
     try:
         if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
             raise SchemaError("it must be an object")

@@ -37,18 +37,20 @@ async def serve(listener: socket.socket, by_token: Mapping[str, Kit]) -> None:
         return by_token.get(request.headers.get("authorization", "").removeprefix("Bearer "))
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
-        kit = kit_of(context.request) or Kit(())
+        kit = kit_of(context.request) or Kit()
         kit.listed.set()
         listed = [
             types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema)
-            for tool in kit.tools
+            for tool in kit.refresh()
         ]
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(
         context: Context, call: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        tools = {tool.name: tool for tool in (kit_of(context.request) or Kit(())).tools}
+        kit = kit_of(context.request) or Kit()
+        kit.refresh()
+        tools = kit.known
         try:
             if call.name not in tools:
                 raise BadInput(f"This run has no such tool. {suggestion(call.name, tools)}")

@@ -4,7 +4,7 @@ import importlib
 import secrets
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import anyio
@@ -14,6 +14,7 @@ import anyio.to_thread
 from pilotd.backends.interface import ToolEndpoint
 from pilotd.config import McpServerConfig
 from pilotd.logs import log
+from pilotd.tools.loans import Loans
 from pilotd.tools.tool import Kit, Tool
 
 _BRIDGE = Path(__file__).with_name("stdio_bridge.py")
@@ -21,11 +22,12 @@ _BRIDGE = Path(__file__).with_name("stdio_bridge.py")
 
 class ToolServer:
     def __init__(self, tasks: anyio.abc.TaskGroup) -> None:
+        self.loans = Loans()
         self._tasks = tasks
         self._url: str | None = None
         self._kits: dict[str, Kit] = {}
 
-    def open(self, tools: Sequence[Tool]) -> tuple[str, ToolEndpoint]:
+    def open(self, tools: Callable[[], Sequence[Tool]]) -> tuple[str, ToolEndpoint]:
         """Returns a token, to `close` when the agent has gone."""
         url, token = self._url or self._listen(), secrets.token_urlsafe(32)
         self._kits[token] = kit = Kit(tools)
@@ -34,7 +36,8 @@ class ToolServer:
             stdio=McpServerConfig(
                 command=[sys.executable, "-I", "-S", str(_BRIDGE), url], env={"TOOLS_TOKEN": token}
             ),
-            listed=kit.listed.wait,
+            listed=lambda: kit.listed.wait(),
+            expect_listing=kit.expect_listing,
         )
 
     def close(self, token: str) -> None:

@@ -2,34 +2,46 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 import msgspec
 
 from pilotd_protocol.decoding import convert
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Tool:
     name: str
     description: str
-    arguments: type[msgspec.Struct]
+    schema: dict[str, Any]
     # Raises BadInput with a reason for the agent.
-    act: Callable[[Any], Awaitable[str]]
+    call: Callable[[dict[str, Any]], Awaitable[str]]
 
-    @property
-    def schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = msgspec.json.schema(self.arguments)["$defs"].popitem()[1]
-        return {key: value for key, value in schema.items() if key != "title"}
+    @classmethod
+    def typed(
+        cls, name: str, description: str, arguments: type[T], act: Callable[[T], Awaitable[str]]
+    ) -> "Tool":
+        schema: dict[str, Any] = msgspec.json.schema(arguments)["$defs"].popitem()[1]
+        del schema["title"]
+        return cls(name, description, schema, lambda given: act(convert(given, arguments)))
 
-    async def call(self, arguments: object) -> str:
-        return await self.act(convert(arguments, self.arguments))
 
-
-@dataclass(frozen=True)
+@dataclass
 class Kit:
-    """The tools of one run."""
+    """The tools of one run. Those on loan come and go."""
 
-    tools: Sequence[Tool]
+    current: Callable[[], Sequence[Tool]] = list
     listed: anyio.Event = field(default_factory=anyio.Event)
+    # All that the agent may have seen, so that one which has gone can say so.
+    known: dict[str, Tool] = field(default_factory=dict)
+
+    def expect_listing(self) -> None:
+        self.listed = anyio.Event()
+
+    def refresh(self) -> Sequence[Tool]:
+        tools = self.current()
+        self.known |= {tool.name: tool for tool in tools}
+        return tools

@@ -68,6 +68,7 @@ class AcpSession:
         ]
         servers = dict(self._job.mcp_servers)
         if tools := self._job.tools:
+            tools.expect_listing()
             http = self._dialect.mcp_over_http or wire.dig(
                 hello.agent_capabilities, "mcpCapabilities", "http"
             )

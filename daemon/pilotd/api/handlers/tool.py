@@ -1,0 +1,38 @@
+from pilotd.api.call import Call, method
+from pilotd.api.paging import page_of
+from pilotd_protocol import (
+    Empty,
+    ErrorKind,
+    LentTool,
+    Page,
+    PageParams,
+    RpcError,
+    ToolRef,
+    ToolRegister,
+    methods,
+)
+
+
+@method(methods.TOOL_REGISTER)
+async def register(call: Call, params: ToolRegister) -> LentTool:
+    if call.callbacks.closed:
+        raise RpcError(ErrorKind.INVALID_STATE, "The connection has closed.")
+    _resolve(call, params)
+    return call.services.loans.register(params, call.principal, call.callbacks.request)
+
+
+@method(methods.TOOL_UNREGISTER)
+async def unregister(call: Call, params: ToolRef) -> Empty:
+    _resolve(call, params)
+    call.services.loans.unregister(params, call.callbacks.request)
+    return Empty()
+
+
+@method(methods.TOOL_LIST)
+async def list_tools(call: Call, params: PageParams) -> Page[LentTool]:
+    tools, seq = call.services.loans.listed(), call.services.store.log.head
+    return page_of(tools, lambda tool: f"{tool.id} {tool.workspace or ''}", params, seq)
+
+
+def _resolve(call: Call, params: ToolRef) -> None:
+    params.workspace = params.workspace and call.services.catalog.reach.workspace(params.workspace)

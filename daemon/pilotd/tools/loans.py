@@ -1,0 +1,120 @@
+"""The tools that clients have lent, and the calls back to them."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import anyio
+import msgspec
+
+from pilotd.logs import log
+from pilotd.skills.package import Signature, check_schema
+from pilotd_protocol import (
+    ErrorKind,
+    LentTool,
+    RpcError,
+    ToolCall,
+    ToolRef,
+    ToolRegister,
+    ToolResult,
+)
+from pilotd_protocol.decoding import BadInput, convert
+
+MAX_TOOLS = 256
+MAX_SCHEMA_BYTES = 64 * 1024
+_OWN_NAMES = ("load_skill", "save_skill", "ask_user")
+
+# Sends a request to one client, and returns its result. Raises BadInput, or ConnectionError.
+Lender = Callable[[str, object], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Loan:
+    tool: LentTool
+    lender: Lender
+
+    def check(self, arguments: object) -> None:
+        signature = Signature(schemas={"arguments": self.tool.input_schema})
+        if errors := signature.errors("arguments", arguments):
+            raise BadInput(" ".join(errors))
+
+    async def call(self, arguments: dict[str, Any], run_id: str, permission_id: str | None) -> str:
+        """Raises BadInput with a reason for the agent."""
+        tool, began, status = self.tool, anyio.current_time(), "failed"
+        call = ToolCall(
+            host=tool.host,
+            name=tool.name,
+            workspace=tool.workspace,
+            arguments=arguments,
+            run_id=run_id,
+            permission_id=permission_id,
+        )
+        doubt = " It may have been done." if tool.writes else ""
+        try:
+            with anyio.fail_after(tool.timeout):
+                result = convert(await self.lender("tool.call", call), ToolResult, at="result")
+            status = "completed"
+            return result.text
+        except TimeoutError:
+            raise BadInput(
+                f"{tool.host} did not answer within {tool.timeout:g} s.{doubt}"
+            ) from None
+        except ConnectionError:
+            raise BadInput(f"{tool.host} disconnected before it answered.{doubt}") from None
+        except BadInput as error:
+            raise BadInput(f"{tool.host} failed: {error}") from None
+        finally:
+            seconds = round(anyio.current_time() - began, 3)
+            log.info("tool.called", tool=tool.id, run_id=run_id, status=status, seconds=seconds)
+
+
+class Loans:
+    def __init__(self) -> None:
+        self._loans: dict[tuple[str, str | None], Loan] = {}
+
+    def listed(self) -> list[LentTool]:
+        return [loan.tool for loan in self._loans.values()]
+
+    def offered(self, workspace: str) -> dict[str, Loan]:
+        """One for this folder hides one of the same name for all folders."""
+        loans = self._loans.items()
+        return {
+            name: loan
+            for wanted in (None, workspace)
+            for (name, where), loan in loans
+            if where == wanted
+        }
+
+    def register(self, params: ToolRegister, principal: str, lender: Lender) -> LentTool:
+        name, schema = _id(params.host, params.name), params.input_schema or {"type": "object"}
+        if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES or schema.get("type") != "object":
+            raise BadInput(
+                f'input_schema: it has "type": "object", and {MAX_SCHEMA_BYTES} bytes at most.'
+            )
+        check_schema(schema, "input_schema")
+        # The same token may take over, since its last connection can linger after it has died.
+        earlier = self._loans.get((name, params.workspace))
+        if name in _OWN_NAMES or (earlier and earlier.tool.principal != principal):
+            raise RpcError(ErrorKind.CONFLICT, f'The name "{name}" is taken.')
+        if earlier is None and len(self._loans) >= MAX_TOOLS:
+            raise RpcError(ErrorKind.OVERLOADED, f"{MAX_TOOLS} tools are on loan already.")
+        given = msgspec.structs.asdict(params) | {"input_schema": schema}
+        tool = LentTool(id=name, principal=principal, **given)
+        self._loans[name, params.workspace] = Loan(tool, lender)
+        log.info("tool.lent", tool=name, writes=tool.writes, by=principal)
+        return tool
+
+    def unregister(self, params: ToolRef, lender: Lender) -> None:
+        key = _id(params.host, params.name), params.workspace
+        if key not in self._loans or self._loans[key].lender != lender:
+            raise RpcError(ErrorKind.NOT_FOUND, f'This connection has not lent "{key[0]}".')
+        del self._loans[key]
+
+    def end_with(self, lender: Lender) -> None:
+        self._loans = {key: loan for key, loan in self._loans.items() if loan.lender != lender}
+
+
+def _id(host: str, name: str) -> str:
+    if "\n" in host + name:
+        raise BadInput("host and name are lowercase words.")
+    return f"{host}_{name}"
