@@ -102,7 +102,7 @@ class Client(Namespaces):
         """Offer `handler` to runs as the tool `HOST_NAME`. It is called on a worker thread."""
         lending = partial(
             self._inner.lend,
-            partial(anyio.to_thread.run_sync, handler, abandon_on_cancel=True),
+            lambda call: anyio.to_thread.run_sync(handler, call, abandon_on_cancel=True),
             host=host,
             name=name,
             description=description,

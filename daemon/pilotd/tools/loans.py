@@ -98,7 +98,7 @@ class Loans:
             raise RpcError(ErrorKind.CONFLICT, f'The name "{name}" is taken.')
         if earlier is None and len(self._loans) >= MAX_TOOLS:
             raise RpcError(ErrorKind.OVERLOADED, f"{MAX_TOOLS} tools are on loan already.")
-        given = msgspec.structs.asdict(params) | {"input_schema": schema}
+        given: dict[str, Any] = msgspec.structs.asdict(params) | {"input_schema": schema}
         tool = LentTool(id=name, principal=principal, **given)
         self._loans[name, params.workspace] = Loan(tool, lender)
         log.info("tool.lent", tool=name, writes=tool.writes, by=principal)
