@@ -165,6 +165,9 @@ class Run(Struct, kw_only=True):
     attention: Annotated[
         bool | None, doc("The status changed since this viewer marked it seen. Null in events.")
     ] = None
+    seen_seq: Annotated[
+        int | None, doc("This viewer's mark: a `status_seq` above it is news. Null in events.")
+    ] = None
     draft: Annotated[str | None, doc("This viewer's unsent text. Null in events.")] = None
 
 

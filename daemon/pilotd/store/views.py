@@ -44,3 +44,4 @@ class Views:
         for run in runs:
             archived, seen, run.draft = kept.get(run.id, (False, 0, ""))
             run.archived, run.attention = bool(archived), run.status_seq > seen
+            run.seen_seq = seen
