@@ -1,6 +1,9 @@
 PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
+TYPESCRIPT := clients/node_modules/.installed
+# Where the machine has no Node, the test tools hold one.
+IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 
 # The goal reaches pilotctl through the environment, so neither make nor the shell reads it.
 unexport GOAL
@@ -17,22 +20,28 @@ endif
 
 install: .venv/.installed
 
-test: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl schemas opencode
-	$(BIN)/pytest -n 4
+test: $(TYPESCRIPT)
+	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl chromium schemas opencode
+	$(BIN)/pytest -n 4 --dist loadgroup
 
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
 	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py
 
-lint: .venv/.installed-dev
+lint: $(TYPESCRIPT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(IN_CLIENTS) tsc
+	$(IN_CLIENTS) biome ci --error-on-warnings
 
-generate: .venv/.installed-dev
+generate: $(TYPESCRIPT)
 	$(BIN)/python -m scripts.generate
+
+$(TYPESCRIPT): clients/package.json .venv/.installed-dev
+	$(BIN)/python -m tests.support.tools typescript
+	@touch $@
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "pilotd needs Python 3.11 or newer. Set PYTHON to it."; exit 1; }

@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 from pilotd_client.cli.units import Units
+from scripts.generate_panel import panel
 from scripts.generate_reference import reference
 from scripts.generate_sdk import sdk
+from scripts.generate_typescript import typescript
 
 ROOT = Path(__file__).parent.parent
 SDK = "clients/python/pilotd_client/generated.py"
@@ -22,10 +24,17 @@ def formatted(source: str) -> str:
 
 def main() -> None:
     wanted = {ROOT / SDK: formatted(sdk()), ROOT / "docs/api-reference.md": reference()}
+    wanted[ROOT / "clients/typescript/src/generated.ts"] = typescript()
     for kind in ("system", "user"):
         units = Units(system=kind == "system")
         wanted[ROOT / "systemd" / kind / "pilotd.service"] = units.service()
         wanted[ROOT / "systemd" / kind / "pilotd.socket"] = units.socket()
+    write(wanted)
+    # The panel is bundled from the types that were just written.
+    write({ROOT / "daemon/pilotd/api/panel.html": panel()})
+
+
+def write(wanted: dict[Path, str]) -> None:
     stale = [path for path, text in wanted.items() if not path.exists() or path.read_text() != text]
     if stale and "--check" in sys.argv:
         sys.exit(f"Stale: {', '.join(path.name for path in stale)}. Run `make generate`.")

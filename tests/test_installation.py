@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from urllib.request import urlopen
 
 import pytest
 
@@ -23,7 +24,8 @@ def run(*command, **options):
 def source(tmp_path):
     """A repository of the working tree, so that changes not yet committed are tested too."""
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests"))
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "node_modules", "tests")
+    shutil.copytree(ROOT, source, ignore=ignored)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Test"]):
         run("git", *words, cwd=source)
@@ -52,6 +54,8 @@ def test_an_installed_copy_runs_the_example(source, env, tmp_path, how):
     pilotctl = tmp_path / "venv/bin/pilotctl"
     try:
         output = run(pilotctl, "plan", "run", "--example", "--yes", cwd=project, env=env)
+        with urlopen(run(pilotctl, "panel", "--print", env=env).strip()) as page:
+            assert page.read() == (ROOT / "daemon/pilotd/api/panel.html").read_bytes()
     finally:
         run(pilotctl, "daemon", "stop", env=env)
     assert "5 of 5 steps completed" in output

@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
+CLIENTS = ROOT / "clients"
 _CPU = "arm64" if platform.machine() in ("arm64", "aarch64") else "x64"
 OPENCODE_PACKAGE = f"opencode-{sys.platform}-{_CPU}"
 
@@ -24,7 +25,7 @@ NPM = {
     "qwen": ["@qwen-code/qwen-code@0.24.4"],
 }
 # Each package, and a program that shows it to be there.
-DEBIAN = {"systemd": "systemd-analyze", "openssl": "openssl"}
+DEBIAN = {"systemd": "systemd-analyze", "openssl": "openssl", "chromium": "chromium"}
 PYPI = {"vibe": ["mistral-vibe==3.0.2"]}
 
 
@@ -60,6 +61,10 @@ def install(name):
         if not shutil.which(DEBIAN[name]):
             _from_debian(name)
         return
+    if name == "typescript":
+        # clients/package.json has the versions, where editors look for them.
+        _npm_install(CLIENTS, node_folder())
+        return
     folder, packages = TOOLS / name, (NPM | PYPI)[name]
     stamp = folder / "installed.txt"
     if stamp.exists() and stamp.read_text() == " ".join(packages):
@@ -70,10 +75,14 @@ def install(name):
     else:
         folder.mkdir(parents=True, exist_ok=True)
         node = node_folder(18 if name in ("schemas", "opencode") else 22)
-        flags = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund", "--save-exact"]
-        env = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
-        _run("npm", "install", "--prefix", folder, *flags, *packages, env=env)
+        _npm_install(folder, node, *packages)
     stamp.write_text(" ".join(packages))
+
+
+def _npm_install(folder, node, *packages):
+    flags = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund", "--save-exact"]
+    env = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
+    _run("npm", "install", "--prefix", folder, *flags, *packages, env=env)
 
 
 def _python_3_12():

@@ -9,6 +9,7 @@ from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
+from pilotd.api import panel
 from pilotd.api.call import Services
 from pilotd.api.tokens import Principal
 from pilotd.logs import log
@@ -21,10 +22,11 @@ _BEARER = "bearer."
 class Gate:
     """Answers plain HTTP, and lets through the handshakes that may become connections."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, own_origins: Sequence[str]) -> None:
         self.admitted: WeakKeyDictionary[ServerConnection, Principal] = WeakKeyDictionary()
         self.clients: set[ServerConnection] = set()
         self._services = services
+        self._own_origins = own_origins
 
     async def check(self, socket: ServerConnection, request: Request) -> Response | None:
         services, path = self._services, request.path.partition("?")[0]
@@ -33,9 +35,12 @@ class Gate:
             problem = services.health.problem()
             status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
             return socket.respond(status, f"{problem or 'ok'}\n")
-        if any(
-            origin not in config.allowed_origins for origin in request.headers.get_all("Origin")
-        ):
+        if path == "/panel":
+            return panel.respond(socket)
+        # The daemon's own origin is the panel's, and a browser's socket cannot send this header.
+        own = () if "Authorization" in request.headers else self._own_origins
+        allowed = {*config.allowed_origins, *own}
+        if not allowed.issuperset(request.headers.get_all("Origin")):
             text = "This Origin is not in the daemon's allowed_origins."
             return _refuse(socket, "origin", HTTPStatus.FORBIDDEN, text)
         principal = next(filter(None, map(services.tokens.holder, _tokens(request))), None)

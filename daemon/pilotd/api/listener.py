@@ -46,7 +46,12 @@ class Listener:
                 "the clear. Set tls.cert and tls.key in the config, or allow_plaintext = true."
             )
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.url = f"ws{'s' if self.tls else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+        secure, name = "s" if self.tls else "", f"[{host}]" if ":" in host else host
+        self.url = f"ws{secure}://{name}:{port}"
+        # Those of the panel. Never from a Host header, which any site can point here by DNS.
+        names = [name, "localhost"] if host in ("127.0.0.1", "::1") else [name]
+        suffix = "" if port == (443 if self.tls else 80) else f":{port}"
+        self.origins = [f"http{secure}://{name}{suffix}" for name in names]
 
     def renew(self, files: TlsConfig) -> None:
         """For the connections to come."""

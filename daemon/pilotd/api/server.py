@@ -16,7 +16,7 @@ async def serve_api(
     listener: Listener, services: Services, *, task_status: TaskStatus[None]
 ) -> None:
     """Serve until cancelled."""
-    dispatcher, gate = Dispatcher(services), Gate(services)
+    dispatcher, gate = Dispatcher(services), Gate(services, listener.origins)
     connections = anyio.create_task_group()
     clients = gate.clients
 

@@ -14,6 +14,7 @@ from pilotd_client import ConnectionFailed, RpcError
 from pilotd_client.cli import (
     auth_commands,
     daemon_commands,
+    panel_command,
     permission_commands,
     plan_commands,
     run_commands,
@@ -59,6 +60,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     plan = plan_commands.register(commands)
     run_commands.register(commands)
+    panel_command.register(commands)
     skill_commands.register(commands)
     permission_commands.register(commands)
     auth_commands.register(commands)

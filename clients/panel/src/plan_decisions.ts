@@ -1,0 +1,87 @@
+/** What a plan asks of a person: approval, or what follows a failure. */
+
+import type { Pending, Plan } from "pilotd-client";
+import { card } from "./card.js";
+import { button, field, focus, form, submitButton } from "./controls.js";
+import { type Child, h } from "./dom.js";
+import { count } from "./format.js";
+import type { Panel } from "./panel.js";
+import { beginEditing, editingOf } from "./plan_editor.js";
+
+export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child {
+  // An approval covers what is shown, and the editor shows something else.
+  if (editingOf(panel).draft) return null;
+  const { pilot } = panel;
+  const seen = { plan_id: plan.id, revision: plan.revision };
+  const act = (call: () => Promise<Plan>) => () => panel.act(pending.id, call);
+  const revise = (values: FormData) =>
+    act(() => pilot.plan.revise({ ...seen, feedback: String(values.get("feedback")) }))();
+  const revising = panel.isUnfolded(pending.id);
+  const place =
+    plan.isolation === "copy" ? "a private copy of the workspace" : "the workspace itself";
+  return card(
+    "Approval",
+    pending,
+    h("p", {}, `Revision ${plan.revision} runs ${count(plan.steps.length, "step")} in ${place}.`),
+    h(
+      "div.buttons",
+      {},
+      button(
+        "Approve",
+        act(() => pilot.plan.approve(seen)),
+        { class: "primary" },
+      ),
+      button("Edit", () => beginEditing(panel, plan)),
+      button("Revise", () => panel.fold(pending.id), { "aria-expanded": revising }),
+      button(
+        "Reject",
+        act(() => pilot.plan.reject({ plan_id: plan.id })),
+        { class: "danger" },
+      ),
+    ),
+    revising &&
+      form(
+        {},
+        revise,
+        field(
+          "What should the planner change?",
+          h("textarea", { name: "feedback", required: true, mounted: focus }),
+        ),
+        h("div.buttons", {}, submitButton("Ask the planner")),
+      ),
+  );
+}
+
+export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
+  if (editingOf(panel).draft) return null;
+  const resolve = (values: FormData) =>
+    panel.act(pending.id, () =>
+      panel.pilot.plan.resolve({
+        plan_id: plan.id,
+        step_id: pending.step_id,
+        interaction_id: pending.interaction_id,
+        action: (values.get("action") ?? "retry") as "retry" | "adapt" | "abort",
+        guidance: String(values.get("guidance")) || null,
+      }),
+    );
+  const choice = (label: string, value: string, look: string) =>
+    h("button", { key: value, type: "submit", name: "action", value, class: look }, label);
+  return card(
+    "Failure",
+    pending,
+    h("p", {}, pending.message),
+    form(
+      {},
+      resolve,
+      field("Guidance, if any", h("input", { name: "guidance" })),
+      h(
+        "div.buttons",
+        {},
+        choice("Retry", "retry", "primary"),
+        choice("Ask the planner", "adapt", ""),
+        button("Edit", () => beginEditing(panel, plan)),
+        choice("Abort", "abort", "danger"),
+      ),
+    ),
+  );
+}
