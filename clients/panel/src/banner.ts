@@ -5,6 +5,7 @@ import { badge, button, iconButton } from "./controls.js";
 import { type Child, h, type View } from "./dom.js";
 import { ago, dotted, when } from "./format.js";
 import type { Drawer, Panel } from "./panel.js";
+import { hasNews } from "./run_list.js";
 import { layoutSwitch } from "./transcript.js";
 
 const RUN_ACTIONS = {
@@ -20,7 +21,7 @@ export function banner(panel: Panel): View {
   const shown = run ?? plan;
   const title = shown?.title ?? (panel.subject ? "" : "Start something");
   const news = [...panel.store.runs.values()].some(
-    (other) => other.attention && !other.archived && other.id !== run?.id,
+    (other) => hasNews(other) && !other.archived && other.id !== run?.id,
   );
   const toggle = (name: Drawer, label: string, lit = false) =>
     iconButton(name, label, () => panel.toggleDrawer(name), {

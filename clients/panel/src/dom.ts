@@ -11,6 +11,7 @@ export interface View {
 export type Child = View | string | number | false | null | undefined | Child[];
 
 const SVG_TAGS = new Set(["svg", "path", "circle"]);
+const NOT_ATTRIBUTES = new Set(["key", "value", "checked", "mounted", "opaque"]);
 const drawn = new WeakMap<Node, View>();
 
 /**
@@ -80,9 +81,10 @@ function update(element: HTMLElement, view: View): void {
   const before = drawn.get(element);
   if (before === view) return;
   drawn.set(element, view);
-  const { key: _, value, checked, mounted, opaque, ...attributes } = view.props;
-  for (const name of Object.keys({ ...before?.props, ...attributes })) {
-    const given = attributes[name];
+  const { value, checked, mounted, opaque, oninput } = view.props;
+  for (const name of Object.keys({ ...before?.props, ...view.props })) {
+    if (NOT_ATTRIBUTES.has(name)) continue;
+    const given = view.props[name];
     if (name.startsWith("on")) Reflect.set(element, name, given || null);
     else if (given === before?.props[name]) continue;
     else if (given === undefined || given === null) element.removeAttribute(name);
@@ -92,7 +94,9 @@ function update(element: HTMLElement, view: View): void {
   }
   if (!opaque) patch(element, view.children);
   for (const [name, given] of Object.entries({ value, checked })) {
-    if (given !== before?.props[name] && given !== Reflect.get(element, name)) {
+    // A field that reports what is typed always shows its `value`. Others keep what was typed.
+    const due = given !== before?.props[name] || (oninput && given !== undefined);
+    if (due && given !== Reflect.get(element, name)) {
       Reflect.set(element, name, given ?? "");
     }
   }

@@ -47,14 +47,14 @@ export function onListKey(event: KeyboardEvent): void {
 }
 
 /** When the focused control has gone, as an answered prompt's does, the focus stays nearby. */
-export function placeFocus(panel: Panel, before: Element | null): void {
+export function placeFocus(panel: Panel, before: Element | null, around: Element | null): void {
   if (panel.focusNext) focusFirst(panel.focusNext);
   else if (
     before &&
     before !== document.activeElement &&
     document.activeElement === document.body
   ) {
-    if (before.isConnected) (before as HTMLElement).focus();
+    ((before.isConnected ? before : around) as HTMLElement | null)?.focus({ preventScroll: true });
     if (document.activeElement === document.body) focusFirst(".prompts .card, #transcript, main");
   }
   panel.focusNext = undefined;

@@ -22,9 +22,10 @@ function redraw(): void {
     frame = 0;
     if (!panel) return;
     const focused = document.activeElement;
+    const reading = focused?.closest("#transcript") ?? null;
     patch(root, [page(panel)]);
     drawTranscript(panel);
-    placeFocus(panel, focused);
+    placeFocus(panel, focused, reading);
     markSeen(panel);
   });
 }

@@ -54,6 +54,10 @@ export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child 
 
 export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
   if (editingOf(panel).draft) return null;
+  // A retry of a plan that has spent its budget needs a larger one.
+  const limits = Object.entries(plan.budget).filter(([, most]) => most);
+  const budget = (values: FormData) =>
+    Object.fromEntries(limits.map(([name]) => [name, Number(values.get(name))]));
   const resolve = (values: FormData) =>
     panel.act(pending.id, () =>
       panel.pilot.plan.resolve({
@@ -62,6 +66,7 @@ export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
         interaction_id: pending.interaction_id,
         action: (values.get("action") ?? "retry") as "retry" | "adapt" | "abort",
         guidance: String(values.get("guidance")) || null,
+        budget: limits.length ? budget(values) : null,
       }),
     );
   const choice = (label: string, value: string, look: string) =>
@@ -74,6 +79,12 @@ export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
       {},
       resolve,
       field("Guidance, if any", h("input", { name: "guidance" })),
+      limits.map(([name, value]) =>
+        field(
+          `Budget: ${name}`,
+          h("input", { name, value, type: "number", step: "any", required: true }),
+        ),
+      ),
       h(
         "div.buttons",
         {},

@@ -120,10 +120,10 @@ function stepEditor(panel: Panel, draft: Draft, step: StepInput, index: number):
     ),
     text("Title", "title", "input"),
     text("Instruction", "instruction", "textarea"),
+    text("Command, in place of an agent", "command", "textarea.mono"),
     h(
       "div.fields",
       {},
-      text("Command, in place of an agent", "command", "textarea.mono"),
       text("Check", "check", "textarea.mono"),
       text("Tools", "tool_hint", "input"),
     ),

@@ -50,6 +50,12 @@ export function runList(panel: Panel): View {
   );
 }
 
+/** A step that went well is its plan's news, and not its own. */
+export function hasNews(run: Run): boolean {
+  const routine = run.plan_id !== null && run.pending.length === 0 && run.status !== "failed";
+  return Boolean(run.attention) && !routine;
+}
+
 function newestFirst<T extends { created_at: string }>(held: Map<string, T>): T[] {
   return [...held.values()].sort((a, b) => (a.created_at < b.created_at ? 1 : -1));
 }
@@ -102,7 +108,7 @@ function runEntry(panel: Panel, run: Run): View {
     });
   const label = `${run.archived ? "Restore" : "Archive"} ${run.title}`;
   const summary = dotted(run.kind !== "chat" && run.kind, run.summary);
-  return entry(panel, "run", run, summary, run.attention, iconButton("archive", label, archive));
+  return entry(panel, "run", run, summary, hasNews(run), iconButton("archive", label, archive));
 }
 
 function entry(
@@ -110,7 +116,7 @@ function entry(
   kind: Subject["kind"],
   { id, title, status }: Run | Plan,
   summary: string,
-  attention: boolean | null,
+  attention: boolean,
   action?: View,
 ): View {
   const light = { role: "img", "aria-label": "Needs attention", class: toneOf(status) };

@@ -1,0 +1,1 @@
+"""A package, so that the browser stops once these tests are over."""
