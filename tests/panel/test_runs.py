@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.panel.finding import ONE_BROWSER, button, entry, region, reply_box, status
+from tests.skill_runner.conftest import Lab
 from tests.skill_runner.stand_in import StandIn
 
 pytestmark = ONE_BROWSER
@@ -180,17 +181,12 @@ def test_a_failed_run_lights_up_gives_its_hint_and_is_archived(daemon, page, sho
     expect(listed.get_by_label("Needs attention")).to_have_count(0)
 
 
-def test_a_skill_runner_job_is_drawn_like_any_run_across_a_restart(start_daemon, page, show):
-    server = StandIn()
+def test_a_skill_runner_job_is_drawn_like_any_run_across_a_restart(idle_daemon, page, show):
+    daemon, server = idle_daemon, StandIn()
     try:
-        lab = {"kind": "skill-runner", "url": server.url, "engine": "opencode"}
-        daemon = start_daemon(backends={"lab": {**lab, "poll_interval": 0.1}})
-        run = daemon.client.run.start(
-            profile="lab", skill="summarize", input={"topic": "auth-api-key"}
-        )
-        run = daemon.client.run.wait(run.id)
+        run = Lab(daemon, server).open().play("auth-api-key")
         show(daemon, run=run.id)
-        expect(page.locator("header")).to_contain_text(f"opencode · {run.id} · request ")
+        expect(page.locator("header")).to_contain_text(f"request {run.request_id}")
         same_port = [*daemon.command()[:-1], daemon.url.removeprefix("ws://")]
         daemon.command = lambda: same_port
         daemon.stop()
