@@ -160,6 +160,7 @@ from pilotd_protocol.skills import (
     SkillRef,
     SkillSave,
 )
+from pilotd_protocol.threads import Thread, ThreadAdd, ThreadCreate, ThreadList, ThreadRef
 from pilotd_protocol.tools import LentTool, ToolCall, ToolRef, ToolRegister, ToolResult
 from pilotd_protocol.transcript import Diff, Item, ItemKind, Role, ToolKind
 from pilotd_protocol.version import API_VERSION, __version__
@@ -312,6 +313,11 @@ __all__ = [
     "TerminalRef",
     "TerminalResize",
     "TerminalWrite",
+    "Thread",
+    "ThreadAdd",
+    "ThreadCreate",
+    "ThreadList",
+    "ThreadRef",
     "Times",
     "Todo",
     "Token",

@@ -17,6 +17,7 @@ from pilotd_protocol import (
     runs,
     schedules,
     skills,
+    threads,
     tools,
 )
 from pilotd_protocol.access import TokenScope
@@ -294,6 +295,18 @@ SCHEDULE_HISTORY = _read(
 )
 SCHEDULE_PREVIEW = _read(
     "schedule.preview", schedules.SchedulePreview, schedules.Times, "See when a timing would fire."
+)
+
+THREAD_CREATE = _run("thread.create", threads.ThreadCreate, threads.Thread, "Begin a thread.")
+THREAD_GET = _read("thread.get", threads.ThreadRef, threads.Thread, "Read a thread.")
+THREAD_ADD = _run(
+    "thread.add", threads.ThreadAdd, threads.Thread, "Put a run or a plan at the end of a thread."
+)
+THREAD_LIST = _read(
+    "thread.list",
+    threads.ThreadList,
+    Page[threads.Thread],
+    "List used threads, newest first.",
 )
 
 TOOL_REGISTER = _run(

@@ -59,6 +59,7 @@ class Permission(Struct, kw_only=True):
     step_id: str | None
     backend: str
     kind: ToolKind
+    item_id: Annotated[str | None, doc("The transcript's tool call that it is about.")] = None
     title: str
     preview: Annotated[str, doc("The command, the diff or the arguments. May be shortened.")]
     detail: PermissionDetail

@@ -28,6 +28,10 @@ def _type_of(method):
     return next(name for name in named if not name.endswith("Response"))
 
 
+def validate_result(method, result):
+    _validator(_type_of(method).replace("Request", "Response")).validate(result)
+
+
 def validate(message):
     assert message["jsonrpc"] == "2.0"
     method = message.get("method")

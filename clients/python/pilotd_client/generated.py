@@ -924,6 +924,54 @@ class AsyncScheduleMethods:
         )
 
 
+class AsyncThreadMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def create(
+        self, *, workspace: str | PathLike[str], idempotency_key: str | None = None
+    ) -> p.Thread:
+        """Begin a thread."""
+        return await self._invoke(
+            methods.THREAD_CREATE, {"workspace": workspace, "idempotency_key": idempotency_key}
+        )
+
+    async def get(self, thread_id: str) -> p.Thread:
+        """Read a thread."""
+        return await self._invoke(methods.THREAD_GET, {"thread_id": thread_id})
+
+    async def add(
+        self,
+        thread_id: str,
+        *,
+        idempotency_key: str | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+    ) -> p.Thread:
+        """Put a run or a plan at the end of a thread."""
+        return await self._invoke(
+            methods.THREAD_ADD,
+            {
+                "thread_id": thread_id,
+                "idempotency_key": idempotency_key,
+                "run_id": run_id,
+                "plan_id": plan_id,
+            },
+        )
+
+    async def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        workspace: str | PathLike[str] | None = None,
+    ) -> p.Page[p.Thread]:
+        """List used threads, newest first."""
+        return await self._invoke(
+            methods.THREAD_LIST, {"cursor": cursor, "limit": limit, "workspace": workspace}
+        )
+
+
 class AsyncToolMethods:
     def __init__(self, invoke: AsyncInvoke) -> None:
         self._invoke = invoke
@@ -1018,6 +1066,7 @@ class AsyncNamespaces:
         self.profile = AsyncProfileMethods(invoke)
         self.skill = AsyncSkillMethods(invoke)
         self.schedule = AsyncScheduleMethods(invoke)
+        self.thread = AsyncThreadMethods(invoke)
         self.tool = AsyncToolMethods(invoke)
         self.token = AsyncTokenMethods(invoke)
         self.notification = AsyncNotificationMethods(invoke)
@@ -1915,6 +1964,54 @@ class ScheduleMethods:
         )
 
 
+class ThreadMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def create(
+        self, *, workspace: str | PathLike[str], idempotency_key: str | None = None
+    ) -> p.Thread:
+        """Begin a thread."""
+        return self._invoke(
+            methods.THREAD_CREATE, {"workspace": workspace, "idempotency_key": idempotency_key}
+        )
+
+    def get(self, thread_id: str) -> p.Thread:
+        """Read a thread."""
+        return self._invoke(methods.THREAD_GET, {"thread_id": thread_id})
+
+    def add(
+        self,
+        thread_id: str,
+        *,
+        idempotency_key: str | None = None,
+        run_id: str | None = None,
+        plan_id: str | None = None,
+    ) -> p.Thread:
+        """Put a run or a plan at the end of a thread."""
+        return self._invoke(
+            methods.THREAD_ADD,
+            {
+                "thread_id": thread_id,
+                "idempotency_key": idempotency_key,
+                "run_id": run_id,
+                "plan_id": plan_id,
+            },
+        )
+
+    def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        workspace: str | PathLike[str] | None = None,
+    ) -> p.Page[p.Thread]:
+        """List used threads, newest first."""
+        return self._invoke(
+            methods.THREAD_LIST, {"cursor": cursor, "limit": limit, "workspace": workspace}
+        )
+
+
 class ToolMethods:
     def __init__(self, invoke: Invoke) -> None:
         self._invoke = invoke
@@ -2007,6 +2104,7 @@ class Namespaces:
         self.profile = ProfileMethods(invoke)
         self.skill = SkillMethods(invoke)
         self.schedule = ScheduleMethods(invoke)
+        self.thread = ThreadMethods(invoke)
         self.tool = ToolMethods(invoke)
         self.token = TokenMethods(invoke)
         self.notification = NotificationMethods(invoke)

@@ -9,7 +9,17 @@ import anyio
 import msgspec
 
 from pilotd.store.database import Store
-from pilotd_protocol import ErrorKind, Firing, Method, Permission, Plan, RpcError, Run, Schedule
+from pilotd_protocol import (
+    ErrorKind,
+    Firing,
+    Method,
+    Permission,
+    Plan,
+    RpcError,
+    Run,
+    Schedule,
+    Thread,
+)
 
 
 class _Turnstile:
@@ -27,6 +37,7 @@ class Idempotency:
             Permission: queries.permission,
             Schedule: queries.schedule,
             Firing: queries.firing,
+            Thread: store.threads.get,
         }
         self._in_use: WeakValueDictionary[str, _Turnstile] = WeakValueDictionary()
 

@@ -87,6 +87,7 @@ class Request:
             step_id=run.step_id,
             backend=run.backend,
             kind=call.tool_kind or ToolKind.OTHER,
+            item_id=call.id or None,
             title=call.text,
             preview=inspection.preview(detail, run.workspace),
             detail=detail,

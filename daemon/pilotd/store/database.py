@@ -17,6 +17,7 @@ from pilotd.store.migrations import APPLICATION_ID, MIGRATIONS
 from pilotd.store.pruning import Pruner
 from pilotd.store.queries import Queries
 from pilotd.store.reader import Reader
+from pilotd.store.threads import Threads
 from pilotd.store.views import Views
 from pilotd.store.writer import META, Writer
 
@@ -30,6 +31,7 @@ class Store:
     log: EventLog
     queries: Queries
     views: Views
+    threads: Threads
     pruner: Pruner
     rebooted: bool
 
@@ -53,7 +55,8 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         cut = rebooted and await reader.rows("SELECT 1 FROM runs WHERE final = 0 LIMIT 1")
         journal = Journal(writer, log.head + (_MORE_THAN_IS_EVER_UNSYNCED if cut else 0))
         queries, pruner = Queries(reader, log), Pruner(reader, writer, log)
-        yield Store(writer, journal, log, queries, Views(reader, writer), pruner, rebooted)
+        views, threads = Views(reader, writer), Threads(reader, writer, log)
+        yield Store(writer, journal, log, queries, views, threads, pruner, rebooted)
 
 
 def copy_database(source: Path, target: Path) -> int:

@@ -119,6 +119,15 @@ MIGRATIONS = [
     ) WITHOUT ROWID;
     CREATE INDEX idempotency_by_object ON idempotency (object_id);
 
+    CREATE TABLE threads (
+        n INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        workspace TEXT NOT NULL,
+        used INTEGER NOT NULL,
+        updated REAL NOT NULL,
+        body BLOB NOT NULL
+    );
+
     CREATE TABLE schedules (n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
 
     CREATE TABLE firings (

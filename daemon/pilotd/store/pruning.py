@@ -15,6 +15,12 @@ _OBJECTS_AT_ONCE = 50
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
+_EMPTY_THREAD = """updated < ? AND NOT EXISTS (
+    SELECT 1 FROM json_each(CAST(threads.body AS TEXT), '$.members') AS member
+    WHERE member.value IN (SELECT id FROM runs) OR member.value IN (SELECT id FROM plans)
+)"""
+
+
 class Pruner:
     def __init__(self, reader: Reader, writer: Writer, event_log: EventLog) -> None:
         self._reader = reader
@@ -70,6 +76,7 @@ class Pruner:
             "run_id IS NULL AND plan_id IS NULL AND json_extract(CAST(body AS TEXT), '$.time') < ?",
             f"{datetime.fromtimestamp(before, UTC):%Y-%m-%dT%H:%M:%S.%f}",
         )
+        await self._delete("threads", _EMPTY_THREAD, before)
         self._writer.execute("DELETE FROM grants WHERE NOT active")
         await self._writer.committed()
         await self._shrink()

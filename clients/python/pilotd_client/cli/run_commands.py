@@ -14,6 +14,7 @@ from pilotd_client.cli.paging import file_pieces, gather
 from pilotd_client.cli.run_views import run_table, run_text
 from pilotd_client.cli.terminal import indented, table
 from pilotd_client.cli.transcript_view import TranscriptView
+from pilotd_client.tasks import task_group
 from pilotd_protocol import METHODS, Run
 from pilotd_protocol.decoding import BadInput, decode_text
 
@@ -32,6 +33,9 @@ def register(commands: Subparsers) -> None:
     listing.add_argument("--archived", action="store_true", help="list the archived ones")
     listing.add_argument("--limit", type=int, default=20)
     add_command(commands, "inbox", inbox)
+    add_command(commands, "acp", acp).add_argument(
+        "--profile", help="default: the daemon's default"
+    )
     on_one = [show, watch, reply, configure, connect, archive, draft, files, cat, log]
     named = {c.__name__: add_command(commands, c.__name__, c) for c in on_one}
     for action in ("interrupt", "finish", "disconnect", "cancel"):
@@ -75,6 +79,17 @@ async def run(cli: Invocation) -> Exit:
             **{name: getattr(args, name) for name in _SETTINGS},
         )
         return await follow(cli, client, started)
+
+
+async def acp(cli: Invocation) -> Exit:
+    """Be an ACP agent on the standard streams, for an editor."""
+    from pilotd_client.acp.agent import Agent
+    from pilotd_client.acp.editor import Editor
+
+    async with cli.client() as client, task_group() as tasks:
+        editor = Editor(tasks)
+        await editor.serve(Agent(client, editor, cli.args.profile, tasks).handle)
+    return Exit.OK
 
 
 async def watch(cli: Invocation) -> Exit:

@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 
 from pilotd_client import AsyncClient, RpcError
-from pilotd_client.cli.terminal import Terminal, indented, one_line
+from pilotd_client.cli.terminal import Terminal, indented, one_line, read_input
 from pilotd_client.tasks import task_group
 from pilotd_protocol import AuthMethod, SignIn, SignInStatus
 from pilotd_protocol.decoding import BadInput, decode_text
@@ -99,7 +99,7 @@ async def _line(terminal: Terminal, prompt: str) -> str:
     if os.isatty(0):
         return await terminal.ask(prompt)
     data = b""
-    while not data.endswith(b"\n") and (more := await _read(1)):
+    while not data.endswith(b"\n") and (more := await read_input(1)):
         data += more
     if not data:
         raise BadInput("Standard input has ended, and the sign-in needs a line from it.")
@@ -127,7 +127,7 @@ async def _attach(client: AsyncClient, terminal: Terminal, terminal_id: str) -> 
     async def send_keys() -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         with suppress(RpcError):
-            while data := await _read(4096):
+            while data := await read_input(4096):
                 await client.terminal.write(terminal_id, text=decoder.decode(data))
 
     async def send_size() -> None:
@@ -151,13 +151,6 @@ async def _attach(client: AsyncClient, terminal: Terminal, terminal_id: str) -> 
                     sys.stdout.flush()
                 else:
                     terminal.say(output.text, end="")
-
-
-async def _read(size: int) -> bytes:
-    # A file, or /dev/null, is always ready and cannot be waited on.
-    with suppress(PermissionError):
-        await anyio.wait_readable(0)
-    return os.read(0, size)
 
 
 @contextmanager

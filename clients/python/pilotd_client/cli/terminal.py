@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import termios
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -29,6 +30,13 @@ def one_line(text: str) -> str:
 def indented(label: str, text: str, margin: int = 4) -> str:
     """Later lines carry a bar, so that a text cannot pass for our own output."""
     return " " * margin + label + f"\n{' ' * (margin + len(label) - 2)}| ".join(text.split("\n"))
+
+
+async def read_input(size: int) -> bytes:
+    # A file, or /dev/null, is always ready and cannot be waited on.
+    with suppress(PermissionError):
+        await anyio.wait_readable(0)
+    return os.read(0, size)
 
 
 class Terminal:

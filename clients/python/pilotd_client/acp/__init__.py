@@ -1,0 +1,1 @@
+"""The daemon as an ACP agent, for editors. A session is a thread."""

@@ -1,0 +1,111 @@
+"""ACP's methods."""
+
+import sys
+from typing import Any
+
+import anyio.abc
+from msgspec import Struct
+
+from pilotd_client import AsyncClient
+from pilotd_client.acp.editor import Editor, Json
+from pilotd_client.acp.feed import Screen
+from pilotd_client.acp.session import Session
+from pilotd_client.acp.updates import Block, prompt_of
+from pilotd_protocol import ErrorKind, RpcError, Thread, __version__
+from pilotd_protocol.decoding import BadInput, convert
+
+_HELLO = {
+    "protocolVersion": 1,
+    "agentInfo": {"name": "pilotd", "version": __version__},
+    "agentCapabilities": {
+        "loadSession": True,
+        "promptCapabilities": {"embeddedContext": True},
+        "sessionCapabilities": {"list": {}, "resume": {}},
+    },
+    "authMethods": [],
+}
+
+
+class _Params(Struct, rename="camel"):
+    session_id: str = ""
+    cwd: str | None = None
+    cursor: str | None = None
+    mcp_servers: list[Any] = []
+    prompt: list[Block] = []
+    config_id: str = ""
+    value: Any = None
+
+
+class Agent:
+    def __init__(
+        self, client: AsyncClient, editor: Editor, profile: str | None, tasks: anyio.abc.TaskGroup
+    ) -> None:
+        self._client = client
+        self._editor = editor
+        self._profile = profile
+        self._tasks = tasks
+        self._sessions: dict[str, Session] = {}
+
+    async def handle(self, method: str, given: Json) -> Json:
+        if method == "initialize":
+            return _HELLO
+        params, threads = (
+            convert(given, _Params) if method.startswith("session/") else _Params(),
+            self._client.thread,
+        )
+        if params.mcp_servers:
+            print(
+                "pilotctl: the editor's MCP servers are not used; a profile names its own.",
+                file=sys.stderr,
+            )
+        match method:
+            case "session/new":
+                # A profile that does not exist is better heard of now than at the first prompt.
+                if self._profile is not None:
+                    await self._client.profile.get(name=self._profile)
+                thread = await threads.create(workspace=params.cwd or "")
+                return {"sessionId": thread.id, **await self._open(thread, replay=False)}
+            case "session/load" | "session/resume":
+                thread = await threads.get(params.session_id)
+                return await self._open(thread, replay=method == "session/load")
+            case "session/list":
+                page = await threads.list(workspace=params.cwd, cursor=params.cursor)
+                sessions = [
+                    {
+                        "sessionId": t.id,
+                        "cwd": t.workspace,
+                        "title": t.title,
+                        "updatedAt": t.updated_at,
+                    }
+                    for t in page.items
+                ]
+                return {"sessions": sessions, "nextCursor": page.next_cursor}
+            case "session/prompt":
+                text, paths = prompt_of(params.prompt)
+                if not text:
+                    raise BadInput("The prompt is empty.")
+                return {"stopReason": await self._session(params).prompt(text, paths)}
+            case "session/cancel":
+                self._session(params).cancel()
+                return {}
+            case "session/set_config_option":
+                session = self._session(params)
+                return {
+                    "configOptions": await session.configure(params.config_id, str(params.value))
+                }
+        raise RpcError(ErrorKind.METHOD_NOT_FOUND, f"No method {method[:100]}.")
+
+    async def _open(self, thread: Thread, *, replay: bool) -> Json:
+        if old := self._sessions.pop(thread.id, None):
+            old.close()
+        screen = Screen(self._editor, thread.id)
+        session = Session(self._client, screen, thread, self._profile, self._tasks)
+        await session.load(replay=replay)
+        self._sessions[thread.id] = session
+        self._tasks.start_soon(session.open)
+        return {"configOptions": session.options}
+
+    def _session(self, params: _Params) -> Session:
+        if params.session_id not in self._sessions:
+            raise RpcError(ErrorKind.NOT_FOUND, "That session is not open. Load it first.")
+        return self._sessions[params.session_id]

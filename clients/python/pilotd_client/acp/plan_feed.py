@@ -1,0 +1,125 @@
+"""A plan in the editor: its proposals, its steps' progress, and its changes."""
+
+from pilotd_client import AsyncSubscription
+from pilotd_client.acp import updates
+from pilotd_client.acp.feed import Feed
+from pilotd_client.cli import views
+from pilotd_protocol import (
+    Changes,
+    Event,
+    EventType,
+    Pending,
+    PendingKind,
+    Plan,
+    Step,
+    StepStatus,
+)
+
+_TYPED_ANSWERS = (PendingKind.QUESTION, PendingKind.FAILURE)
+_PATCH_CHARS = 50_000
+
+
+class PlanFeed(Feed[Plan]):
+    @property
+    def at_rest(self) -> bool:
+        plan = self.subject
+        return plan.final or any(
+            p.kind in _TYPED_ANSWERS or p.id in self._put_off for p in plan.pending
+        )
+
+    async def replay(self) -> None:
+        plan = self.subject
+        self._screen.update(
+            updates.chunk("user_message", f"/plan {plan.goal or plan.title}", plan.id)
+        )
+        self._screen.say(updates.fenced(views.plan_text(plan)))
+        self._screen.update(updates.plan_entries(plan))
+
+    async def offer_changes(self) -> None:
+        plan, screen = self.subject, self._screen
+        if plan.changes is not Changes.PENDING:
+            return
+        diff = await self._client.plan.diff(plan.id)
+        cut = diff.next_offset is not None or len(diff.patch) > _PATCH_CHARS
+        text = diff.patch[:_PATCH_CHARS] + (
+            f"\nThe rest: pilotctl plan diff {plan.id}" if cut else ""
+        )
+        name, chosen = f"{plan.id}-changes", None
+        card = updates.card(name, f"Apply the changes to {diff.total_files} files", text, "edit")
+        try:
+            chosen = await screen.choose(
+                card, [("apply", "Apply", "allow_once"), ("keep", "Not now", "reject_once")]
+            )
+        finally:
+            screen.close_card(name, done=chosen == "apply")
+        if chosen == "apply":
+            self.subject = await self._client.plan.apply(plan.id)
+        screen.say(
+            "The changes are applied."
+            if chosen == "apply"
+            else "The changes wait for `/apply` or `/discard`."
+        )
+
+    def _subscribe(self) -> AsyncSubscription:
+        types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED]
+        return self._client.subscribe(after=self.subject.seq, plan_id=self.subject.id, types=types)
+
+    def _apply(self, event: Event) -> None:
+        before = updates.plan_entries(self.subject)
+        if (plan := event.data.plan) is not None:
+            old, self.subject = self.subject, plan
+            if plan.error and plan.error != old.error:
+                self._screen.say(updates.fenced(views.failure_text(plan.error, 0)))
+            if plan.final and not old.final:
+                done = sum(step.status is StepStatus.COMPLETED for step in plan.steps)
+                self._screen.say(
+                    f"The plan is {plan.status}: {done} of {len(plan.steps)} steps completed."
+                )
+        elif (step := event.data.step) is not None:
+            self.subject.seq = event.seq
+            self._update_step(step)
+        if (entries := updates.plan_entries(self.subject)) != before:
+            self._screen.update(entries)
+
+    def _update_step(self, step: Step) -> None:
+        steps = self.subject.steps
+        index = next(n for n, old in enumerate(steps) if old.id == step.id)
+        old, steps[index] = steps[index], step
+        if step.status is not old.status and step.status in (
+            StepStatus.COMPLETED,
+            StepStatus.FAILED,
+        ):
+            lines = views.step_headline(step, self.subject), views.step_outcome(step)
+            self._screen.say(updates.fenced("\n".join(filter(None, lines))))
+
+    async def _ask(self, pending: Pending) -> None:
+        if pending.kind is PendingKind.APPROVAL:
+            await self._ask_approval(pending)
+        elif pending.kind is PendingKind.FAILURE:
+            if pending == self.subject.pending[0]:
+                self._screen.say("Go on with `/retry`, `/adapt` or `/abort`.")
+        else:
+            if pending.kind is PendingKind.QUESTION:
+                self._screen.say(f"A step asks:\n{updates.fenced(pending.message)}")
+            await self._ask_for_run(pending)
+
+    async def _ask_approval(self, pending: Pending) -> None:
+        plan, chosen = self.subject, None
+        card = updates.card(pending.id, f"Run this plan of {len(plan.steps)} steps", "")
+        options = [
+            ("approve", "Approve", "allow_once"),
+            ("later", "Not yet", "reject_once"),
+            ("reject", "Reject", "reject_always"),
+        ]
+        self._screen.say(updates.fenced(views.plan_text(plan)))
+        try:
+            chosen = await self._screen.choose(card, options)
+        finally:
+            self._screen.close_card(pending.id, done=chosen == "approve")
+        if chosen == "approve":
+            await self._client.plan.approve(plan.id, revision=pending.revision or 0)
+        elif chosen == "reject":
+            await self._client.plan.reject(plan.id)
+        else:
+            self._screen.say("Change it with `/revise FEEDBACK`, or come back with `/continue`.")
+            self._put_off.add(pending.id)

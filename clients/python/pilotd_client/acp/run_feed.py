@@ -1,0 +1,74 @@
+"""A run's transcript, as session updates."""
+
+from pilotd_client import AsyncClient, AsyncSubscription
+from pilotd_client.acp import updates
+from pilotd_client.acp.feed import Feed, Screen
+from pilotd_client.cli.paging import gather
+from pilotd_protocol import Event, Item, ItemKind, Pending, PendingKind, Role, Run
+
+_TYPED_ANSWERS = (PendingKind.QUESTION, PendingKind.RECONNECT)
+
+
+class RunFeed(Feed[Run]):
+    def __init__(self, client: AsyncClient, screen: Screen, run: Run) -> None:
+        super().__init__(client, screen, run)
+        self._items: dict[str, tuple[int, str | None]] = {}
+
+    @property
+    def at_rest(self) -> bool:
+        run = self.subject
+        return run.final or any(
+            p.kind in _TYPED_ANSWERS or p.id in self._put_off for p in run.pending
+        )
+
+    async def replay(self) -> None:
+        for item in (await gather(self._client.run.transcript, run_id=self.subject.id)).items:
+            self._show(item)
+        if self.subject.todos:
+            self._screen.update(updates.todo_entries(self.subject))
+
+    def _subscribe(self) -> AsyncSubscription:
+        return self._client.subscribe(after=self.subject.seq, run_id=self.subject.id)
+
+    def _apply(self, event: Event) -> None:
+        data = event.data
+        if data.run is not None:
+            before, self.subject = self.subject, data.run
+            self._show_changes(before, data.run)
+        elif data.item is not None:
+            self._show(data.item)
+        elif data.item_id in self._items:
+            seq, kind = self._items[data.item_id]
+            if kind is not None and event.seq > seq:
+                self._screen.update(updates.chunk(kind, data.text or "", data.item_id))
+
+    async def _ask(self, pending: Pending) -> None:
+        await self._ask_for_run(pending, self._items)
+
+    def _show(self, item: Item) -> None:
+        known = self._items.get(item.id)
+        if known is not None and item.seq <= known[0]:
+            return
+        kind = None
+        if item.kind is ItemKind.TOOL_CALL:
+            name = "tool_call_update" if known else "tool_call"
+            self._screen.update({"sessionUpdate": name, **updates.tool_call(item)})
+        elif item.role is Role.USER:
+            kind = None if self._screen.prompting else "user_message"
+        elif item.kind in (ItemKind.MESSAGE, ItemKind.THOUGHT):
+            kind = "agent_message" if item.kind is ItemKind.MESSAGE else "agent_thought"
+        elif item.kind is ItemKind.STATUS and item.status != "completed":
+            self._screen.say(updates.fenced(item.text))
+        if kind is not None and known is None:
+            self._screen.update(updates.chunk(kind, item.text, item.id))
+        self._items[item.id] = item.seq, kind
+
+    def _show_changes(self, before: Run, run: Run) -> None:
+        usage, options = run.usage, updates.config_options(run)
+        if run.todos != before.todos:
+            self._screen.update(updates.todo_entries(run))
+        if options != updates.config_options(before):
+            self._screen.update({"sessionUpdate": "config_option_update", "configOptions": options})
+        if usage != before.usage and usage.context_used is not None and usage.context_limit:
+            sizes = {"used": usage.context_used, "size": usage.context_limit}
+            self._screen.update({"sessionUpdate": "usage_update", **sizes})

@@ -1,0 +1,235 @@
+"""One session: its prompts become runs, and its commands act on its latest run or plan."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import anyio.abc
+
+from pilotd_client import AsyncClient, RpcError
+from pilotd_client.acp import updates
+from pilotd_client.acp.editor import Json
+from pilotd_client.acp.feed import Screen
+from pilotd_client.acp.plan_feed import PlanFeed
+from pilotd_client.acp.run_feed import RunFeed
+from pilotd_protocol import ErrorKind, PendingKind, Plan, Run, RunStatus, Thread
+from pilotd_protocol.decoding import BadInput
+
+# Each command, what it does, and what follows it.
+COMMANDS = {
+    "plan": ("Draft a plan, and run it once you approve", "the goal"),
+    "revise": ("Ask the planner for changes", "what to change"),
+    "continue": ("Go back to what waits for you", None),
+    "retry": ("Try the failed steps again", "guidance, if any"),
+    "adapt": ("Have the planner find another way", "guidance, if any"),
+    "abort": ("Give up on the failed steps", None),
+    "apply": ("Bring the plan's changes into the folder", None),
+    "discard": ("Delete the plan's changes", None),
+    "finish": ("End this chat; the next prompt starts another", None),
+}
+
+
+class Session:
+    def __init__(
+        self,
+        client: AsyncClient,
+        screen: Screen,
+        thread: Thread,
+        profile: str | None,
+        tasks: anyio.abc.TaskGroup,
+    ) -> None:
+        self._client = client
+        self._screen = screen
+        self._thread = thread
+        self._profile = profile
+        self._tasks = tasks
+        self._chat: RunFeed | None = None
+        self._plan: PlanFeed | None = None
+        self._active: RunFeed | PlanFeed | None = None
+        self._cancelled = False
+        self._turn = anyio.CancelScope()
+
+    @property
+    def options(self) -> list[Json]:
+        return updates.config_options(self._chat.subject) if self._chat else []
+
+    @property
+    def _feeds(self) -> list[RunFeed | PlanFeed]:
+        return [feed for feed in (self._chat, self._plan) if feed is not None]
+
+    async def load(self, *, replay: bool) -> None:
+        for name in self._thread.members:
+            # A member may have been pruned.
+            with suppress(RpcError):
+                if name.startswith("plan_"):
+                    plan = await self._client.plan.get(name)
+                    self._active = self._plan = PlanFeed(self._client, self._screen, plan)
+                else:
+                    run = await self._client.run.get(name)
+                    self._active = self._chat = RunFeed(self._client, self._screen, run)
+                if replay:
+                    await self._active.replay()
+
+    async def open(self) -> None:
+        """As a task, so that it comes after the reply that tells the editor of the session."""
+        commands = [
+            {"name": name, "description": what, **({"input": {"hint": hint}} if hint else {})}
+            for name, (what, hint) in COMMANDS.items()
+        ]
+        self._screen.update(
+            {"sessionUpdate": "available_commands_update", "availableCommands": commands}
+        )
+        for feed in self._feeds:
+            self._tasks.start_soon(feed.follow)
+
+    def close(self) -> None:
+        self._turn.cancel()
+        for feed in self._feeds:
+            feed.close()
+
+    async def prompt(self, text: str, paths: list[str]) -> str:
+        """Returns the stop reason."""
+        if self._screen.prompting:
+            raise BadInput("This session is in a turn already.")
+        word, rest, *_ = *text.split(None, 1), "", ""
+        self._screen.prompting, self._cancelled, self._turn = True, False, anyio.CancelScope()
+        try:
+            if word.startswith("/") and word[1:] in COMMANDS:
+                changed = await self._command(word[1:], rest.strip())
+            else:
+                changed = await self._message(
+                    text, [path for path in paths if os.path.isfile(path)]
+                )
+            with self._turn:
+                await self._until_rest(changed)
+            if self._cancelled:
+                await self._stop()
+        finally:
+            self._screen.prompting = False
+        return "cancelled" if self._cancelled else "end_turn"
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._turn.cancel()
+
+    async def configure(self, name: str, value: str) -> list[Json]:
+        if self._chat is None or name not in ("mode", "model", "effort"):
+            raise BadInput(f'This session has no option "{name[:100]}" now.')
+        settings: dict[str, Any] = {name: value}
+        return updates.config_options(
+            await self._client.run.configure(self._chat.subject.id, **settings)
+        )
+
+    async def _message(self, text: str, files: list[str]) -> Run | Plan:
+        client, plan = self._client, self._plan.subject if self._plan else None
+        asked = [p for p in (plan.pending if plan else ()) if p.kind is PendingKind.QUESTION]
+        if plan and asked and asked[0].run_id:
+            await client.run.reply(asked[0].run_id, text=text, interaction_id=asked[0].id)
+            return await self._watch(await client.plan.get(plan.id))
+        if (
+            self._chat is not None
+            and "reply" in (run := await client.run.get(self._chat.subject.id)).actions
+        ):
+            if self._chat.broken:
+                await self._watch(run)
+            self._active = self._chat
+            return await client.run.reply(run.id, text=text, files=files)
+        run = await client.run.start(
+            prompt=text,
+            files=files,
+            workspace=self._thread.workspace,
+            profile=self._profile,
+            interactive=True,
+        )
+        await client.thread.add(self._thread.id, run_id=run.id)
+        return await self._watch(run)
+
+    async def _command(self, name: str, rest: str) -> Run | Plan:
+        client = self._client
+        if name in ("plan", "revise") and not rest:
+            raise BadInput(f"/{name} is followed by {COMMANDS[name][1]}.")
+        if name == "plan":
+            made = await client.plan.create(
+                goal=rest, workspace=self._thread.workspace, profile=self._profile
+            )
+            await client.thread.add(self._thread.id, plan_id=made.id)
+            self._screen.say("Drafting a plan...")
+            return await self._watch(made)
+        feed = {"finish": self._chat, "continue": self._active}.get(name, self._plan)
+        if feed is None:
+            raise BadInput(f"There is nothing to {name} in this session.")
+        subject = feed.subject
+        if isinstance(subject, Run):
+            if name == "finish":
+                self._active = self._chat
+                return await client.run.finish(subject.id)
+            run = await self._watch(await client.run.get(subject.id))
+            return await client.run.connect(run.id) if "connect" in run.actions else run
+        match name:
+            case "revise":
+                plan = await client.plan.revise(
+                    subject.id, revision=subject.revision, feedback=rest
+                )
+            case "retry" | "adapt" | "abort":
+                plan = await client.plan.resolve(subject.id, action=name, guidance=rest or None)
+            case "apply" | "discard":
+                plan = await getattr(client.plan, name)(subject.id)
+                self._screen.say(f"The changes are {plan.changes}.")
+            case _:
+                plan = await client.plan.get(subject.id)
+        return await self._watch(plan)
+
+    async def _watch(self, subject: Run | Plan) -> Run | Plan:
+        """Follow it afresh, which also asks again for what was put off."""
+        old: RunFeed | PlanFeed | None
+        if isinstance(subject, Run):
+            old, self._chat = self._chat, RunFeed(self._client, self._screen, subject)
+            self._active = self._chat
+        else:
+            old, self._plan = self._plan, PlanFeed(self._client, self._screen, subject)
+            self._active = self._plan
+        if old is not None:
+            old.close()
+        self._tasks.start_soon(self._active.follow)
+        # It says what the subject waits for before the turn can end.
+        await self._active.attending.wait()
+        return subject
+
+    async def _until_rest(self, changed: Run | Plan) -> None:
+        feed = self._active
+        assert feed is not None
+        if isinstance(feed, PlanFeed):
+            await feed.until(lambda: feed.at_rest)
+            if feed.subject.final:
+                await feed.offer_changes()
+            return
+        since = changed.status_seq if isinstance(changed, Run) else 0
+        await feed.until(lambda: feed.subject.status_seq >= since and feed.at_rest)
+        run = feed.subject
+        self._cancelled |= run.status is RunStatus.CANCELLED
+        if run.error is not None and run.status is RunStatus.FAILED and not changed.final:
+            raise RpcError(
+                ErrorKind.INTERNAL, f"{run.error.message} {run.error.hint}", cause=run.error.kind
+            )
+
+    async def _stop(self) -> None:
+        feed = self._active
+        assert feed is not None
+        # It may have ended by itself meanwhile.
+        with suppress(RpcError):
+            if isinstance(feed, PlanFeed):
+                seq = (await self._client.plan.cancel(feed.subject.id)).seq
+            else:
+                run = await self._client.run.get(feed.subject.id)
+                way = (
+                    "interrupt"
+                    if "interrupt" in run.actions
+                    else "disconnect"
+                    if run.turns
+                    else "cancel"
+                )
+                if run.status is RunStatus.WAITING_USER and way != "interrupt":
+                    return
+                seq = (await getattr(self._client.run, way)(run.id)).seq
+            await feed.until(lambda: feed.subject.final or feed.subject.seq >= seq)

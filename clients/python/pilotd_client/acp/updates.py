@@ -1,0 +1,140 @@
+"""Our objects in ACP's shapes, and its prompts in ours. Pure."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+
+from pilotd_client.acp.editor import Json
+from pilotd_client.cli.terminal import shown
+from pilotd_protocol import Diff, Item, Permission, Plan, Run, StepStatus
+
+_STATUSES = {"pending", "in_progress", "completed"}
+_CATEGORIES = {"mode": "mode", "model": "model", "effort": "thought_level"}
+
+
+class Resource(Struct):
+    uri: str = ""
+    text: str | None = None
+
+
+class Block(Struct):
+    type: str
+    text: str | None = None
+    uri: str | None = None
+    resource: Resource | None = None
+
+
+def prompt_of(blocks: list[Block]) -> tuple[str, list[str]]:
+    """Its text, and the local paths that it links to."""
+    parts, paths = [], []
+    for block in blocks:
+        resource = block.resource or Resource(block.uri or "")
+        if block.text is not None:
+            parts.append(block.text)
+        elif resource.text is not None:
+            parts.append(f"\n{resource.uri}:\n{fenced(resource.text, raw=True)}\n")
+        elif resource.uri.startswith("file:"):
+            paths.append(unquote(urlsplit(resource.uri).path))
+            parts.append(paths[-1])
+        else:
+            parts.append(resource.uri or f"[{block.type} left out]")
+    return "".join(parts).strip(), paths
+
+
+def fenced(text: str, *, raw: bool = False) -> str:
+    """Editors draw Markdown. In a fence, what a person approves shows exactly as it is."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}\n{text if raw else shown(text)}\n{fence}"
+
+
+def chunk(kind: str, text: str, message_id: str | None = None) -> Json:
+    content = {"type": "text", "text": text}
+    named = {"messageId": message_id} if message_id else {}
+    return {"sessionUpdate": f"{kind}_chunk", "content": content, **named}
+
+
+def tool_call(item: Item) -> Json:
+    return {
+        "toolCallId": item.id,
+        "title": item.text or item.name or "tool",
+        "kind": item.tool_kind if item.tool_kind and item.tool_kind.known else "other",
+        "status": item.status if item.status in _STATUSES else "failed",
+        "rawInput": item.input,
+        "locations": [{"path": path} for path in item.paths or () if path.startswith("/")],
+        "content": _content(item.diffs or [], item.result),
+    }
+
+
+def card(name: str, title: str, text: str, kind: str = "other") -> Json:
+    """A tool call that only carries a question."""
+    content = _content([], text)
+    return {
+        "toolCallId": name,
+        "title": title,
+        "kind": kind,
+        "status": "pending",
+        "content": content,
+    }
+
+
+def permission_card(request: Permission, name: str) -> Json:
+    detail = request.detail
+    title = f"{request.source}: {detail.command or request.title}"
+    shown_card = card(name, shown(title)[:300], "", request.kind if request.kind.known else "other")
+    content = _content(detail.diffs, None if detail.diffs else request.preview)
+    return shown_card | {"rawInput": detail.input, "content": content}
+
+
+def plan_entries(plan: Plan) -> Json:
+    """ACP knows no failed entry, so the text says it."""
+    statuses = {StepStatus.RUNNING: "in_progress", StepStatus.COMPLETED: "completed"}
+    plain = (StepStatus.PENDING, *statuses)
+    return _entries(
+        (
+            step.title + ("" if step.status in plain else f" ({step.status})"),
+            statuses.get(step.status, ""),
+        )
+        for step in plan.steps
+    )
+
+
+def todo_entries(run: Run) -> Json:
+    return _entries((todo.text, todo.status) for todo in run.todos)
+
+
+def config_options(run: Run) -> list[Json]:
+    return [
+        {
+            "id": name,
+            "name": name.capitalize(),
+            "category": category,
+            "type": "select",
+            "currentValue": getattr(run, name),
+            "options": [{"value": choice.id, "name": choice.label} for choice in choices],
+        }
+        for name, category in _CATEGORIES.items()
+        if (choices := getattr(run.choices, f"{name}s")) and getattr(run, name)
+    ]
+
+
+def _entries(pairs: Iterable[tuple[str, str]]) -> Json:
+    entries = [
+        {
+            "content": text,
+            "priority": "medium",
+            "status": status if status in _STATUSES else "pending",
+        }
+        for text, status in pairs
+    ]
+    return {"sessionUpdate": "plan", "entries": entries}
+
+
+def _content(diffs: list[Diff], text: str | None) -> list[Json]:
+    parts: list[Json] = [
+        {"type": "diff", "path": diff.path, "oldText": diff.old_text, "newText": diff.new_text}
+        for diff in diffs
+    ]
+    printed = {"type": "content", "content": {"type": "text", "text": fenced(text or "")}}
+    return [*parts, printed] if text else parts

@@ -1,0 +1,196 @@
+"""`pilotctl acp`, with acpx as the editor and with one that a test plays by hand."""
+
+import json
+import shlex
+import subprocess
+from itertools import count
+
+import pytest
+
+from tests.support import acp_schema
+from tests.support.daemon import BIN
+from tests.support.tools import installed, node_folder
+
+STEPS = """
+    say({'steps': [
+        {'id': 'a', 'title': 'Write it', 'instruction': %r},
+        {'id': 'b', 'title': 'Check it', 'command': %r, 'depends_on': ['a']},
+    ]})
+"""
+
+
+class Editor:
+    """All that it receives is checked against ACP's schema."""
+
+    def __init__(self, daemon):
+        command = [BIN / "pilotctl", "acp", "--profile", "ask"]
+        self.process = subprocess.Popen(command, env=daemon.env, stdin=-1, stdout=-1)
+        self.place = {"cwd": str(daemon.workspace), "mcpServers": []}
+        self.updates, self._methods, self._ids = [], {}, count()
+        assert self.call("initialize", protocolVersion=1)["agentCapabilities"]["loadSession"]
+
+    def send(self, **message):
+        self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        self.process.stdin.flush()
+
+    def begin(self, method, **params):
+        self._methods[number := next(self._ids)] = method
+        self.send(id=number, method=method, params=params)
+
+    def receive(self):
+        """The next message that is not an update."""
+        while True:
+            message = json.loads(self.process.stdout.readline())
+            if "result" in message:
+                acp_schema.validate_result(self._methods[message["id"]], message["result"])
+            else:
+                acp_schema.validate(message)
+            if message.get("method") != "session/update":
+                return message
+            self.updates.append(message["params"]["update"])
+
+    def call(self, method, **params):
+        self.begin(method, **params)
+        return self.receive()["result"]
+
+    def open(self):
+        self.session = {"sessionId": self.call("session/new", **self.place)["sessionId"]}
+        return self
+
+    def type(self, text):
+        self.begin("session/prompt", **self.session, prompt=[{"type": "text", "text": text}])
+        return self.receive()
+
+    def pick(self, request, kind):
+        option = next(o["optionId"] for o in request["params"]["options"] if o["kind"] == kind)
+        self.send(id=request["id"], result={"outcome": {"outcome": "selected", "optionId": option}})
+        return self.receive()
+
+    def text(self, kind="agent_message_chunk"):
+        return "".join(u["content"]["text"] for u in self.updates if u["sessionUpdate"] == kind)
+
+    def close(self):
+        self.process.stdin.close()
+        self.process.stdout.read()
+        assert self.process.wait(30) == 0
+
+
+@pytest.fixture
+def editor(daemon):
+    editor = Editor(daemon).open()
+    yield editor
+    editor.close()
+
+
+def acpx(daemon, prompt):
+    agent = shlex.join([str(BIN / "pilotctl"), "acp", "--profile", "ask"])
+    program = [node_folder(22) / "node", installed("acpx", "node_modules/.bin/acpx")]
+    command = [*program, "--agent", agent, "--approve-all", "exec", prompt]
+    done = subprocess.run(
+        command, env=daemon.env, cwd=daemon.workspace, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def goal(daemon, check="test -f made"):
+    return daemon.script(STEPS % (daemon.script("write('made'); report('Wrote it.')"), check))
+
+
+def test_acpx_runs_a_prompt_and_answers_its_permission(daemon):
+    assert "It said yes" in acpx(daemon, daemon.script("say('It said ' + ask(command='deploy'))"))
+    [run] = daemon.client.run.list(limit=1).items
+    assert daemon.client.permission.list(run_id=run.id).items[0].decided_by == "person"
+
+
+def test_acpx_runs_a_plan(daemon):
+    printed = acpx(daemon, f"/plan {goal(daemon)}")
+    assert "Wrote it." in printed and "2 of 2 steps completed" in printed
+    assert (daemon.workspace / "made").exists()
+
+
+def test_a_run_outlives_its_editor_and_comes_back(daemon):
+    first = Editor(daemon).open()
+    source = """
+        say('Before. '); end_call(begin_call()); ask(command='deploy'); say('After.')
+        say(end_turn().upper())
+    """
+    prompt = daemon.script(source)
+    assert first.type(prompt)["method"] == "session/request_permission"
+    first.close()
+
+    second = Editor(daemon)
+    [listed] = second.call("session/list", cwd=str(daemon.workspace))["sessions"]
+    second.session = {"sessionId": listed["sessionId"]}
+    assert second.session == first.session
+    options = second.call("session/load", **second.session, **second.place)["configOptions"]
+    assert (second.text("user_message_chunk"), second.text()) == (prompt, "Before. ")
+    assert [option["id"] for option in options] == ["mode", "model"]
+    request = second.receive()
+    second.send(id=request["id"], result={"outcome": {"outcome": "selected", "optionId": "deny"}})
+    assert second.type("again")["result"] == {"stopReason": "end_turn"}
+    assert second.text() == "Before. After.AGAIN"
+    second.close()
+
+
+def test_a_request_that_is_settled_elsewhere_is_withdrawn(daemon, editor):
+    request = editor.type(daemon.script("say(ask(command='deploy'))"))
+    call = request["params"]["toolCall"]
+    assert call["toolCallId"] == editor.updates[-1]["toolCallId"] and "deploy" in call["title"]
+    daemon.client.permission.decide(daemon.client.inbox.list().items[-1].id, decision="allow")
+    assert editor.receive() == {
+        "jsonrpc": "2.0",
+        "method": "$/cancel_request",
+        "params": {"requestId": request["id"]},
+    }
+    assert editor.receive()["result"]["stopReason"] == "end_turn" and editor.text() == "yes"
+
+
+def test_cancel_ends_the_turn_and_keeps_the_conversation(daemon, editor):
+    source = "ask(command='deploy'); say('Now: ' + end_turn('cancelled'))"
+    editor.type(daemon.script(source))
+    editor.send(method="session/cancel", params=editor.session)
+    assert editor.receive()["method"] == "$/cancel_request"
+    assert editor.receive()["result"] == {"stopReason": "cancelled"}
+    changed = editor.call(
+        "session/set_config_option", **editor.session, configId="model", value="large"
+    )
+    assert changed["configOptions"][1]["currentValue"] == "large"
+    editor.type("something else")
+    assert editor.text().endswith("Now: something else")
+
+
+def test_a_question_is_answered_by_the_next_prompt(daemon, editor):
+    editor.type(daemon.script("say(tool('ask_user', question='Which?', options=['red', 'blue']))"))
+    assert "Which?" in editor.text() and "blue: blue" in editor.text()
+    editor.type("blue")
+    assert editor.text().endswith("\nblue")
+
+
+def test_a_failure_is_an_error_and_the_next_prompt_starts_anew(daemon, editor):
+    assert "exited with status 3" in editor.type(daemon.script("os._exit(3)"))["error"]["message"]
+    assert editor.type("/apply")["error"]["code"] == -32602
+    editor.type(daemon.script("say('Fresh.')"))
+    assert editor.text().endswith("Fresh.")
+    editor.begin("session/load", sessionId="thread_0", **editor.place)
+    assert editor.receive()["error"]["code"] == -32002
+
+
+def test_a_plan_is_put_off_approved_retried_and_applied(daemon, editor):
+    mended = daemon.root / f"mended-{editor.session['sessionId']}"
+    request = editor.type(f"/plan {goal(daemon, f'test -f {mended}')}")
+    assert f"command: test -f {mended}" in editor.text()
+    assert editor.pick(request, "reject_once")["result"]["stopReason"] == "end_turn"
+    write = editor.pick(editor.type("/continue"), "allow_once")
+    assert write["params"]["toolCall"]["title"].startswith('step "a"')
+    assert "result" in editor.pick(write, "allow_once") and "/retry" in editor.text()
+
+    mended.touch()
+    changes = editor.type("/retry")
+    progress = [[e["status"] for e in u["entries"]] for u in editor.updates if "entries" in u]
+    assert ["in_progress", "pending"] in progress and progress[-1] == ["completed", "completed"]
+    assert "+x" in changes["params"]["toolCall"]["content"][0]["content"]["text"]
+    editor.pick(changes, "reject_once")
+    assert not (daemon.workspace / "made").exists()
+    editor.type("/apply")
+    assert (daemon.workspace / "made").exists()
