@@ -1,5 +1,6 @@
 """The one place where the parts are wired together."""
 
+import os
 import signal
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -70,15 +71,16 @@ class Daemon:
                         async with anyio.create_task_group() as tasks:
                             tasks.start_soon(self._obey, signals, tasks, name="signals")
                             await self._start(store, launcher, catalog, listener, tasks)
+                        store.journal.stopped()
                         with anyio.move_on_after(_LAST_COMMIT_SECONDS):
                             await store.journal.committed()
                     writing.cancel_scope.cancel()
         log.info("daemon.stopped")
 
     def _backends(self, store: Store) -> tuple[Launcher, Catalog]:
-        folder, source, tls = self._folder, self._source, self._config.tls
-        own = [folder.path, source.path, source.credentials, *([Path(tls.key)] if tls else [])]
-        reach = Reach(tuple(p.expanduser().resolve() for p in own), (folder.copies, folder.work))
+        folder, source = self._folder, self._source
+        own = [folder.path, *source.private_files(self._config)]
+        reach = Reach(tuple(Path(os.path.realpath(p)) for p in own), (folder.copies, folder.work))
         launcher = Launcher(store.journal, store.queries, Sandbox(reach.private, folder.caches))
         try:
             return launcher, Catalog(self._config, launcher, folder.keys, reach)
@@ -143,8 +145,11 @@ class Daemon:
             if received is signal.SIGHUP:
                 if services is not None and not services.runs.stopping:
                     self._manager.reloading()
-                    with suppress(BadInput):
-                        services.reload()
+                    try:
+                        with suppress(BadInput):
+                            services.reload()
+                    except Exception:
+                        log.exception("config.failed")
                     self._manager.notify("READY=1")
                 continue
             patient = services and received is signal.SIGTERM and not services.runs.stopping
@@ -164,7 +169,7 @@ async def _recover(services: Services, launcher: Launcher) -> None:
     await services.notifier.listen()
     await services.broker.recover()
     await services.runs.recover()
-    await services.plans.recover()
+    await services.plans.recover(after_a_stop=store.was_stopped)
     services.runs.recovered.set()
     await services.schedules.recover()
     await store.journal.committed()

@@ -40,7 +40,8 @@ class Reach:
         """Returns the path, with its links followed."""
         path = Path(os.path.realpath(given))
         problem = None
-        if any(place in path.parents for place in self.workplaces):
+        # A file may be what an earlier run made. No run may work in another's place.
+        if key != "workspace" and any(place in path.parents for place in self.workplaces):
             return str(path)
         if any(map(path.is_relative_to, (*self.private, Path("/proc")))):
             problem = "is the daemon's own"

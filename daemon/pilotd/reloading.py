@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from contextlib import suppress
 
 from pilotd.api.listener import Listener, load_certificate
 from pilotd.backends.catalog import Catalog
@@ -50,7 +51,9 @@ class Reloader:
         self._spread(config)
         if config.tls is not None and self._listener.tls is not None:
             self._listener.renew(config.tls)
-            self._folder.announce(self._listener.url, self._listener.certificate)
+            # On a full disk, local clients go without the new certificate until the next reload.
+            with suppress(OSError):
+                self._folder.announce(self._listener.url, self._listener.certificate)
         waiting = [key for key, value in _fixed(config).items() if value != self._at_start[key]]
         log.info("config.reloaded", needs_restart=waiting)
         path = self._source.in_use
@@ -67,6 +70,8 @@ def _fixed(config: Config) -> dict[str, object]:
     return {
         "listen": config.listen,
         "tls": config.tls is not None,
+        # The sandbox hides the keys that were named at the start.
+        "tls.key": config.tls and config.tls.key,
         "allow_plaintext": config.allow_plaintext,
         "limits.max_request_bytes": config.limits.max_request_bytes,
     }

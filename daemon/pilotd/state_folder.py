@@ -1,5 +1,6 @@
 """The state folder: its lock, its token and the file that says where the daemon listens."""
 
+import errno
 import fcntl
 import os
 import secrets
@@ -36,6 +37,9 @@ class StateFolder:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = os.open(self.path / LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
+            # That passes, so a service manager should try again.
+            if error.errno == errno.ENOSPC:
+                raise
             raise CannotStart(
                 f"cannot use {self.path} as the state folder: {error.strerror}. "
                 "Choose another with --state-dir."

@@ -40,6 +40,7 @@ class Backup(Struct, kw_only=True):
 
     path: str
     bytes: int
+    unreadable: Annotated[list[str], doc("What a run left that could not be read. At most 100.")]
     seq: Seq
 
 

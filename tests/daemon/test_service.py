@@ -208,3 +208,26 @@ def test_doctor_says_what_is_wrong_and_how_to_mend_it(start_daemon):
     assert "has changed since" in daemon.pilotctl("doctor").stdout
     daemon.client.daemon.reload()
     assert daemon.pilotctl("doctor").returncode == 0
+
+
+def test_a_stop_does_not_fail_a_plan_that_fails_fast(start_daemon):
+    daemon = start_daemon()
+    plan = daemon.approved(daemon.agent_step("say('at work'); cancelled.wait()"), on_failure="fail")
+    daemon.until_text("at work")
+    daemon.restart(signal.SIGTERM)
+    assert "resolve" in daemon.client.plan.wait(plan.id).actions
+
+
+def test_the_files_behind_credentials_stay_private_under_systemd(idle_daemon, tmp_path):
+    daemon, key = idle_daemon, idle_daemon.root / "credentials/mine"
+    key.parent.mkdir()
+    key.write_text("sk-at-its-source-1")
+    daemon.env["CREDENTIALS_DIRECTORY"] = str(tmp_path / "copied")
+    run = daemon.start().client.run.start(prompt="Hi", workspace=daemon.root)
+    with refused("forbidden"):
+        daemon.client.run.read_file(run.id, path=key)
+
+
+def test_a_system_unit_is_never_written_for_root(idle_daemon):
+    done = idle_daemon.pilotctl("service", "install", "--system", "--user", "root", "--print")
+    assert done.returncode == 2 and "--user" in done.stderr

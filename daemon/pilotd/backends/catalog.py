@@ -1,5 +1,6 @@
 """The backends and profiles on offer: those of the config, and agents found on PATH."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,7 +72,9 @@ class Catalog:
                 entries[name] = old
         self.config = self._config = config
         self.limits, self.backends, self._saved = config.limits, entries, {}
-        self.reach.roots = tuple(Path(p).expanduser().resolve() for p in config.workspace_roots)
+        self.reach.roots = tuple(
+            Path(os.path.realpath(os.path.expanduser(p))) for p in config.workspace_roots
+        )
         self.restore(self._stored)
 
     def rules(self, name: str | None) -> ProfileConfig:

@@ -49,6 +49,13 @@ class ConfigSource:
     def in_use(self) -> Path | None:
         return self.path if self.named or os.path.lexists(self.path) else None
 
+    def private_files(self, config: Config) -> list[Path]:
+        """What no run and no client may read. systemd's credentials are copies of others."""
+        keys = [b.client_key for b in config.backends.values() if isinstance(b, ServerConfig)]
+        keys.append(config.tls.key if config.tls else None)
+        named = [Path(os.path.expanduser(key)) for key in keys if key]
+        return [self.path, self.credentials, self.path.with_name("credentials"), *named]
+
     def load(self) -> Config:
         """Raises BadInput."""
         if self.in_use is None:

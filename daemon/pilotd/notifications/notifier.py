@@ -92,6 +92,8 @@ class Notifier:
         if work.final and new_status and facts["plan_id"] in (None, work.id):
             type_ = "failed" if work.status == "failed" else "finished"
             self._post(type_, work.title, _outcome(work), **facts)
+            if work.status == "completed" and _is_unapplied(work):
+                self._post("waiting", work.title, _outcome(work), **facts)
 
     def _post(self, type_: str, title: str, message: str, **facts: Any) -> None:
         notice = None
@@ -131,5 +133,8 @@ def _outcome(work: Run | Plan) -> str:
         text = f"{work.error.message} {work.error.hint}"
     else:
         text = (work.summary if isinstance(work, Run) else "") or f"It is {work.status}."
-    unapplied = isinstance(work, Plan) and work.changes is Changes.PENDING
-    return f"{text} Its changes wait to be applied." if unapplied else text
+    return f"{text} Its changes wait to be applied." if _is_unapplied(work) else text
+
+
+def _is_unapplied(work: Run | Plan) -> bool:
+    return isinstance(work, Plan) and work.changes is Changes.PENDING

@@ -67,7 +67,10 @@ class Outbox:
 
     async def _try(self, queued: _Queued) -> None:
         notice, target = queued.notice, self._catalog.config.notifications.get(self._name)
-        if target is None or not self._is_current(notice):
+        if target is None:
+            self._drop(notice, "Its target is no longer in the config.")
+            return
+        if not self._is_current(notice):
             self._remove(notice)
             return
         began, queued.tries = anyio.current_time(), queued.tries + 1

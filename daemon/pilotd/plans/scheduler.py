@@ -316,7 +316,8 @@ class Scheduler:
         plan, record = self.plan, self.record
         broken = record.broken_steps()
         undecided = next((step for step in broken if not record.is_escalated(step)), None)
-        by_person = any(step.status is StepStatus.CANCELLED for step in broken)
+        # Neither a cancel nor a stop of the daemon is the step's own failure.
+        by_person = any(s.status is StepStatus.CANCELLED or record.is_escalated(s) for s in broken)
         if all(step.status is StepStatus.COMPLETED for step in plan.steps):
             record.move(PlanStatus.COMPLETED)
         elif plan.cancelling:

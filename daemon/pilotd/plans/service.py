@@ -60,12 +60,12 @@ class Plans:
         self._loaded: WeakValueDictionary[str, Scheduler] = WeakValueDictionary()
         self._loading = anyio.Lock()
 
-    async def recover(self) -> None:
+    async def recover(self, *, after_a_stop: bool) -> None:
         """Take in the ends of the runs that the last daemon left open, and go on from there."""
         await self._journal.committed()
         for status in (PlanStatus.DRAFTING, PlanStatus.RUNNING):
             for plan in await every(self._queries.plans, status=status):
-                await self._take_over(plan)
+                await self._take_over(plan, after_a_stop)
         self._tasks.start_soon(self._tidy_copies, self._copies.plan_ids())
 
     async def create(self, params: PlanCreate, approved_by: str | None = None, **own: Any) -> Plan:
@@ -245,7 +245,7 @@ class Plans:
         if (scheduler := self._loaded[plan_id]).plan.copy is not None:
             self._tasks.start_soon(self._tidy, scheduler)
 
-    async def _take_over(self, plan: Plan) -> None:
+    async def _take_over(self, plan: Plan, after_a_stop: bool) -> None:
         ended = [
             (step, await self._queries.run(step.run_id))
             for step in plan.steps
@@ -269,6 +269,9 @@ class Plans:
             if run.final and not (run.turns or step.command or plan.cancelling):
                 step.error = None
                 scheduler.retry(step, step.guidance, attempts=step.attempts - 1)
+            elif run.final and after_a_stop and plan.on_failure == "fail":
+                scheduler.record.decide(step, "escalate", "The daemon was stopped.", "daemon")
+                scheduler.record.save()
         if setup is not None:
             scheduler.setup_ended(setup)
         if planner is not None:

@@ -46,8 +46,10 @@ class Firings:
         if schedule.overlap == "skip" and self._running[schedule.id]:
             reason = "The firing before it had not ended."
             return self.record(schedule, due, FiringStatus.SKIPPED, reason=reason, triggered_by=by)
+        admitted = False
         try:
             self._admit_work()
+            admitted = True
             started = await self._start(schedule, by or schedule.owner)
         except (RpcError, BadInput, OSError) as error:
             reason = storable(str(error))
@@ -60,7 +62,9 @@ class Firings:
             return firing
         firing = self.record(schedule, due, FiringStatus.REFUSED, reason=reason, triggered_by=by)
         self._notifier.about_schedule(schedule, "failed", firing.status.value, reason)
-        self._count(schedule, firing)
+        # A full disk is not the schedule's failure, and must not leave it paused.
+        if admitted:
+            self._count(schedule, firing)
         return firing
 
     def record(

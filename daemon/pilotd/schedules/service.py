@@ -183,8 +183,9 @@ class Schedules:
                 if due is not None and due <= timing.now() and not self._runs.stopping:
                     try:
                         await self._claim(schedule, due)
-                    except BadInput as error:
-                        self._firings.pause(schedule, str(error))
+                    except Exception as error:
+                        # Such as a time zone that the machine no longer knows.
+                        self._firings.pause(schedule, f"Its timing cannot be used: {error}")
                     continue
             left = (due - timing.now()).total_seconds() if due else None
             pause = None if left is None or self._runs.stopping else min(left, LONGEST_SLEEP)

@@ -36,6 +36,8 @@ class Timing:
         """Raises BadInput."""
         if (cron is None) == (every is None):
             raise BadInput('Give either "cron" or "every".')
+        if cron is not None and len(cron.split()) > 5:
+            raise BadInput('cron: it has five fields, like "30 2 * * 1-5". For seconds, use every.')
         timing = cls(cron and " ".join(cron.split()), _seconds(every), _zone(timezone or "UTC"))
         if next(timing.after(now()), None) is None:
             raise BadInput(f'cron: "{cron}" never fires.')

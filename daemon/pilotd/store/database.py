@@ -1,5 +1,7 @@
 """Opening the database."""
 
+import errno
+import shutil
 import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -34,6 +36,7 @@ class Store:
     threads: Threads
     pruner: Pruner
     rebooted: bool
+    was_stopped: bool
 
 
 @asynccontextmanager
@@ -42,6 +45,8 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
     try:
         _migrate(path, _stored_version(path))
     except (sqlite3.Error, OSError) as error:
+        if shutil.disk_usage(path.parent).free < 1 << 20:
+            raise OSError(errno.ENOSPC, f"The disk of {path} is full") from None
         raise CannotStart(
             f"cannot open the database {path}: {error}. Restore it, or use another --state-dir."
         ) from None
@@ -54,9 +59,11 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         # A power cut can take back streamed events that a client saw. Their numbers stay used.
         cut = rebooted and await reader.rows("SELECT 1 FROM runs WHERE final = 0 LIMIT 1")
         journal = Journal(writer, log.head + (_MORE_THAN_IS_EVER_UNSYNCED if cut else 0))
+        stopped = bool(await reader.rows("SELECT 1 FROM meta WHERE key = 'stopped' AND value"))
+        writer.put(META, ("stopped", False))
         queries, pruner = Queries(reader, log), Pruner(reader, writer, log)
         views, threads = Views(reader, writer), Threads(reader, writer, log)
-        yield Store(writer, journal, log, queries, views, threads, pruner, rebooted)
+        yield Store(writer, journal, log, queries, views, threads, pruner, rebooted, stopped)
 
 
 def copy_database(source: Path, target: Path) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from pilotd.store.log import Entry
-from pilotd.store.writer import Table, Writer
+from pilotd.store.writer import META, Table, Writer
 from pilotd_protocol import (
     Changes,
     EventType,
@@ -176,6 +176,10 @@ class Journal:
 
     def stray_job_ended(self, backend: str, job: str) -> None:
         self._writer.delete(_STRAY_JOBS, backend, job)
+
+    def stopped(self) -> None:
+        """Tells the next start that this was no crash."""
+        self._writer.put(META, ("stopped", True))
 
     def process(self, run_id: str, role: str, pid: int, started: float) -> None:
         self._writer.put(_PROCESSES, (run_id, role, pid, started))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,27 +58,35 @@ class Backups:
             # The database goes first, so that every file that it names is there to be copied.
             seq = copy_database(source.database, draft / source.database.name)
             (draft / source.database.name).chmod(0o600)
-            for name in _KEPT:
-                _copy_tree(source.path / name, draft / name)
+            unread = [p for name in _KEPT for p in _copy_tree(source.path / name, draft / name)]
             size = sum(path.lstat().st_size for path in draft.rglob("*"))
             _flush(draft)
             draft.rename(target)
         except BaseException:
             remove_tree(draft)
             raise
-        return Backup(path=storable(str(target)), bytes=size, seq=seq)
+        return Backup(
+            path=storable(str(target)),
+            bytes=size,
+            seq=seq,
+            unreadable=[storable(str(path)) for path in unread[:100]],
+        )
 
 
-def _copy_tree(source: Path, target: Path) -> None:
-    """Files come and go meanwhile. Links stay links, and pipes and sockets are left out."""
-    with suppress(FileNotFoundError):
-        mode = source.lstat().st_mode
-        if stat.S_ISDIR(mode):
-            target.mkdir()
-            for inner in os.listdir(source):
-                _copy_tree(source / inner, target / inner)
-        elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-            shutil.copy2(source, target, follow_symlinks=False)
+def _copy_tree(source: Path, target: Path) -> Iterator[Path]:
+    """Yields what cannot be read. Links stay links, and pipes and sockets are left out."""
+    # Files come and go meanwhile.
+    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        try:
+            mode = source.lstat().st_mode
+            if stat.S_ISDIR(mode):
+                target.mkdir()
+                for inner in os.listdir(source):
+                    yield from _copy_tree(source / inner, target / inner)
+            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                shutil.copy2(source, target, follow_symlinks=False)
+        except PermissionError:
+            yield source
 
 
 def _flush(folder: Path) -> None:

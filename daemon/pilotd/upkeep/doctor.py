@@ -74,7 +74,12 @@ class Doctor:
 
     def _storage(self) -> Check:
         if problem := self._health.problem():
-            return Check("storage", "error", problem, "Free some space: `pilotctl daemon prune`.")
+            return Check(
+                "storage",
+                "error",
+                problem,
+                "Free some space; `caches` in the state folder can go. Then prune old runs.",
+            )
         return Check("storage", "ok", "It can be written.")
 
     def _sandbox(self) -> Check:

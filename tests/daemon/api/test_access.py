@@ -73,6 +73,9 @@ def test_the_daemons_own_files_cannot_be_fetched_through_a_run(daemon):
         runner.run.start(prompt="Hi", workspace=daemon.workspace, files=[token])
     with refused("forbidden", "daemon's own"):
         runner.run.start(skill=install(daemon, ""), input={"source": str(link)})
+    copy = daemon.run_plan({"id": "a", "command": "touch new"}, isolation="copy").copy
+    with refused("forbidden", "daemon's own"):
+        runner.run.start(prompt="Hi", workspace=copy.folder)
     run = runner.run.start(prompt="Hi", workspace="/")
     for path in (token, f"/proc/{daemon.process.pid}/environ"):
         with refused("forbidden"):

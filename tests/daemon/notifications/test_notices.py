@@ -119,3 +119,18 @@ def test_a_target_can_be_tried(start_daemon, hook):
     assert hook.next()["type"] == "test"
     with refused("unavailable", "status 4", "no mailer"):
         daemon.client.notification.test(name="broken")
+
+
+def test_changes_that_wait_to_be_applied_are_announced(start_daemon, hook):
+    daemon = start_daemon(notifications={"me": {**hook.config, "scheduled_only": True}})
+    steps = [{"id": "a", "title": "A", "command": "touch new"}]
+    schedule = daemon.client.schedule.create(
+        every="1d", plan={"workspace": daemon.workspace, "steps": steps}
+    )
+    daemon.client.schedule.trigger(schedule.id)
+    notice = hook.next()
+    assert (notice["type"], notice["status"], notice["schedule_id"]) == (
+        "waiting",
+        "completed",
+        schedule.id,
+    )

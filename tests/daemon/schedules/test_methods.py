@@ -41,6 +41,7 @@ def test_an_hour_that_comes_twice(daemon):
     [
         ({"cron": "61 * * * *"}, "invalid_params", "Bad minute"),
         ({"cron": "0 0 30 2 *"}, "invalid_params", "cron"),
+        ({"cron": "0 2 * * * *"}, "invalid_params", "five fields"),
         ({"cron": None}, "invalid_params", '"cron" or "every"'),
         ({"cron": None, "every": "soon"}, "invalid_params", "15m"),
         ({"cron": None, "every": 0}, "invalid_params", "from a second"),
@@ -89,4 +90,16 @@ def test_pilotctl_keeps_schedules(daemon):
         printed = daemon.pilotctl("schedule", *words).stdout
         assert "Nightly" in printed or "plan_" in printed
     assert len(daemon.pilotctl("schedule", "preview", "--cron", "@weekly").stdout.splitlines()) == 5
+    ask(
+        "update",
+        made["id"],
+        "--prompt",
+        "Look",
+        "--profile",
+        "read_only",
+        "-C",
+        daemon.root / "home",
+    )
+    run = ask("update", made["id"], "--prompt", "Look again")["run"]
+    assert (run["profile"], run["workspace"]) == ("read_only", str(daemon.root / "home"))
     ask("delete", made["id"])

@@ -83,7 +83,8 @@ async def backup(cli: Invocation) -> Exit:
     """Copy the state folder, without tokens or keys, while work goes on."""
     async with cli.client() as client:
         made = await client.daemon.backup(path=cli.args.path)
-    cli.terminal.result(made, f"Wrote {made.path} ({made.bytes / 1e6:.1f} MB).")
+    left_out = (f"\nLeft out, as it cannot be read: {one_line(path)}" for path in made.unreadable)
+    cli.terminal.result(made, f"Wrote {made.path} ({made.bytes / 1e6:.1f} MB).{''.join(left_out)}")
     return Exit.OK
 
 

@@ -77,8 +77,12 @@ async def create(cli: Invocation) -> Exit:
 
 
 async def update(cli: Invocation) -> Exit:
-    """Change a schedule. New work replaces the old whole."""
+    """Change a schedule. New work keeps the profile and workspace that it had."""
     async with cli.client() as client:
+        old = await client.schedule.get(cli.args.id)
+        work = old.run or old.plan
+        if work and any((cli.args.prompt, cli.args.skill, cli.args.goal, cli.args.plan)):
+            cli.args.kept = {"profile": work.profile, "workspace": work.workspace}
         return _report(cli, await client.schedule.update(cli.args.id, **await _given(cli, client)))
 
 
@@ -159,20 +163,21 @@ async def _given(cli: Invocation, client: AsyncClient) -> dict[str, Any]:
     args = cli.args
     given = {name: getattr(args, name) for name in _SETTINGS}
     place = {key: value for key in ("profile", "workspace") if (value := getattr(args, key))}
+    kept = {key: value for key, value in getattr(args, "kept", {}).items() if value}
     if (args.input or args.file or args.param) and args.skill is None:
         raise BadInput("--input, --file and --param go with --skill.")
     if args.skill is not None:
-        skill = await client.skill.get(name=args.skill, **place)
-        given["run"] = {"skill": args.skill, **skill_values(args, skill), **place}
+        skill = await client.skill.get(name=args.skill, **kept | place)
+        given["run"] = {"skill": args.skill, **skill_values(args, skill), **kept, **place}
     elif args.prompt is not None:
-        given["run"] = {"prompt": args.prompt, "workspace": ".", **place}
+        given["run"] = {"prompt": args.prompt, "workspace": ".", **kept, **place}
     elif args.goal is not None or args.plan is not None:
         plan = (
             msgspec.to_builtins(plan_file.read_plan(args.plan))
             if args.plan
             else {"goal": args.goal}
         )
-        given["plan"] = {"workspace": ".", **plan, **place}
+        given["plan"] = {"workspace": ".", **kept, **plan, **place}
     elif place:
         raise BadInput("--profile and --workspace go with the work. Give that again too.")
     return given
@@ -205,7 +210,9 @@ def _report(cli: Invocation, schedule: Schedule) -> Exit:
 
 def _timing(schedule: Schedule) -> str:
     return (
-        f"{schedule.cron} {schedule.timezone}" if schedule.cron else f"every {schedule.every:g} s"
+        f"{schedule.cron} {schedule.timezone}"
+        if schedule.cron
+        else f"every {schedule.every:.10g} s"
     )
 
 

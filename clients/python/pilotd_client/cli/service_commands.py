@@ -1,6 +1,7 @@
 """`pilotctl service`."""
 
 import getpass
+import ipaddress
 import os
 import re
 import sys
@@ -38,8 +39,11 @@ async def install(cli: Invocation) -> Exit:
     args = cli.args
     if (args.user or args.writable) and not args.system:
         raise BadInput("--user and --writable go with --system.")
-    if args.socket and not re.fullmatch(r"([\d.]+|\[[\da-f:]+\]):\d{1,5}", args.socket):
+    if args.socket and not _is_address(args.socket):
         raise BadInput("--socket takes an address and a port, such as 127.0.0.1:7431.")
+    user = args.user or os.environ.get("SUDO_USER") or getpass.getuser()
+    if args.system and (user == "root" or not re.fullmatch(r"[\w.-]+", user)):
+        raise BadInput("Name an ordinary user with --user. As root the unit has no sandbox.")
     named = args.state_dir or os.environ.get("PILOTD_STATE_DIR") or not args.system
     config = args.config or os.environ.get("PILOTD_CONFIG") or (not args.system and _moved_config())
     wanted = units.Units(
@@ -49,7 +53,7 @@ async def install(cli: Invocation) -> Exit:
         state=str(cli.address.folder) if named else None,
         config=_absolute(config) if config else None,
         path=_search_path(args.path),
-        user=args.user or os.environ.get("SUDO_USER") or getpass.getuser(),
+        user=user,
         writable=list(map(_absolute, args.writable)),
         credentials=list(map(_credential, args.credential)),
         listen=args.socket or "",
@@ -76,8 +80,10 @@ def _write(path: Path, text: str) -> list[str]:
     kept = []
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and path.read_text(errors="replace") != text:
+        if path.exists() and (before := path.read_text(errors="replace")) != text:
             kept = [f"The one before is now {path.replace(path.with_name(f'{path.name}.old'))}."]
+            gone = [line for line in before.splitlines() if line not in text.splitlines()]
+            kept += [f"  It had: {line}" for line in gone if not line.startswith("#")]
         path.write_text(text)
     except OSError as error:
         hint = "Use sudo, or --print."
@@ -89,6 +95,15 @@ def _search_path(first: list[str]) -> str:
     """The whole of it: agents run the project's tools too, and are often scripts for Node."""
     folders = [*map(_absolute, first), *os.get_exec_path(), *units.USUAL_PATH.split(":")]
     return ":".join(dict.fromkeys(f for f in folders if os.path.isabs(f) and os.path.isdir(f)))
+
+
+def _is_address(text: str) -> bool:
+    host, _, port = text.rpartition(":")
+    try:
+        version = ipaddress.ip_address(host.strip("[]")).version
+        return 0 < int(port) < 65536 and host.startswith("[") == (version == 6)
+    except ValueError:
+        return False
 
 
 def _moved_config() -> str | None:

@@ -17,6 +17,7 @@ _SERVICE = """\
 [Unit]
 Description=pilotd, which runs coding agents through approved plans
 After=network.target
+StartLimitIntervalSec=0
 
 [Service]
 Type=notify
@@ -25,6 +26,7 @@ ExecReload={client} --state-dir {state} daemon reload
 Environment={path}
 {credentials}
 Restart=on-failure
+RestartSec=5
 # 2 means that the config or the state folder cannot be used.
 RestartPreventExitStatus=2
 WatchdogSec=60
@@ -65,7 +67,6 @@ ProtectClock=yes
 ProtectControlGroups=yes
 ProtectKernelModules=yes
 ProtectProc=invisible
-RestrictSUIDSGID=yes
 CapabilityBoundingSet=
 UMask=0027
 """
