@@ -4,6 +4,7 @@ import getpass
 import ipaddress
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -68,9 +69,17 @@ async def install(cli: Invocation) -> Exit:
     systemctl = "sudo systemctl" if args.system else "systemctl --user"
     steps = ["pilotctl daemon stop"] if cli.address.held() else []
     steps += [f"{systemctl} daemon-reload", f"{systemctl} enable --now {' '.join(reversed(texts))}"]
-    steps += (
-        [] if args.system else ["loginctl enable-linger   # so that it runs while you are away"]
-    )
+    if len(lines) > len(texts):  # A unit was replaced, and `enable --now` leaves a running one be.
+        steps.append(f"{systemctl} restart pilotd")
+    if args.system:
+        steps.append(
+            f"pilotctl --state-dir {shlex.quote(wanted.state or '/var/lib/pilotd')} doctor"
+        )
+    else:
+        steps += [
+            "loginctl enable-linger   # so that it runs while you are away",
+            "pilotctl doctor",
+        ]
     lines += ["Next:", *(f"  {step}" for step in steps)]
     cli.terminal.result({"units": [str(folder / name) for name in texts]}, "\n".join(lines))
     return Exit.OK
