@@ -706,6 +706,8 @@ export type Permission = {
   step_id: string | null;
   backend: string;
   kind: ToolKind;
+  /** The transcript's tool call that it is about. */
+  item_id: string | null;
   title: string;
   /** The command, the diff or the arguments. May be shortened. */
   preview: string;
@@ -962,6 +964,19 @@ export type Times = {
   times: string[];
 };
 
+/** It only groups. Its runs and plans are like any others. */
+export type Thread = {
+  id: string;
+  /** The position in the event log that this is current to. */
+  seq: number;
+  /** Its first member's. */
+  title: string;
+  workspace: string;
+  /** Ids of runs and plans, oldest first. */
+  members: string[];
+  updated_at: string;
+};
+
 /** An operation of a client's, on offer for as long as that client is connected. */
 export type LentTool = {
   /** `HOST_NAME`: what agents and rules call it. */
@@ -1069,6 +1084,8 @@ export type Check = {
 export type Backup = {
   path: string;
   bytes: number;
+  /** What a run left that could not be read. At most 100. */
+  unreadable: string[];
   /** The position in the event log that this is current to. */
   seq: number;
 };
@@ -1894,6 +1911,42 @@ export interface Methods {
     };
     result: Times;
   };
+  "thread.create": {
+    params: {
+      /** Absolute path of the folder to work in. */
+      workspace: string;
+      /** A repeat with this key changes nothing and returns the object as it now stands. */
+      idempotency_key?: string | null;
+    };
+    result: Thread;
+  };
+  "thread.get": {
+    params: {
+      thread_id: string;
+    };
+    result: Thread;
+  };
+  "thread.add": {
+    params: {
+      thread_id: string;
+      /** A repeat with this key changes nothing and returns the object as it now stands. */
+      idempotency_key?: string | null;
+      /** Give this or `plan_id`. */
+      run_id?: string | null;
+      plan_id?: string | null;
+    };
+    result: Thread;
+  };
+  "thread.list": {
+    params: {
+      /** The `next_cursor` of the page before. */
+      cursor?: string | null;
+      /** Most items to return. Large items make a page shorter. */
+      limit?: number;
+      workspace?: string | null;
+    };
+    result: Page<Thread>;
+  };
   "tool.register": {
     params: {
       /** The application's name. */
@@ -2178,6 +2231,16 @@ export interface Namespaces {
     /** See when a timing would fire. */
     preview(params?: Params<"schedule.preview">): Promise<Result<"schedule.preview">>;
   };
+  thread: {
+    /** Begin a thread. */
+    create(params: Params<"thread.create">): Promise<Result<"thread.create">>;
+    /** Read a thread. */
+    get(params: Params<"thread.get">): Promise<Result<"thread.get">>;
+    /** Put a run or a plan at the end of a thread. */
+    add(params: Params<"thread.add">): Promise<Result<"thread.add">>;
+    /** List used threads, newest first. */
+    list(params?: Params<"thread.list">): Promise<Result<"thread.list">>;
+  };
   tool: {
     /** Lend a tool to runs. The daemon then calls `tool.call` on this connection. */
     register(params: Params<"tool.register">): Promise<Result<"tool.register">>;
@@ -2295,6 +2358,10 @@ export const METHODS: Record<Method, "read" | "keyed" | "write"> = {
   "schedule.trigger": "keyed",
   "schedule.history": "read",
   "schedule.preview": "read",
+  "thread.create": "keyed",
+  "thread.get": "read",
+  "thread.add": "keyed",
+  "thread.list": "read",
   "tool.register": "write",
   "tool.unregister": "write",
   "tool.list": "read",
