@@ -19,6 +19,7 @@ OPENCODE_PACKAGE = f"opencode-{sys.platform}-{_CPU}"
 NPM = {
     "schemas": ["@open-rpc/meta-schema@1.14.9", "@agentclientprotocol/sdk@2.12.1"],
     "opencode": [f"{OPENCODE_PACKAGE}@1.19.5"],
+    "acpx": ["acpx@0.19.1"],
     "claude": ["@agentclientprotocol/claude-agent-acp@0.101.0"],
     "codex": ["@agentclientprotocol/codex-acp@2.13.0", "@openai/codex@0.172.0"],
     "gemini": ["@google/gemini-cli@0.72.0"],

@@ -34,6 +34,8 @@ def bind(address: tuple[str, int] | None) -> socket.socket:
 class Listener:
     def __init__(self, bound: socket.socket, config: Config) -> None:
         self.socket = bound
+        # Accepted sockets inherit it. Without it, a reply that follows an event waits 40 ms.
+        bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.tls: ssl.SSLContext | None = None
         self.certificate: str | None = None
         host, port = bound.getsockname()[:2]

@@ -45,6 +45,8 @@ class ToolServer:
 
     def _listen(self) -> str:
         listener = socket.create_server(("127.0.0.1", 0))
+        # Or a response's body waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         self._tasks.start_soon(self._serve, listener, name="tools")
         return self._url
