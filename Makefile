@@ -9,7 +9,7 @@ IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 unexport GOAL
 export PLAN_GOAL := $(value GOAL)
 
-.PHONY: run install test test-agents lint generate
+.PHONY: run install test test-agents bench lint generate
 
 run: install
 ifeq ($(value GOAL),)
@@ -21,12 +21,16 @@ endif
 install: .venv/.installed
 
 test: $(TYPESCRIPT)
-	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl chromium schemas opencode
+	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl chromium schemas opencode acpx
 	$(BIN)/pytest -n 4 --dist loadgroup
 
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
 	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m tests.support.tools bubblewrap acpx
+	$(BIN)/python -m tests.bench
 
 lint: $(TYPESCRIPT)
 	$(BIN)/ruff check .

@@ -1,0 +1,128 @@
+"""A reader that costs next to nothing: it notes when bytes came, and parses them afterwards."""
+
+import base64
+import os
+import selectors
+import socket
+import struct
+import time
+from itertools import count
+
+import msgspec
+
+READ_BYTES = 1 << 20
+PATIENCE = 300
+
+
+class Socket:
+    """Just enough of a WebSocket client for text frames."""
+
+    def __init__(self, url, token=""):
+        host, port = url.removeprefix("ws://").split(":")
+        self.raw = socket.create_connection((host, int(port)), PATIENCE)
+        self.raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.raw.sendall(
+            f"GET / HTTP/1.1\r\nHost: {host}:{port}\r\nUpgrade: websocket\r\n"
+            f"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\nAuthorization: Bearer {token}\r\n"
+            f"Sec-WebSocket-Key: {base64.b64encode(os.urandom(16)).decode()}\r\n\r\n".encode()
+        )
+        assert self.raw.recv(READ_BYTES).startswith(b"HTTP/1.1 101")
+        self._ids = count(1)
+        self._buffer = bytearray()
+        self._reads = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.raw.close()
+
+    def send(self, **message):
+        data = msgspec.json.encode({"jsonrpc": "2.0", **message})
+        size = (
+            struct.pack("!B", 0x80 | len(data))
+            if len(data) < 126
+            else struct.pack("!BH", 0xFE, len(data))
+            if len(data) < 1 << 16
+            else struct.pack("!BQ", 0xFF, len(data))
+        )
+        # A mask of zeros leaves the data as it is.
+        self.raw.sendall(b"\x81" + size + bytes(4) + data)
+
+    def begin(self, method, **params):
+        self.send(id=(number := next(self._ids)), method=method, params=params)
+        return number
+
+    def call(self, method, **params):
+        """Drops whatever comes before the reply."""
+        number = self.begin(method, **params)
+        while (message := self.receive()).get("id") != number or "method" in message:
+            pass
+        assert "result" in message, message
+        return message["result"]
+
+    def receive(self):
+        while (frame := self._frame()) is None:
+            self._buffer += self._read()
+        return msgspec.json.decode(frame)
+
+    def note(self):
+        """Read once. Returns the bytes, with the end of those before them."""
+        before = self._reads[-1][1][-64:] if self._reads else bytes(self._buffer)
+        data = self._read()
+        self._reads.append((time.monotonic_ns(), data))
+        return before + data
+
+    def messages(self):
+        """What was noted, each with the time at which its last byte came."""
+        reads, self._reads = self._reads, []
+        for arrived, data in reads:
+            self._buffer += data
+            while (frame := self._frame()) is not None:
+                yield arrived, msgspec.json.decode(frame)
+        while self._buffer:
+            message = self.receive()
+            yield time.monotonic_ns(), message
+
+    def _read(self):
+        data = self.raw.recv(READ_BYTES)
+        assert data, "The server hung up."
+        return data
+
+    def _frame(self):
+        """Pings go unanswered, which both servers bear for longer than a measure takes."""
+        buffer = self._buffer
+        while len(buffer) >= 2:
+            start = {126: 4, 127: 10}.get(buffer[1], 2)
+            end = start + (buffer[1] if start == 2 else int.from_bytes(buffer[2:start]))
+            if len(buffer) < end:
+                break
+            is_text, frame = buffer[0] == 0x81, buffer[start:end]
+            del buffer[:end]
+            if is_text:
+                return frame
+        return None
+
+
+def note_until(sockets, last_words):
+    """Read from each socket until it has brought these bytes."""
+    with selectors.DefaultSelector() as selector:
+        for one in sockets:
+            selector.register(one.raw, selectors.EVENT_READ, one)
+        while selector.get_map():
+            ready = selector.select(PATIENCE)
+            assert ready, "Nothing came."
+            for key, _ in ready:
+                if last_words in key.data.note():
+                    selector.unregister(key.fileobj)
+
+
+def lines_from(pipe):
+    """The JSON lines of a pipe, read to its end, each with the time at which it came."""
+    reads = []
+    while data := os.read(pipe.fileno(), READ_BYTES):
+        reads.append((time.monotonic_ns(), data))
+    rest = b""
+    for arrived, data in reads:
+        *lines, rest = (rest + data).split(b"\n")
+        yield from ((arrived, msgspec.json.decode(line)) for line in lines)
