@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.survival")
 
 from tests.support.daemon import Daemon  # noqa: E402
 
@@ -15,6 +15,8 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--agents", default="opencode", help="real agents to run: names, or all")
+    parser.addoption("--long", action="store_true", help="survival tests at their full length")
+    parser.addoption("--seed", type=int, default=1, help="for the survival tests")
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.bench.consumer import PATIENCE, Socket, lines_from, note_until
 from tests.bench.stamps import acp_texts, event_texts, events_in
 from tests.support.daemon import LOAD, Daemon, clean_environment
+from tests.support.raw_socket import PATIENCE, Socket, lines_from, note_until
 from tests.support.tools import installed, node_folder
 
 ENDED = b'"final":true'

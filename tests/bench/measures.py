@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from multiprocessing import get_context
 from statistics import median
 
-from tests.bench.consumer import Socket, note_until
 from tests.bench.contenders import (
     ENDED,
     Acpx,
@@ -21,6 +20,7 @@ from tests.bench.contenders import (
 from tests.bench.report import Row
 from tests.bench.stamps import Arrivals, event_texts, events_in, round_trip_ms
 from tests.support.daemon import BIN
+from tests.support.raw_socket import Socket, note_until
 
 # A pause in which a program finishes what it does after a turn.
 _SETTLE = 0.5

@@ -26,7 +26,7 @@ class Socket:
             f"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\nAuthorization: Bearer {token}\r\n"
             f"Sec-WebSocket-Key: {base64.b64encode(os.urandom(16)).decode()}\r\n\r\n".encode()
         )
-        assert self.raw.recv(READ_BYTES).startswith(b"HTTP/1.1 101")
+        assert self._read().startswith(b"HTTP/1.1 101")
         self._ids = count(1)
         self._buffer = bytearray()
         self._reads = []
@@ -86,7 +86,8 @@ class Socket:
 
     def _read(self):
         data = self.raw.recv(READ_BYTES)
-        assert data, "The server hung up."
+        if not data:
+            raise ConnectionResetError("The server hung up.")
         return data
 
     def _frame(self):
