@@ -16,8 +16,10 @@ def act():
 trace("began")
 subprocess.Popen(["sleep", "600"], start_new_session=True)
 """
-WORKS = "say('Working'); act(); time.sleep(0.05); act(); trace('ended'); "
-DONE = "say(dict(__SKILL_DONE__=True, summary='done'))"
+WORKS = "say('Working'); act(); time.sleep(0.05); act(); trace('ended')\n"
+# After a failed check, the agent says the same again.
+REPORT = "while True: report(); end_turn()"
+DONE = "while True: say(dict(__SKILL_DONE__=True, summary='done')); end_turn()"
 
 
 class Work:
@@ -29,11 +31,11 @@ class Work:
         self._random = random
         self._numbers = count()
         agent = AGENT.format(trace=str(self.trace))
-        self._works = daemon.script(f"{agent}{WORKS}report()")
+        self._works = daemon.script(f"{agent}{WORKS}{REPORT}")
         self._loops = daemon.script(f"{agent}while not cancelled.is_set(): act()")
         self._chats = daemon.script(f"{agent}{WORKS}say('Done')")
         self._skill = install(daemon, f"{agent}{WORKS}{DONE}")
-        daemon.when_resumed(f"{agent}trace('ended'); {DONE}")
+        daemon.when_resumed(f"{agent}trace('ended')\n{DONE}")
 
     def any(self):
         kinds = (self.plan, self.plan, self.plan, self.goal, self.skill, self.chat, self.stream)
