@@ -15,8 +15,10 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--agents", default="opencode", help="real agents to run: names, or all")
-    parser.addoption("--long", action="store_true", help="survival tests at their full length")
-    parser.addoption("--seed", type=int, default=1, help="for the survival tests")
+    parser.addoption(
+        "--long", action="store_true", help="survival and fuzz tests at their full length"
+    )
+    parser.addoption("--seed", type=int, default=1, help="for the survival and fuzz tests")
 
 
 @pytest.fixture

@@ -19,6 +19,12 @@ MAX_LINE_CHARS = 100_000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _BLANKS = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n)*")
 _BETWEEN_STATEMENTS = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n)*")
+_NOTHING = re.compile(b"")
+# The grammar lets blanks into these: it reads `x=$ rm` as an assignment of `$rm`.
+_ONE_WORD = {
+    *("concatenation", "command_name", "variable_assignment"),
+    *("simple_expansion", "translated_string"),
+}
 _JOINS = {"program", "list", "pipeline", "redirected_statement", "&&", "||", ";", "|", "|&"}
 _WORDS = {"word", "number", "string", "raw_string", "concatenation", "command_name"}
 _HARMLESS_REDIRECT = re.compile(r"[12&]?>>? ?/dev/null|< ?/dev/null|[12]?>&[12]")
@@ -100,8 +106,8 @@ def _accounted_for(node: "Node", source: bytes) -> bool:
         return "\n" not in _text(node)
     if not node.children or node.type in ("string", "heredoc_body", "heredoc_redirect"):
         return True
-    one_line = node.type in ("command", "file_redirect", "redirected_statement", "concatenation")
-    blanks = _BLANKS if one_line else _BETWEEN_STATEMENTS
+    one_line = node.type in ("command", "file_redirect", "redirected_statement")
+    blanks = _NOTHING if node.type in _ONE_WORD else _BLANKS if one_line else _BETWEEN_STATEMENTS
     ends = [node.start_byte, *(child.end_byte for child in node.children)]
     starts = [*(child.start_byte for child in node.children), node.end_byte]
     return all(blanks.fullmatch(source, a, b) for a, b in zip(ends, starts, strict=True))

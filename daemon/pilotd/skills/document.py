@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
-from pilotd_protocol.decoding import BadInput
+from pilotd_protocol.decoding import BadInput, decode_json
 
 MAX_NAME_CHARS = 64
 MAX_DESCRIPTION_CHARS = 1024
@@ -31,14 +31,14 @@ class Document:
 
     @property
     def verified(self) -> bool:
-        return str(self._metadata.get(_STATUS, "")).strip().lower() != "unverified"
+        return str(self.metadata.get(_STATUS, "")).strip().lower() != "unverified"
 
     @property
     def run_id(self) -> str | None:
-        return str(self._metadata.get(_RUN, "")) or None
+        return str(self.metadata.get(_RUN, "")) or None
 
     def mark(self, *, verified: bool, run_id: str | None = None) -> None:
-        metadata = {key: value for key, value in self._metadata.items() if key != _STATUS}
+        metadata = {key: value for key, value in self.metadata.items() if key != _STATUS}
         metadata |= {_RUN: run_id} if run_id else {}
         self.front["metadata"] = metadata if verified else metadata | {_STATUS: "unverified"}
 
@@ -47,7 +47,7 @@ class Document:
         if not 0 < len(self.description.strip()) <= MAX_DESCRIPTION_CHARS:
             raise BadInput(f"description: write 1 to {MAX_DESCRIPTION_CHARS} characters.")
         others = {key: value for key, value in self.front.items() if key not in _STANDARD_KEYS}
-        front = {**self.front, "metadata": others | self._metadata}
+        front = {**self.front, "metadata": others | self.metadata}
         lines = []
         for key in filter(front.get, _STANDARD_KEYS):
             if key == "metadata":
@@ -60,7 +60,7 @@ class Document:
         return "\n".join(["---", *lines, "---", "", self.body.strip("\n"), ""])
 
     @property
-    def _metadata(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         metadata = self.front.get("metadata")
         return metadata if isinstance(metadata, dict) else {}
 
@@ -85,13 +85,13 @@ def parse(text: str, name: str | None) -> Document:
         raise BadInput("its front matter is not closed by a line of ---, or is far too long.")
     warnings: list[str] = []
     front = {key.strip().lower(): value for key, value in _front(found[1], warnings).items()}
+    # A mark that has lost its indent still counts, as it would once the file is saved again.
+    if stray := {key: front.pop(key) for key in (_STATUS, _RUN) if key in front}:
+        front["metadata"] = stray | Document(front, "").metadata
     description = front.get("description")
     if not isinstance(description, str) or description.strip() in ("", "~", "null"):
         raise BadInput("its front matter has no description.")
-    front["description"] = (
-        # YAML leaves the halves of a JSON-style pair apart.
-        description.strip().encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )
+    front["description"] = description.strip()
     if len(front["description"]) > MAX_DESCRIPTION_CHARS:
         warnings.append(f"The description is over {MAX_DESCRIPTION_CHARS} characters.")
     if name is not None and front.get("name") != name:
@@ -121,7 +121,8 @@ def _front(source: str, warnings: list[str]) -> dict[str, Any]:
         if sum(isinstance(event, yaml.AliasEvent) for event in events) > _MAX_ALIASES:
             raise BadInput("its front matter has too many aliases.")
         # Every value stays text: `no` and `1.10` mean what they say.
-        front = yaml.load(source, yaml.BaseLoader)
+        # YAML leaves the halves of an escaped surrogate pair apart, and JSON joins them.
+        front = decode_json(json.dumps(yaml.load(source, yaml.BaseLoader)))
     except BadInput:
         raise
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):

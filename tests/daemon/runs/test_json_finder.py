@@ -1,9 +1,11 @@
 import json
 
+import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pilotd.runs.json_finder import find_objects
 from pilotd.runs.structured import Contract, read_answer
 from pilotd_protocol.decoding import BadInput
 
@@ -52,3 +54,31 @@ def test_raw_line_breaks_and_cut_characters_are_tolerated():
 def test_an_object_is_found_amid_any_prose(before, value, after):
     answer = f"{before}.\n{json.dumps({'wanted': value})}\n{after}"
     assert read(answer).value == {"wanted": value}
+
+
+SOUP = [
+    '{"wanted":',
+    '{"',
+    "{",
+    "}",
+    "[",
+    "]",
+    '"',
+    ":",
+    ",",
+    "\\",
+    "\\ud83d",
+    "1e999",
+    "NaN",
+    "1",
+    "\n",
+]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(SOUP), max_size=30).map("".join))
+def test_whatever_is_found_in_broken_json_can_be_stored(answer):
+    for found in find_objects(answer):
+        assert answer.startswith(found.text, found.start)
+        assert (found.value is None) != (found.error is None)
+        assert msgspec.json.decode(msgspec.json.encode(found.value)) == found.value
