@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from pilotd.backends.interface import MAX_INPUT_DEPTH, shallow
 from pilotd.runs.host import RunHost
 from pilotd.tools.loans import Loans
 from pilotd.tools.tool import Tool
@@ -26,6 +27,9 @@ class Borrowing:
         gone = BadInput(f"{tool.host} is not connected any more, so nothing was done.")
         if (loan := self._loans.offered(self._run.origin).get(tool.id)) is None:
             raise gone
+        # A request shows no deeper than this, and a person must see all that they allow.
+        if loan.tool.writes and shallow(arguments) != arguments:
+            raise BadInput(f"The arguments are nested over {MAX_INPUT_DEPTH} deep.")
         loan.check(arguments)
         permission = await self._host.permit_lent(loan.tool, arguments)
         # The lender may have reconnected meanwhile. The answer does not hold for another's tool.

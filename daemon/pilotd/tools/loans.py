@@ -70,10 +70,11 @@ class Loan:
 
 class Loans:
     def __init__(self) -> None:
-        self._loans: dict[tuple[str, str | None], Loan] = {}
+        # By name, workspace and lender, oldest first. The newest of a name is the one on offer.
+        self._loans: dict[tuple[str, str | None, Lender], Loan] = {}
 
     def listed(self) -> list[LentTool]:
-        return [loan.tool for loan in self._loans.values()]
+        return list({key[:2]: loan.tool for key, loan in self._loans.items()}.values())
 
     def offered(self, workspace: str) -> dict[str, Loan]:
         """One for this folder hides one of the same name for all folders."""
@@ -81,7 +82,7 @@ class Loans:
         return {
             name: loan
             for wanted in (None, workspace)
-            for (name, where), loan in loans
+            for (name, where, _), loan in loans
             if where == wanted
         }
 
@@ -92,26 +93,33 @@ class Loans:
                 f'input_schema: it has "type": "object", and {MAX_SCHEMA_BYTES} bytes at most.'
             )
         check_schema(schema, "input_schema")
-        # The same token may take over, since its last connection can linger after it has died.
-        earlier = self._loans.get((name, params.workspace))
-        if name in _OWN_NAMES or (earlier and earlier.tool.principal != principal):
+        if name in _OWN_NAMES or self._lenders(name, params.workspace) - {principal}:
             raise RpcError(ErrorKind.CONFLICT, f'The name "{name}" is taken.')
-        if earlier is None and len(self._loans) >= MAX_TOOLS:
+        key = name, params.workspace, lender
+        if self._loans.pop(key, None) is None and len(self._loans) >= MAX_TOOLS:
             raise RpcError(ErrorKind.OVERLOADED, f"{MAX_TOOLS} tools are on loan already.")
         given: dict[str, Any] = msgspec.structs.asdict(params) | {"input_schema": schema}
         tool = LentTool(id=name, principal=principal, **given)
-        self._loans[name, params.workspace] = Loan(tool, lender)
+        self._loans[key] = Loan(tool, lender)
         log.info("tool.lent", tool=name, writes=tool.writes, by=principal)
         return tool
 
     def unregister(self, params: ToolRef, lender: Lender) -> None:
-        key = _id(params.host, params.name), params.workspace
-        if key not in self._loans or self._loans[key].lender != lender:
+        key = _id(params.host, params.name), params.workspace, lender
+        if key not in self._loans:
             raise RpcError(ErrorKind.NOT_FOUND, f'This connection has not lent "{key[0]}".')
         del self._loans[key]
 
     def end_with(self, lender: Lender) -> None:
         self._loans = {key: loan for key, loan in self._loans.items() if loan.lender != lender}
+
+    def _lenders(self, name: str, workspace: str | None) -> set[str]:
+        """The tokens whose tool would hide this one, or be hidden by it, in some folder."""
+        return {
+            loan.tool.principal
+            for (other, where, _), loan in self._loans.items()
+            if other == name and (where == workspace or None in (where, workspace))
+        }
 
 
 def _id(host: str, name: str) -> str:

@@ -103,8 +103,11 @@ def test_the_agent_hears_that_the_plugin_has_gone(daemon):
 
 def test_a_name_belongs_to_its_token_and_a_schema_must_be_one(daemon, plugin):
     plugin.lend()
-    with refused("conflict"):
-        Plugin(daemon, daemon.holding("run")).lend()
+    plugin.lend(name="everywhere", workspace=None)
+    other = Plugin(daemon, daemon.holding("run"))
+    for settings in ({}, {"workspace": None}, {"name": "everywhere"}):
+        with refused("conflict"):
+            other.lend(**settings)
     with refused("invalid_params", "not a JSON Schema"):
         plugin.lend(input_schema={"type": "object", "required": 3})
 
@@ -116,3 +119,28 @@ def test_a_loan_outlasts_a_restart(start_daemon):
     daemon.restart()
     daemon.wait_for_log("tool.lent", since=daemon.logs.index({"event": "end of log"}))
     assert daemon.finished_chat(ADD).output_text == '{"note":1}'
+
+
+def test_a_loan_comes_back_when_a_second_window_that_took_it_over_lets_go(daemon, plugin):
+    plugin.lend(lambda _: "first", writes=False)
+    second = Plugin(daemon, daemon.connect()).lend(lambda _: "second", writes=False)
+    assert daemon.finished_chat(ADD).output_text == "second"
+    second.close()
+    assert daemon.finished_chat(ADD).output_text == "first"
+
+
+def test_a_write_that_a_request_could_not_show_in_full_is_refused(daemon, plugin):
+    plugin.lend()
+    source = "say(tool('library_add_note', text='a', more=json.loads('[' * 70 + ']' * 70)))"
+    run = daemon.client.run.wait(daemon.chat(source).id)
+    assert "nested over" in run.output_text and plugin.calls == []
+
+
+def test_a_write_is_withdrawn_with_its_turn(daemon, plugin):
+    plugin.lend()
+    run = daemon.waiting_chat(ADD)
+    daemon.client.run.interrupt(run.id)
+    with refused("already_settled"):
+        daemon.client.permission.decide(run.pending[0].id, decision="allow")
+    daemon.client.run.cancel(run.id)
+    assert plugin.calls == []
