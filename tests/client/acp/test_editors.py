@@ -49,6 +49,10 @@ class Editor:
                 return message
             self.updates.append(message["params"]["update"])
 
+    def read_until(self, text):
+        while text not in self.text():
+            self.updates.append(json.loads(self.process.stdout.readline())["params"]["update"])
+
     def call(self, method, **params):
         self.begin(method, **params)
         return self.receive()["result"]
@@ -194,3 +198,57 @@ def test_a_plan_is_put_off_approved_retried_and_applied(daemon, editor):
     assert not (daemon.workspace / "made").exists()
     editor.type("/apply")
     assert (daemon.workspace / "made").exists()
+
+
+def test_an_answer_does_not_land_on_the_question_that_came_after(daemon, editor):
+    source = "say([tool('ask_user', question=text) for text in ('Colour?', 'Delete what?')])"
+    editor.type(daemon.script(source))
+    [run] = daemon.client.run.list(limit=1).items
+    run = daemon.until_status(daemon.client.run.reply(run.id, text="red"), "waiting_user")
+    editor.read_until("Delete what?")
+    assert editor.type("blue")["error"]
+    assert daemon.client.run.get(run.id).pending == run.pending
+    editor.type("nothing")
+    assert editor.text().endswith('["red", "nothing"]')
+
+
+def test_a_form_is_answered_line_by_line(daemon, editor):
+    fields = {"size": {"type": "integer"}, "name": {"type": "string"}}
+    editor.type(daemon.script(f"say(elicit('Which?', ['size', 'name'], **{fields})['content'])"))
+    assert "size: (integer; required)" in editor.text()
+    editor.type("size: 3\nname: a: b")
+    assert editor.text().endswith('{"size": 3, "name": "a: b"}')
+
+
+@pytest.mark.parametrize("method", ["session/load", "session/resume"])
+def test_a_message_in_mid_stream_goes_on_after_coming_back(daemon, method):
+    first, gate = Editor(daemon).open(), daemon.gate()
+    prompt = daemon.script(f"say('One, '); {gate.python}; say('two.')")
+    first.begin("session/prompt", **first.session, prompt=[{"type": "text", "text": prompt}])
+    first.read_until("One, ")
+    first.close()
+
+    second = Editor(daemon)
+    second.call(method, **first.session, **second.place)
+    second.begin("session/prompt", **first.session, prompt=[{"type": "text", "text": "/continue"}])
+    second.call("session/list")
+    gate.open()
+    assert second.receive()["result"] == {"stopReason": "end_turn"}
+    assert second.text() == "One, " * (method == "session/load") + "two."
+    second.close()
+
+
+def test_a_prompt_brings_back_the_request_that_it_would_wait_behind(daemon, editor):
+    request = editor.type(daemon.script("ask(command='deploy'); say(end_turn())"))
+    editor.send(id=request["id"], result={"outcome": {"outcome": "cancelled"}})
+    assert "result" in editor.receive()
+    editor.pick(editor.type("next"), "allow_once")
+    assert editor.text() == "next"
+
+
+def test_changes_that_are_discarded_elsewhere_are_no_longer_offered(daemon, editor):
+    steps = "say({'steps': [{'id': 'a', 'title': 'Make', 'command': 'touch made'}]})"
+    offer = editor.pick(editor.type(f"/plan {daemon.script(steps)}"), "allow_once")
+    daemon.client.plan.discard(daemon.client.plan.list(limit=1).items[0].id)
+    assert editor.receive()["params"] == {"requestId": offer["id"]}
+    assert "result" in editor.receive() and "are discarded" in editor.text()

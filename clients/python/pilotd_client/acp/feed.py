@@ -8,10 +8,10 @@ import anyio
 import anyio.abc
 
 from pilotd_client import AsyncClient, AsyncSubscription, ConnectionFailed, RpcError
-from pilotd_client.acp import updates
+from pilotd_client.acp import forms, updates
 from pilotd_client.acp.editor import Editor, Json
 from pilotd_client.cli.views import next_command
-from pilotd_protocol import Event, Pending, PendingKind, Plan, Run
+from pilotd_protocol import Event, Pending, PendingKind, PermissionStatus, Plan, Run
 
 T = TypeVar("T", Run, Plan)
 # Each option's id, its label and its kind.
@@ -27,9 +27,14 @@ class Screen:
         self._session = {"sessionId": session_id}
         # While the editor waits on its own prompt, it needs no echo of it.
         self.prompting = False
+        # While it catches up on what the editor shows already.
+        self.muted = False
+        # The questions and failures that the person may be typing an answer to.
+        self.asked: set[str] = set()
 
     def update(self, update: Json) -> None:
-        self._editor.notify("session/update", {**self._session, "update": update})
+        if not self.muted:
+            self._editor.notify("session/update", {**self._session, "update": update})
 
     def say(self, text: str) -> None:
         self.update(updates.chunk("agent_message", f"\n\n{text}\n\n"))
@@ -57,6 +62,7 @@ class Feed(ABC, Generic[T]):
         self._asking: dict[str, anyio.CancelScope] = {}
         # Requests that the person has put off. They stay open for any client.
         self._put_off: set[str] = set()
+        self._cursor = subject.seq
         self._error: Exception | None = None
         self._tasks = anyio.create_task_group()
 
@@ -88,6 +94,7 @@ class Feed(ABC, Generic[T]):
                         while not self.subject.final and (batch := await events.next_batch()):
                             for event in batch:
                                 self._apply(event)
+                                self._cursor = event.seq
                             await self._attend()
                 except (RpcError, ConnectionFailed) as error:
                     self._error = error
@@ -102,6 +109,25 @@ class Feed(ABC, Generic[T]):
     def broken(self) -> bool:
         return self._error is not None
 
+    @property
+    def holds_put_off(self) -> bool:
+        return any(pending.id in self._put_off for pending in self.subject.pending)
+
+    @property
+    def questions(self) -> list[Pending]:
+        """Those that the editor has shown. A chat that awaits its next message asks nothing."""
+        subject = self.subject
+        always = isinstance(subject, Plan) or subject.question is not None
+        return [
+            p
+            for p in subject.pending
+            if p.kind is PendingKind.QUESTION and (always or p.options or p.fields or p.files)
+        ]
+
+    @property
+    def failures(self) -> list[Pending]:
+        return [p for p in self.subject.pending if p.kind is PendingKind.FAILURE]
+
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():
             if self._error is not None:
@@ -113,6 +139,7 @@ class Feed(ABC, Generic[T]):
         pending = {one.id: one for one in self.subject.pending}
         for name in self._asking.keys() - pending.keys():
             self._asking.pop(name).cancel()
+        self._screen.asked.update(one.id for one in (*self.questions, *self.failures))
         for name in [name for name in pending if name not in self._asking]:
             scope = self._asking[name] = anyio.CancelScope()
             await self._tasks.start(self._guarded, scope, pending[name])
@@ -138,12 +165,13 @@ class Feed(ABC, Generic[T]):
             await self._ask_permission(pending, item_ids)
         elif pending.kind is PendingKind.AUTH:
             self._screen.say(f"It goes on once you sign in: `{next_command(pending)}`")
-        elif pending.options:
-            choices = "\n".join(f"{option.id}: {option.label}" for option in pending.options)
-            self._screen.say(f"Reply with one of:\n{updates.fenced(choices)}")
+        elif how := forms.how_to_answer(pending):
+            self._screen.say(how)
 
     async def _ask_permission(self, pending: Pending, item_ids: Container[str]) -> None:
         request = await self._client.permission.get(pending.id)
+        if request.status is not PermissionStatus.PENDING:
+            return
         shown = request.item_id is not None and request.item_id in item_ids
         name = request.item_id if shown and request.item_id else request.id
         ways = {f"allow:{o.id}": o for o in request.options if o.decision == "allow"}

@@ -1,9 +1,12 @@
 """A plan in the editor: its proposals, its steps' progress, and its changes."""
 
+import anyio
+
 from pilotd_client import AsyncSubscription
 from pilotd_client.acp import updates
 from pilotd_client.acp.feed import Feed
 from pilotd_client.cli import views
+from pilotd_client.tasks import task_group
 from pilotd_protocol import (
     Changes,
     Event,
@@ -23,8 +26,8 @@ class PlanFeed(Feed[Plan]):
     @property
     def at_rest(self) -> bool:
         plan = self.subject
-        return plan.final or any(
-            p.kind in _TYPED_ANSWERS or p.id in self._put_off for p in plan.pending
+        return (
+            plan.final or self.holds_put_off or any(p.kind in _TYPED_ANSWERS for p in plan.pending)
         )
 
     async def replay(self) -> None:
@@ -47,22 +50,31 @@ class PlanFeed(Feed[Plan]):
         name, chosen = f"{plan.id}-changes", None
         card = updates.card(name, f"Apply the changes to {diff.total_files} files", text, "edit")
         try:
-            chosen = await screen.choose(
-                card, [("apply", "Apply", "allow_once"), ("keep", "Not now", "reject_once")]
-            )
+            async with task_group() as tasks:
+                tasks.start_soon(self._withdraw_when_dealt_with, tasks.cancel_scope)
+                chosen = await screen.choose(
+                    card, [("apply", "Apply", "allow_once"), ("keep", "Not now", "reject_once")]
+                )
         finally:
             screen.close_card(name, done=chosen == "apply")
         if chosen == "apply":
             self.subject = await self._client.plan.apply(plan.id)
         screen.say(
-            "The changes are applied."
-            if chosen == "apply"
-            else "The changes wait for `/apply` or `/discard`."
+            "The changes wait for `/apply` or `/discard`."
+            if self.subject.changes is Changes.PENDING
+            else f"The changes are {self.subject.changes}."
         )
+
+    async def _withdraw_when_dealt_with(self, offer: anyio.CancelScope) -> None:
+        async with self._subscribe() as events:
+            async for event in events:
+                if (plan := event.data.plan) and plan.changes is not Changes.PENDING:
+                    self.subject = plan
+                    offer.cancel()
 
     def _subscribe(self) -> AsyncSubscription:
         types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED]
-        return self._client.subscribe(after=self.subject.seq, plan_id=self.subject.id, types=types)
+        return self._client.subscribe(after=self._cursor, plan_id=self.subject.id, types=types)
 
     def _apply(self, event: Event) -> None:
         before = updates.plan_entries(self.subject)

@@ -1,6 +1,6 @@
 """A run's transcript, as session updates."""
 
-from pilotd_client import AsyncClient, AsyncSubscription
+from pilotd_client import AsyncClient, AsyncSubscription, RpcError
 from pilotd_client.acp import updates
 from pilotd_client.acp.feed import Feed, Screen
 from pilotd_client.cli.paging import gather
@@ -17,9 +17,13 @@ class RunFeed(Feed[Run]):
     @property
     def at_rest(self) -> bool:
         run = self.subject
-        return run.final or any(
-            p.kind in _TYPED_ANSWERS or p.id in self._put_off for p in run.pending
-        )
+        return run.final or self.holds_put_off or any(p.kind in _TYPED_ANSWERS for p in run.pending)
+
+    def take_over(self, old: "RunFeed") -> None:
+        """Go on from its last event, so that nothing is lost, unless the daemon refused that."""
+        self._items = old._items
+        if not isinstance(old._error, RpcError):
+            self.subject, self._cursor = old.subject, old._cursor
 
     async def replay(self) -> None:
         for item in (await gather(self._client.run.transcript, run_id=self.subject.id)).items:
@@ -28,7 +32,7 @@ class RunFeed(Feed[Run]):
             self._screen.update(updates.todo_entries(self.subject))
 
     def _subscribe(self) -> AsyncSubscription:
-        return self._client.subscribe(after=self.subject.seq, run_id=self.subject.id)
+        return self._client.subscribe(after=self._cursor, run_id=self.subject.id)
 
     def _apply(self, event: Event) -> None:
         data = event.data

@@ -8,12 +8,12 @@ import anyio
 import anyio.abc
 
 from pilotd_client import AsyncClient, RpcError
-from pilotd_client.acp import updates
+from pilotd_client.acp import forms, updates
 from pilotd_client.acp.editor import Json
 from pilotd_client.acp.feed import Screen
 from pilotd_client.acp.plan_feed import PlanFeed
 from pilotd_client.acp.run_feed import RunFeed
-from pilotd_protocol import ErrorKind, PendingKind, Plan, Run, RunStatus, Thread
+from pilotd_protocol import ErrorKind, Pending, Plan, Run, RunStatus, Thread
 from pilotd_protocol.decoding import BadInput
 
 # Each command, what it does, and what follows it.
@@ -58,7 +58,12 @@ class Session:
     def _feeds(self) -> list[RunFeed | PlanFeed]:
         return [feed for feed in (self._chat, self._plan) if feed is not None]
 
+    @property
+    def _open_asks(self) -> set[str]:
+        return {one.id for feed in self._feeds for one in (*feed.questions, *feed.failures)}
+
     async def load(self, *, replay: bool) -> None:
+        self._screen.muted = not replay
         for name in self._thread.members:
             # A member may have been pruned.
             with suppress(RpcError):
@@ -68,8 +73,8 @@ class Session:
                 else:
                     run = await self._client.run.get(name)
                     self._active = self._chat = RunFeed(self._client, self._screen, run)
-                if replay:
-                    await self._active.replay()
+                await self._active.replay()
+        self._screen.muted = False
 
     async def open(self) -> None:
         """As a task, so that it comes after the reply that tells the editor of the session."""
@@ -95,6 +100,9 @@ class Session:
         word, rest, *_ = *text.split(None, 1), "", ""
         self._screen.prompting, self._cancelled, self._turn = True, False, anyio.CancelScope()
         try:
+            for feed in self._feeds:
+                if feed.broken and not feed.subject.final:
+                    await self._watch_again(feed)
             if word.startswith("/") and word[1:] in COMMANDS:
                 changed = await self._command(word[1:], rest.strip())
             else:
@@ -106,7 +114,7 @@ class Session:
             if self._cancelled:
                 await self._stop()
         finally:
-            self._screen.prompting = False
+            self._screen.prompting, self._screen.asked = False, self._open_asks
         return "cancelled" if self._cancelled else "end_turn"
 
     def cancel(self) -> None:
@@ -122,16 +130,19 @@ class Session:
         )
 
     async def _message(self, text: str, files: list[str]) -> Run | Plan:
-        client, plan = self._client, self._plan.subject if self._plan else None
-        asked = [p for p in (plan.pending if plan else ()) if p.kind is PendingKind.QUESTION]
-        if plan and asked and asked[0].run_id:
-            await client.run.reply(asked[0].run_id, text=text, interaction_id=asked[0].id)
-            return await self._watch(await client.plan.get(plan.id))
+        client = self._client
+        if self._plan and self._plan.questions:
+            await self._answer(self._plan.questions[0], text, files)
+            return await self._watch(await client.plan.get(self._plan.subject.id))
+        if self._chat and self._chat.questions:
+            self._active = self._chat
+            return await self._answer(self._chat.questions[0], text, files)
         if (
             self._chat is not None
             and "reply" in (run := await client.run.get(self._chat.subject.id)).actions
         ):
-            if self._chat.broken:
+            # The message would wait unseen behind the request.
+            if self._chat.holds_put_off:
                 await self._watch(run)
             self._active = self._chat
             return await client.run.reply(run.id, text=text, files=files)
@@ -144,6 +155,20 @@ class Session:
         )
         await client.thread.add(self._thread.id, run_id=run.id)
         return await self._watch(run)
+
+    async def _answer(self, question: Pending, text: str, files: list[str]) -> Run:
+        self._refuse_if_overtaken()
+        # A question asked in mid-turn takes no files, and their paths are in the text.
+        files = [] if question.fields else files
+        answer = forms.answer(question, text)
+        return await self._client.run.reply(question.run_id or "", files=files, **answer)
+
+    def _refuse_if_overtaken(self) -> None:
+        if self._screen.asked - self._open_asks:
+            raise BadInput(
+                "What you were asked has been settled, and something else is asked now. "
+                "Send this again if it answers that."
+            )
 
     async def _command(self, name: str, rest: str) -> Run | Plan:
         client = self._client
@@ -172,7 +197,13 @@ class Session:
                     subject.id, revision=subject.revision, feedback=rest
                 )
             case "retry" | "adapt" | "abort":
-                plan = await client.plan.resolve(subject.id, action=name, guidance=rest or None)
+                if failures := feed.failures:
+                    self._refuse_if_overtaken()
+                # Naming one failure would leave the others out.
+                named = failures[0].id if len(failures) == 1 else None
+                plan = await client.plan.resolve(
+                    subject.id, action=name, guidance=rest or None, interaction_id=named
+                )
             case "apply" | "discard":
                 plan = await getattr(client.plan, name)(subject.id)
                 self._screen.say(f"The changes are {plan.changes}.")
@@ -186,6 +217,8 @@ class Session:
         if isinstance(subject, Run):
             old, self._chat = self._chat, RunFeed(self._client, self._screen, subject)
             self._active = self._chat
+            if old is not None and old.subject.id == subject.id:
+                self._chat.take_over(old)
         else:
             old, self._plan = self._plan, PlanFeed(self._client, self._screen, subject)
             self._active = self._plan
@@ -194,7 +227,24 @@ class Session:
         self._tasks.start_soon(self._active.follow)
         # It says what the subject waits for before the turn can end.
         await self._active.attending.wait()
+        if isinstance(subject, Run) and (chat := self._chat):
+            await chat.until(lambda: chat.subject.status_seq >= subject.status_seq)
         return subject
+
+    async def _watch_again(self, feed: RunFeed | PlanFeed) -> None:
+        """It gave up, as when the daemon was away for long."""
+        active = self._active
+        read = self._client.run.get if isinstance(feed, RunFeed) else self._client.plan.get
+        try:
+            await self._watch(await read(feed.subject.id))
+        except RpcError as error:
+            if error.kind is not ErrorKind.NOT_FOUND:
+                raise
+            self._chat = None if feed is self._chat else self._chat
+            self._plan = None if feed is self._plan else self._plan
+            self._active = None
+        if active is not feed:
+            self._active = active
 
     async def _until_rest(self, changed: Run | Plan) -> None:
         feed = self._active

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from msgspec import Struct
 
@@ -36,7 +36,7 @@ def prompt_of(blocks: list[Block]) -> tuple[str, list[str]]:
         elif resource.text is not None:
             parts.append(f"\n{resource.uri}:\n{fenced(resource.text, raw=True)}\n")
         elif resource.uri.startswith("file:"):
-            paths.append(unquote(urlsplit(resource.uri).path))
+            paths.append(unquote(re.sub(r"^file:(//[^/]*)?|[?#].*", "", resource.uri)))
             parts.append(paths[-1])
         else:
             parts.append(resource.uri or f"[{block.type} left out]")
