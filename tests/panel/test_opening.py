@@ -1,4 +1,6 @@
 import stat
+import subprocess
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -6,22 +8,34 @@ from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 
 from tests.panel.finding import ONE_BROWSER, status
+from tests.support.daemon import BIN
 
 pytestmark = ONE_BROWSER
 
 
-def test_pilotctl_opens_it_with_no_token_on_a_command_line(daemon, page, tmp_path, monkeypatch):
+def test_pilotctl_opens_it_with_no_token_on_a_command_line_or_on_disk(daemon, page, tmp_path):
     opener, plan = tmp_path / "browser", daemon.propose({"id": "a", "command": "true"})
-    opener.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/arguments\n')
+    opener.write_text('#!/bin/sh\necho "$@"\nexec cat > /dev/null\n')
     opener.chmod(0o700)
-    monkeypatch.setitem(daemon.env, "BROWSER", str(opener))
-    done = daemon.pilotctl("panel", plan.id)
-    given = (tmp_path / "arguments").read_text().strip()
-    assert done.returncode == 0 and daemon.token not in given + done.stdout
-    assert stat.S_IMODE((daemon.state / "open-panel.html").stat().st_mode) == 0o600
-    page.goto(given)
-    expect(status(page)).to_have_text("proposed")
+    remote = {"PILOTD_URL": daemon.url, "PILOTD_TOKEN": daemon.token}
+    env = daemon.env | remote | {"BROWSER": str(opener), "PILOTD_STATE_DIR": str(tmp_path / "s")}
+    # The opener stays until its input is closed, as a browser does until its window is.
+    command = [BIN / "pilotctl", "panel", plan.id]
+    with subprocess.Popen(command, env=env, stdin=-1, stdout=-1) as pilotctl:
+        given = pilotctl.stdout.readline().decode().strip()
+        file = Path(given.removeprefix("file://"))
+        mode, content = stat.S_IMODE(file.stat().st_mode), file.read_text()
+        page.goto(given)
+        expect(status(page)).to_have_text("proposed")
+        printed = pilotctl.stdout.read().decode()
+    assert (pilotctl.returncode, mode) == (0, 0o600)
+    assert daemon.token not in given + content + printed and not list(file.parent.iterdir())
     assert page.url.endswith(f"/panel#plan={plan.id}")
+
+
+def test_pilotctl_says_so_if_there_is_no_browser(daemon):
+    done = daemon.pilotctl("panel")
+    assert done.returncode == 1 and "--print" in done.stderr
 
 
 def test_it_works_in_a_frame_and_under_the_name_localhost(daemon, page, tmp_path):

@@ -1,17 +1,10 @@
 """`pilotctl panel`."""
 
-import html
 import os
-import tempfile
-import webbrowser
-from pathlib import Path
 from urllib.parse import quote, urlencode, urlsplit
 
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import Invocation, Subparsers, add_command
-from pilotd_protocol.decoding import BadInput
-
-REDIRECT_FILE = "open-panel.html"
 
 
 def register(commands: Subparsers) -> None:
@@ -35,24 +28,12 @@ async def panel(cli: Invocation) -> Exit:
     url = f"{page}#{settings}"
     if cli.args.print:
         cli.terminal.result({"url": url}, url)
-    elif webbrowser.open(_redirect(cli.address.folder, url).as_uri()):
+        return Exit.OK
+    from pilotd_client.cli.browser import open_privately
+
+    if await open_privately(url, cli.address.folder):
         cli.terminal.result({"url": page}, f"Opened {page}")
     else:
-        cli.terminal.note("No browser was found. `pilotctl panel --print` gives the URL to open.")
+        cli.terminal.note("No browser opened it. `pilotctl panel --print` gives the URL to open.")
         return Exit.FAILED
     return Exit.OK
-
-
-def _redirect(folder: Path, url: str) -> Path:
-    """Other users can read a command line, so the browser gets the token from a private file.
-
-    It is in the state folder because the sandbox hides that from agents.
-    """
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
-            refresh = f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">'
-            file.write(f"<!doctype html>{refresh}<title>pilotd</title>\n")
-        return Path(file.name).replace(folder / REDIRECT_FILE)
-    except OSError as error:
-        raise BadInput(f"Cannot write to {folder}: {error.strerror}. Use --print.") from None
