@@ -1,3 +1,5 @@
+import subprocess
+
 from playwright.sync_api import expect
 
 from tests.panel.finding import ONE_BROWSER, button, region, status
@@ -63,4 +65,59 @@ def test_a_failed_step_is_read_and_retried(daemon, page, show):
     button(page, "Plan: a").click()
     (daemon.workspace / "needed").touch()
     button(region(page, "Failure"), "Retry").click()
+    expect(status(page)).to_have_text("completed")
+
+
+def test_a_revision_made_elsewhere_is_read_in_full_before_it_can_be_approved(daemon, page, show):
+    plan = daemon.propose({"id": "a", "command": "true"})
+    show(daemon, plan=plan.id)
+    expect(button(page, "Approve")).to_be_visible()
+    step = {"id": "a", "title": "a", "instruction": "Tidy\n```and delete\u200b it\n```"}
+    daemon.client.plan.edit(plan.id, revision=1, steps=[{**step, "profile": "ask"}])
+    expect(page.locator(".step")).to_contain_text("and delete\\u{200b} it")
+    expect(button(page, "Approve")).to_have_count(0)
+    button(page, "Read revision 2").click()
+    expect(button(page, "Approve")).to_be_visible()
+
+
+def test_the_planner_revises_a_plan(daemon, page, show):
+    planner = "say({'steps': [{'id': 'a', 'title': 'Short' if 'briefly' in prompt else 'Long'}]})"
+    show(daemon, plan=daemon.plan_goal(daemon.script(planner), profile="ask").id)
+    button(page, "Revise").click()
+    page.get_by_label("What should the planner change?").fill("Do it briefly")
+    button(page, "Ask the planner").click()
+    expect(page.locator(".step h3")).to_have_text("Short")
+    expect(region(page, "Approval")).to_contain_text("Revision 2")
+
+
+def test_changes_become_a_branch_or_are_discarded(daemon, page, show):
+    def shell(line):
+        return subprocess.check_output(line, shell=True, cwd=daemon.workspace, env=daemon.env)
+
+    shell("git init -q && git -c user.name=a -c user.email=a@b.test commit -qm a --allow-empty")
+    step = {"id": "a", "command": "echo new > made"}
+    show(daemon, plan=daemon.run_plan(step, isolation="copy").id)
+    button(page, "As a branch").click()
+    page.get_by_label("New branch").fill("tidy")
+    button(page, "Make the branch").click()
+    expect(region(page, "Changes")).to_contain_text("On the branch tidy.")
+    assert shell("git show tidy:made") == b"new\n"
+
+    plan = daemon.run_plan(step, isolation="copy")
+    show(daemon, plan=plan.id)
+    button(page, "Discard").click()
+    button(page, "Delete these changes for good").click()
+    expect(region(page, "Changes")).to_have_count(0)
+    assert daemon.client.plan.get(plan.id).changes == "discarded"
+    assert not (daemon.workspace / "made").exists()
+
+
+def test_a_retry_raises_the_budget(daemon, page, show):
+    step = {"id": "a", "command": "test -f ready || sleep 600"}
+    show(daemon, plan=daemon.run_plan(step, budget={"seconds": 0.1}).id)
+    button(page, "Retry").click()
+    expect(page.get_by_role("alert")).to_contain_text("larger budget")
+    (daemon.workspace / "ready").touch()
+    page.get_by_label("Budget: seconds").fill("600")
+    button(page, "Retry").click()
     expect(status(page)).to_have_text("completed")

@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from tests.panel.finding import ONE_BROWSER, button, entry, region, reply_box, status
 from tests.skill_runner.conftest import Lab
 from tests.skill_runner.stand_in import StandIn
+from tests.support.skills import install
 
 pytestmark = ONE_BROWSER
 COLOUR = {"type": "string", "enum": ["red", "blue"]}
@@ -201,3 +202,71 @@ def test_a_skill_runner_job_is_drawn_like_any_run_across_a_restart(idle_daemon, 
         expect(page.get_by_role("complementary").locator("pre")).to_contain_text("{")
     finally:
         server.stop()
+
+
+def test_a_draft_does_not_land_on_the_question_that_came_after(daemon, page, show):
+    source = "say([tool('ask_user', question=text) for text in ('Colour?', 'Delete what?')])"
+    run = daemon.waiting_chat(source)
+    show(daemon, run=run.id)
+    reply_box(page).fill("blue")
+    daemon.client.run.reply(run.id, text="red")
+    expect(region(page, "Question")).to_contain_text("Delete what?")
+    button(page, "Send").click()
+    expect(page.get_by_role("alert")).to_contain_text("has changed")
+    reply_box(page).fill("nothing")
+    button(page, "Send").click()
+    expect(region(page, "Transcript")).to_contain_text('["red", "nothing"]')
+
+
+def test_a_question_takes_a_file_and_a_word_about_it(daemon, page, show):
+    hints = {"kind": "upload_files", "files": [{"name": "notes", "accept": ".txt"}]}
+    source = f"""
+        say(dict(__SKILL_DONE__=False, message="Your notes?", ui_hints={hints}))
+        say(dict(__SKILL_DONE__=True, summary=end_turn()))
+    """
+    skill, notes = install(daemon, source, ["interactive"]), daemon.workspace / "notes.txt"
+    notes.touch()
+    run = daemon.client.run.start(skill=skill, profile="ask", workspace=daemon.workspace)
+    show(daemon, run=run.id)
+    question = region(page, "Question")
+    expect(question).to_contain_text(".txt")
+    question.get_by_label("notes").fill(str(notes))
+    question.get_by_label("Answer").fill("Here")
+    button(question, "Answer").click()
+    expect(status(page)).to_have_text("completed")
+    said = [item for item in daemon.transcript(run.id, "message") if item.role == "user"][-1]
+    assert (said.text, said.files) == ("Here", [str(notes)])
+
+
+def test_it_follows_again_when_a_daemon_that_it_gave_up_on_is_back(start_daemon, page, show):
+    daemon = start_daemon()
+    plan = daemon.propose({"id": "a", "command": "true"})
+    page.clock.install()
+    show(daemon, plan=plan.id)
+    expect(status(page)).to_have_text("proposed")
+    same_port = [*daemon.command()[:-1], daemon.url.removeprefix("ws://")]
+    daemon.command = lambda: same_port
+    daemon.stop()
+    expect(page.get_by_text("Reconnecting")).to_be_visible()
+    page.clock.fast_forward("11:00")
+    expect(page.get_by_text("does not answer")).to_be_visible()
+    daemon.start().propose({"id": "a", "command": "true"}, title="Meanwhile")
+    button(page, "Approve").click()
+    expect(status(page)).to_have_text("completed")
+    expect(entry(page, "Meanwhile")).to_be_visible()
+
+
+def test_a_click_does_not_land_on_the_request_that_came_after(daemon, page, show):
+    run = daemon.waiting_chat("ask(command='make'); ask(command='rm x')")
+    show(daemon, run=run.id)
+    expect(button(page, "Allow")).to_be_visible()
+    # Judged in the frame that draws the second request, however slow the machine is.
+    page.evaluate("""new MutationObserver(() => {
+        if (!document.querySelector(".card")?.textContent.includes("rm x")) return;
+        const allow = document.querySelector(".card .primary");
+        const { x, y } = allow.getBoundingClientRect();
+        window.hits ??= [document.elementFromPoint(x + 9, y + 9) === allow];
+    }).observe(document.body, { childList: true, subtree: true })""")
+    daemon.client.permission.decide(run.pending[0].id, decision="deny")
+    assert page.wait_for_function("() => window.hits").json_value() == [False]
+    daemon.client.run.cancel(run.id)

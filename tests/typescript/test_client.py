@@ -114,6 +114,9 @@ def test_refusals_have_kinds_and_what_is_unknown_is_tolerated(daemon, node):
           update({ id: "r", seq: 2, status: "running" }),
         ]);
         assert.equal(store.runs.get("r").status, "later_status");
+        const request = (_, seq) => ({ id: `${seq}`, seq, status: seq ? "allowed" : "pending" });
+        store.put({ permissions: Array.from({ length: 1000 }, request) });
+        assert.ok(store.permissions.has("0") && store.permissions.size === 201);
         pilot.close();
         await assert.rejects(pilot.daemon.status(), pilotd.ConnectionFailed);
     """

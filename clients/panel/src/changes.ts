@@ -65,8 +65,8 @@ async function review(pilot: Client, plan_id: string): Promise<Review> {
   const files = diff.files.map(({ path, status, additions, deletions }, index) => {
     let drawn: View | undefined;
     const lines = [
-      h("span.toned.good", {}, `+${additions}`),
-      h("span.toned.bad", {}, `−${deletions}`),
+      h("span.tally.toned.good", {}, `+${additions}`),
+      h("span.tally.toned.bad", {}, `−${deletions}`),
     ];
     return {
       head: [

@@ -47,6 +47,13 @@ function retitle({ store }: Panel): void {
   if (document.title !== title) document.title = title;
 }
 
+/** Subscriptions end when dialling is given up, but a later call may still get through. */
+function followAgain(panel: Panel): void {
+  panel.problem = undefined;
+  followOverview(panel.pilot, panel.store, panel.report).catch(panel.report);
+  panel.followSubject();
+}
+
 async function open(): Promise<void> {
   const subject = takeFragment();
   const token = setting("token");
@@ -63,6 +70,7 @@ async function open(): Promise<void> {
       viewer: setting("viewer") ?? "panel",
       reconnectTimeout: RECONNECT_SECONDS,
       onState(state) {
+        if (panel?.connection === "lost" && state === "connected") followAgain(panel);
         if (panel) panel.connection = state;
         if (panel && state === "connected") saveDrafts(panel);
         redraw();

@@ -56,6 +56,11 @@ export class Panel {
     this.memos.clear();
     this.unfolded.clear();
     showInAddress(subject);
+    this.followSubject();
+  }
+
+  followSubject(): void {
+    const { subject } = this;
     // In turn, so that leaving a run cannot drop what coming back to it has read.
     this.leave = this.leave.then(async (leave) => {
       leave();

@@ -7,14 +7,14 @@ import { type Child, h, type View } from "./dom.js";
 import { count, dotted, json, revealed } from "./format.js";
 import type { Panel } from "./panel.js";
 import { editingOf, planEditor } from "./plan_editor.js";
-import { prose } from "./prose.js";
+import { verbatim } from "./prose.js";
 
 export function planView(panel: Panel, plan: Plan): View {
   const edit = editingOf(panel).draft;
   const content = edit
     ? planEditor(panel, plan, edit)
     : [
-        plan.goal !== plan.title && plan.goal && prose(plan.goal),
+        plan.goal !== plan.title && plan.goal && verbatim(plan.goal),
         plan.status === "drafting" &&
           h("p.hint", {}, "The planner is drafting. ", runLink(panel, plan.planner_run_id)),
         plan.steps.length > 0 && progress(plan),
@@ -77,8 +77,8 @@ function stepView(panel: Panel, plan: Plan, step: Step, index: number): View {
     h(
       "div.step-body",
       {},
-      h("div.step-head", {}, h("h3", {}, step.title), badge(step.status)),
-      step.instruction && step.instruction !== step.title && prose(step.instruction),
+      h("div.step-head", {}, h("h3", {}, revealed(step.title)), badge(step.status)),
+      step.instruction && step.instruction !== step.title && verbatim(step.instruction),
       facts({
         After: dependencies.length > 0 && dependencies,
         Runs: step.command && command(step.command),
@@ -86,7 +86,7 @@ function stepView(panel: Panel, plan: Plan, step: Step, index: number): View {
         Input: given(step.input),
         Parameters: given(step.parameters),
         Check: step.check && command(step.check),
-        Tools: step.tool_hint,
+        Tools: step.tool_hint && revealed(step.tool_hint),
         Profile: step.profile,
         Result: step.summary && h("span.summary", {}, step.summary),
       }),

@@ -3,17 +3,24 @@
 import type { Pending, Plan } from "pilotd-client";
 import { card } from "./card.js";
 import { button, field, focus, form, submitButton } from "./controls.js";
-import { type Child, h } from "./dom.js";
+import { type Child, h, type View } from "./dom.js";
 import { count } from "./format.js";
 import type { Panel } from "./panel.js";
-import { beginEditing, editingOf } from "./plan_editor.js";
+import { beginEditing, editingOf, readingOf } from "./plan_editor.js";
 
 export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child {
   // An approval covers what is shown, and the editor shows something else.
   if (editingOf(panel).draft) return null;
+  const reading = readingOf(panel);
+  reading.revision ??= plan.revision;
+  if (reading.revision !== plan.revision) return changedCard(panel, plan, pending);
   const { pilot } = panel;
   const seen = { plan_id: plan.id, revision: plan.revision };
-  const act = (call: () => Promise<Plan>) => () => panel.act(pending.id, call);
+  const act = (call: () => Promise<Plan>) => () =>
+    panel.act(pending.id, async () => {
+      panel.store.put({ plans: [await call()] });
+      reading.revision = undefined;
+    });
   const revise = (values: FormData) =>
     act(() => pilot.plan.revise({ ...seen, feedback: String(values.get("feedback")) }))();
   const revising = panel.isUnfolded(pending.id);
@@ -49,6 +56,22 @@ export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child 
         ),
         h("div.buttons", {}, submitButton("Ask the planner")),
       ),
+  );
+}
+
+/** The steps change in place, so a person part way through them could miss it. */
+function changedCard(panel: Panel, { revision }: Plan, pending: Pending): View {
+  const review = () => {
+    readingOf(panel).revision = revision;
+    document.querySelector(".plan")?.scrollTo(0, 0);
+    panel.focusNext = ".plan";
+    panel.redraw();
+  };
+  return card(
+    "Changed",
+    pending,
+    h("p", {}, "The plan has been changed elsewhere since it was shown to you."),
+    h("div.buttons", {}, button(`Read revision ${revision}`, review)),
   );
 }
 

@@ -16,6 +16,11 @@ export function editingOf(panel: Panel): { draft?: Draft } {
   return panel.memo("editing", () => ({}));
 }
 
+/** The revision that was first offered for approval, or that this person made. */
+export function readingOf(panel: Panel): { revision?: number } {
+  return panel.memo("reading", () => ({}));
+}
+
 export function beginEditing(panel: Panel, { revision, setup, steps }: Plan): void {
   editingOf(panel).draft = { revision, setup: setup ?? "", steps: structuredClone(steps) };
   panel.focusNext = ".step-editor input";
@@ -29,7 +34,10 @@ export function planEditor(panel: Panel, plan: Plan, draft: Draft): View {
   };
   const save = () =>
     panel.act(plan.id, async () => {
-      panel.store.put({ plans: [await panel.pilot.plan.edit({ plan_id: plan.id, ...draft })] });
+      const reading = readingOf(panel);
+      const edited = await panel.pilot.plan.edit({ plan_id: plan.id, ...draft });
+      reading.revision = edited.revision;
+      panel.store.put({ plans: [edited] });
       close();
     });
   const add = () => {

@@ -12,13 +12,29 @@ import { linked } from "./prose.js";
 import { questionCard } from "./question.js";
 import { signInCard } from "./sign_in.js";
 
+const HOLD_MS = 500;
+
 export function prompts(panel: Panel, { pending, error, status }: Run | Plan): View {
   return h(
     "div.prompts",
-    { "aria-live": "polite" },
+    { "aria-live": "polite", class: justChanged(panel, pending) && "held" },
     error && status !== "cancelled" && errorCard(error),
     pending.map((one) => prompt(panel, one)),
   );
+}
+
+/** A click that was on its way to one card must not land on another that takes its place. */
+function justChanged(panel: Panel, pending: Pending[]): boolean {
+  const ids = pending.map(({ id }) => id).join();
+  const last = panel.memo("prompts", () => ({ ids, holds: 0 }));
+  if (last.ids !== ids) {
+    Object.assign(last, { ids, holds: last.holds + 1 });
+    setTimeout(() => {
+      last.holds--;
+      panel.redraw();
+    }, HOLD_MS);
+  }
+  return last.holds > 0;
 }
 
 function prompt(panel: Panel, pending: Pending): Child {

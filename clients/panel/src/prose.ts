@@ -17,6 +17,11 @@ export function prose(text: string): View {
   return h("div.prose", {}, blocks);
 }
 
+/** For what a person approves. `prose` drops markup, and all that follows a fence on its line. */
+export function verbatim(text: string): View {
+  return h("div.prose", {}, h("p", {}, revealed(text.replaceAll("\r\n", "\n"))));
+}
+
 function inline(piece: string, index: number): Child {
   if (index % 2 === 0) return linked(piece);
   if (piece.startsWith("`")) return h("code", {}, piece.slice(1, -1));

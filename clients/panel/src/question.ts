@@ -1,9 +1,10 @@
 /** A question, with its quick replies or its form. */
 
-import type { FormField, Params, Pending } from "pilotd-client";
+import type { FormField, Params, Pending, Run } from "pilotd-client";
 import { card } from "./card.js";
 import { button, field, form, options, submitButton } from "./controls.js";
 import { type Child, h, type View } from "./dom.js";
+import { dotted } from "./format.js";
 import type { Panel } from "./panel.js";
 import { prose } from "./prose.js";
 
@@ -12,11 +13,16 @@ const YES_NO = [
   { id: "false", label: "No" },
 ];
 
+/** A chat that only awaits its next message asks nothing. */
+export function asksSomething(run: Run, { kind, options, fields, files }: Pending): boolean {
+  return (
+    kind === "question" && Boolean(run.question || options.length + fields.length + files.length)
+  );
+}
+
 export function questionCard(panel: Panel, pending: Pending): Child {
   const { options: quick, fields, files, interaction_id } = pending;
-  // A chat that only awaits its next message has the reply box.
-  if (panel.run && !panel.run.question && !(quick.length + fields.length + files.length))
-    return null;
+  if (panel.run && !asksSomething(panel.run, pending)) return null;
   const reply = (answer: Partial<Params<"run.reply">>) =>
     panel.act(pending.id, () =>
       panel.pilot.run.reply({ run_id: pending.run_id ?? "", interaction_id, ...answer }),
@@ -32,8 +38,8 @@ export function questionCard(panel: Panel, pending: Pending): Child {
       : { text: filled("text")[0] };
     reply({ ...answer, files: filled("file") });
   };
-  const needsText = !panel.run && !fields.length && !quick.length;
-  const needsForm = needsText || files.length > 0 || fields.length > (quick.length ? 1 : 0);
+  const needsText = !fields.length && (files.length > 0 || !(panel.run || quick.length));
+  const needsForm = needsText || fields.length > (quick.length ? 1 : 0);
   const decline =
     fields.length > 0 && button("Decline", () => reply({ decline: true }), { class: "quiet" });
   const quickReplies = quick.map(({ id, label }) =>
@@ -50,11 +56,11 @@ export function questionCard(panel: Panel, pending: Pending): Child {
         submit,
         fields.map(input),
         needsText && field("Answer", h("input", { name: "text" })),
-        files.map(({ name, required, hint }) =>
+        files.map(({ name, required, hint, accept }) =>
           field(
             name,
             h("input", { name: "file", required, placeholder: "An absolute path" }),
-            hint,
+            dotted(hint, accept),
           ),
         ),
         h("div.buttons", {}, submitButton("Answer"), decline),

@@ -6,19 +6,32 @@ import { type Child, h } from "./dom.js";
 import { draftOf, saveDrafts, setDraft } from "./drafts.js";
 import { dotted, short } from "./format.js";
 import type { Panel } from "./panel.js";
+import { asksSomething } from "./question.js";
 
 const SETTINGS = { mode: "Mode", model: "Model", effort: "Effort" } as const;
 export const SEND_KEYS = /Mac|iP/.test(navigator.platform) ? "⌘ Enter" : "Ctrl+Enter";
+const OVERTAKEN =
+  "What is asked has changed since you began writing. Send again if this still fits.";
+// By run, the question that was open when its draft was begun. Empty if there was none.
+const begunFor = new Map<string, string>();
 
 export function replyBox(panel: Panel, run: Run): Child {
   const open = run.actions.includes("reply");
   // A draft stays in sight when its run ends, so that it can be copied.
   if (run.final && !draftOf(run)) return null;
   const question = run.pending.find((pending) => pending.kind === "question");
+  const asked = question && asksSomething(run, question) ? question.id : "";
+  const oninput = (event: Event) => {
+    if (!(draftOf(run) && begunFor.has(run.id))) begunFor.set(run.id, asked);
+    setDraft(panel, run.id, typed(event));
+  };
   const send = (values: FormData) => {
     const text = String(values.get("text") ?? "");
     if (!open || !text.trim()) return;
     panel.act(`reply ${run.id}`, async () => {
+      const meant = begunFor.get(run.id) ?? asked;
+      begunFor.set(run.id, asked);
+      if (meant !== asked) throw new Error(OVERTAKEN);
       const interaction_id = question?.interaction_id;
       await panel.pilot.run.reply({ run_id: run.id, text, interaction_id });
       const since = draftOf(run);
@@ -36,7 +49,7 @@ export function replyBox(panel: Panel, run: Run): Child {
       "aria-label": "Reply",
       placeholder: open ? `${invitation} (${SEND_KEYS})` : "This run takes no reply now",
       value: draftOf(run),
-      oninput: (event: Event) => setDraft(panel, run.id, typed(event)),
+      oninput,
       onblur: () => saveDrafts(panel),
     }),
     h(

@@ -7,12 +7,17 @@ interface Transcript {
   places: Map<string, number>;
 }
 
+// Each may hold whole files, and rules settle them by the thousand.
+const SETTLED_KEPT = 200;
+
 /** A changed object is replaced by a new one, so identity tells what changed. */
 export class Store {
   readonly runs = new Map<string, Run>();
   readonly plans = new Map<string, Plan>();
+  /** All that are pending, and the latest that were settled. */
   readonly permissions = new Map<string, Permission>();
   private readonly transcripts = new Map<string, Transcript>();
+  private readonly settled = new Set<string>();
   private readonly listeners = new Set<() => void>();
 
   /** Oldest first. The array is updated in place. */
@@ -30,7 +35,7 @@ export class Store {
   put(read: { runs?: Run[]; plans?: Plan[]; permissions?: Permission[]; items?: Item[] }): void {
     for (const run of read.runs ?? []) this.putRun(run);
     for (const plan of read.plans ?? []) upsert(this.plans, plan);
-    for (const permission of read.permissions ?? []) upsert(this.permissions, permission);
+    for (const permission of read.permissions ?? []) this.putPermission(permission);
     for (const item of read.items ?? []) this.putItem(item);
     this.announce();
   }
@@ -51,7 +56,7 @@ export class Store {
     else if (type === "plan.updated" && data.plan) upsert(this.plans, data.plan);
     else if (type === "step.updated" && data.step) this.putStep(data.step);
     else if (type === "permission.updated" && data.permission) {
-      upsert(this.permissions, data.permission);
+      this.putPermission(data.permission);
     } else if ((type === "item.added" || type === "item.updated") && data.item) {
       this.putItem(data.item);
     } else if (type === "item.delta") {
@@ -76,6 +81,16 @@ export class Store {
       seen_seq,
       attention: newest.status_seq > seen_seq,
     });
+  }
+
+  private putPermission(permission: Permission): void {
+    upsert(this.permissions, permission);
+    if (permission.status !== "pending") this.settled.add(permission.id);
+    for (const oldest of this.settled) {
+      if (this.settled.size <= SETTLED_KEPT) break;
+      this.settled.delete(oldest);
+      this.permissions.delete(oldest);
+    }
   }
 
   private putStep(step: Step): void {
