@@ -33,7 +33,8 @@ _PROMPT_FIELDS = ("prompt", "text")
 def configure_logs(
     level: str = "info", form: str = "auto", prompts: bool = False, secrets: Iterable[str] = ()
 ) -> None:
-    least = logging.getLevelNamesMapping()[level.upper()]
+    levels = logging.getLevelNamesMapping()
+    least = levels[level.upper()]
     (masked := Secrets()).add(*secrets)
 
     def sift(_: object, __: str, line: EventDict) -> EventDict:
@@ -41,9 +42,7 @@ def configure_logs(
         counts[key] += 1
         if "seconds" in line:
             durations[key] += line["seconds"]
-        if logging.getLevelNamesMapping()[line["level"].upper()] < least or (
-            "prompt" in line and not prompts
-        ):
+        if levels[line["level"].upper()] < least or ("prompt" in line and not prompts):
             raise structlog.DropEvent
         hidden = () if prompts else _PROMPT_FIELDS
         return {

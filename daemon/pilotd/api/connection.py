@@ -1,5 +1,6 @@
 """One client's connection."""
 
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -40,6 +41,8 @@ class Connection:
             services.store.log, self._send, self._tasks, self._limits.max_subscriptions
         )
         self._until_revoked = anyio.CancelScope()
+        self._until_stalled = anyio.CancelScope()
+        self._send_began = 0.0
         self._callbacks = Callbacks(self._send)
         self._reads = Reads()
         self._viewer = Viewer()
@@ -49,11 +52,13 @@ class Connection:
     async def serve(self) -> None:
         async with self._tasks:
             self._tasks.start_soon(self._close_if_revoked)
+            self._tasks.start_soon(self._abort_if_stalled)
             with suppress(ConnectionClosed):
                 while True:
                     await self._accept(await self._socket.recv(decode=False))
                     await anyio.lowlevel.checkpoint()
             self._until_revoked.cancel()
+            self._until_stalled.cancel()
             self._callbacks.close()
             self._services.loans.end_with(self._callbacks.request)
             self._reads.abandon()
@@ -73,10 +78,21 @@ class Connection:
                 await self._socket.close(CloseCode.POLICY_VIOLATION, "The token is revoked.")
             self._socket.transport.abort()
 
+    async def _abort_if_stalled(self) -> None:
+        """One timer for the connection, since one for each frame costs as much as the frame."""
+        with self._until_stalled:
+            waited = 0.0
+            while waited < SEND_TIMEOUT:
+                await anyio.sleep(SEND_TIMEOUT - waited)
+                waited = time.monotonic() - self._send_began if self._sending.locked() else 0
+            log.warning("client.stalled", principal=self._principal.name)
+            self._socket.transport.abort()
+
     async def _accept(self, frame: bytes) -> None:
         # A client that does not read its replies is not read from either.
-        async with self._sending:
-            pass
+        if self._sending.locked():
+            async with self._sending:
+                pass
         message = None
         try:
             message = parse_frame(frame)
@@ -110,8 +126,6 @@ class Connection:
 
     async def _send(self, frame: bytes) -> None:
         async with self._sending:
-            with suppress(ConnectionClosed), anyio.move_on_after(SEND_TIMEOUT) as sending:
+            self._send_began = time.monotonic()
+            with suppress(ConnectionClosed):
                 await self._socket.send(frame, text=True)
-            if sending.cancelled_caught:
-                log.warning("client.stalled", principal=self._principal.name)
-                self._socket.transport.abort()

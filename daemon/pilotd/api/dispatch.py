@@ -4,6 +4,7 @@ jsonrpcserver routes each request and builds its response. Batches and malformed
 handled here, because it fails a whole batch for one bad member and drops the request's id.
 """
 
+import inspect
 import warnings
 from contextlib import nullcontext
 from functools import partial
@@ -35,6 +36,10 @@ class Dispatcher:
         self._routes: dict[str, Any] = {
             name: partial(self._invoke, method) for name, method in METHODS.items()
         }
+        # jsonrpcserver asks for it at every call, and working it out takes longer than most do.
+        signature = inspect.signature(self._routes["client.hello"])
+        for route in self._routes.values():
+            route.__signature__ = signature
 
     async def answer(self, call: Call, message: Any) -> bytes | None:
         """The reply to a decoded frame, if it has one."""

@@ -65,16 +65,21 @@ def parse(text: str) -> Line:
     root = _parser().parse(source).root_node
     edges = source[: root.start_byte] + source[root.end_byte :]
     line = Line(understood=not (root.has_error or edges.strip(b" \t\n") or _CONTROLS.search(text)))
+    trailing: set[Node] = set()
+    claimed: set[Node] = set()
     for node in _walk(root):
         line.understood &= _accounted_for(node, source)
+        trailing.update(_trailing_words(node))
         if node.type == "command":
-            line.commands.append(_command(node))
+            claimed.update(parts := _parts(node))
+            line.commands.append(tuple(map(_word, parts)))
         elif node.type == "file_redirect":
             line.files += map(_word, node.children_by_field_name("destination")[:1])
         elif node.type == "herestring_redirect":
             line.documents += map(_word, node.named_children[-1:])
         elif node.type == "heredoc_body":
             line.documents.append(Word(_text(node)))
+    line.understood &= trailing <= claimed
     line.plain = line.understood and bool(line.commands) and _is_plain(root)
     return line
 
@@ -106,6 +111,10 @@ def _accounted_for(node: "Node", source: bytes) -> bool:
         return "\n" not in _text(node)
     if not node.children or node.type in ("string", "heredoc_body", "heredoc_redirect"):
         return True
+    # Parts that touch are one word to bash, whatever the grammar makes of them.
+    words = node.children if node.type == "command" else node.children_by_field_name("destination")
+    if any(a.end_byte == b.start_byte and "redirect" not in b.type for a, b in pairwise(words)):
+        return False
     one_line = node.type in ("command", "file_redirect", "redirected_statement")
     blanks = _NOTHING if node.type in _ONE_WORD else _BLANKS if one_line else _BETWEEN_STATEMENTS
     ends = [node.start_byte, *(child.end_byte for child in node.children)]
@@ -122,10 +131,16 @@ def _word(node: "Node") -> Word:
     )
 
 
-def _command(node: "Node") -> Command:
+def _trailing_words(node: "Node") -> list["Node"]:
+    """The grammar gives the words that follow a redirection to the redirection."""
+    if node.type == "file_redirect":
+        return node.children_by_field_name("destination")[1:]
+    return node.children_by_field_name("argument") if node.type == "heredoc_redirect" else []
+
+
+def _parts(node: "Node") -> list["Node"]:
     name = node.child_by_field_name("name")
     parts = [*([name] if name else []), *node.children_by_field_name("argument")]
-    # The grammar gives the words that follow a redirection to the redirection.
     holder = node
     while holder.parent and holder.parent.type in _JOINS and holder.end_byte == node.end_byte:
         holder = holder.parent
@@ -133,14 +148,7 @@ def _command(node: "Node") -> Command:
         *node.children,
         *(holder.children if holder.type == "redirected_statement" else ()),
     ]
-    for redirect in redirects:
-        if redirect.type == "file_redirect":
-            parts += redirect.children_by_field_name("destination")[1:]
-    words = [_word(part) for part in parts]
-    # Parts that touch are one word to bash, whatever the grammar makes of them.
-    if any(a.end_byte == b.start_byte for a, b in pairwise(parts)):
-        return tuple(Word(word.text, known=False) for word in words)
-    return tuple(words)
+    return [*parts, *(word for redirect in redirects for word in _trailing_words(redirect))]
 
 
 def _is_plain(root: "Node") -> bool:
@@ -148,7 +156,7 @@ def _is_plain(root: "Node") -> bool:
     while stack:
         node = stack.pop()
         if node.type == "command":
-            if not all(word.known for word in _command(node)):
+            if not all(word.known for word in map(_word, _parts(node))):
                 return False
             stack += (child for child in node.children if child.type not in _WORDS)
         elif node.type == "file_redirect":

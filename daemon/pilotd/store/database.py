@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import aiosqlite
 import anyio
 import psutil
 
@@ -21,7 +21,7 @@ from pilotd.store.queries import Queries
 from pilotd.store.reader import Reader
 from pilotd.store.threads import Threads
 from pilotd.store.views import Views
-from pilotd.store.writer import META, Writer
+from pilotd.store.writer import META, Connection, Writer
 
 _MORE_THAN_IS_EVER_UNSYNCED = 1_000_000
 
@@ -125,8 +125,9 @@ def _migrate(path: Path, version: int) -> None:
 
 
 @asynccontextmanager
-async def _connect(path: Path) -> AsyncIterator[aiosqlite.Connection]:
-    connection = await aiosqlite.connect(path, isolation_level=None)
+async def _connect(path: Path) -> AsyncIterator[Connection]:
+    connection = Connection(partial(sqlite3.connect, path, isolation_level=None), 64)
+    await connection
     try:
         yield connection
     finally:

@@ -23,12 +23,19 @@ from pilotd_protocol import (
 )
 from pilotd_protocol.base import now
 
-_RUNS = Table("runs", ("id",), ("plan_id", "backend", "final", "ended", "status", "body"))
-_ITEMS = Table("items", ("n",), ("run_id", "status", "body"))
+_RUNS = Table(
+    "runs",
+    ("id",),
+    ("plan_id", "backend", "final", "ended", "status", "body"),
+    fixed=("plan_id", "backend"),
+)
+_ITEMS = Table("items", ("n",), ("run_id", "status", "body"), fixed=("run_id",))
 _PLANS = Table("plans", ("id",), ("status", "seq", "settled", "body"))
 _STEPS = Table("steps", ("plan_id", "id"), ("seq", "body"))
 _SPENDING = Table("spending", ("plan_id",), ("seq", "body"))
-_PERMISSIONS = Table("permissions", ("id",), ("run_id", "plan_id", "status", "body"))
+_PERMISSIONS = Table(
+    "permissions", ("id",), ("run_id", "plan_id", "status", "body"), fixed=("run_id", "plan_id")
+)
 _GRANTS = Table("grants", ("id",), ("workspace", "active", "body"))
 _PROFILES = Table("profiles", ("name",), ("body",))
 _REPLACED_SKILLS = Table("replaced_skills", ("folder", "name"), ("content",))

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -16,30 +17,52 @@ from pilotd.store.reader import Row
 
 # Producers of streamed output pause while this much is waiting to be written.
 QUEUED_BYTES = 2 << 20
+# After a commit of this much streamed output, the next waits a moment for more. A flood then
+# takes few commits and few frames, and a trickle is not held up.
+_FLOOD_BYTES, _FLOOD_PAUSE = 16 << 10, 0.01
 _ROWS_PER_STATEMENT = 500
 _RETRY_SECONDS = 1.0
 
 
+Statement = tuple[str, Sequence[Any]]
+
+
+class Connection(aiosqlite.Connection):
+    """aiosqlite crosses to its thread for each statement, which costs more than most of them."""
+
+    async def execute_all(self, statements: Sequence[Statement]) -> None:
+        def execute() -> None:
+            for sql, values in statements:
+                self._conn.execute(sql, values)
+
+        await self._execute(execute)  # type: ignore[no-untyped-call]
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Rows are upserted on the `key` columns, which come first."""
+    """Rows are upserted on the `key` columns, which come first. `fixed` ones never change."""
 
     name: str
     key: tuple[str, ...]
     values: tuple[str, ...]
+    fixed: tuple[str, ...] = ()
 
-    def upsert(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+    def upsert(self, rows: Sequence[Row]) -> Iterator[Statement]:
+        start, marks, end = self._sql
+        for first in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[first : first + _ROWS_PER_STATEMENT]
+            yield f"{start}{','.join([marks] * len(some))}{end}", list(chain.from_iterable(some))
+
+    @cached_property
+    def _sql(self) -> tuple[str, str, str]:
         columns = (*self.key, *self.values)
-        marks = f"({','.join('?' * len(columns))})"
-        changes = ",".join(f"{column}=excluded.{column}" for column in self.values)
-        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-            some = rows[start : start + _ROWS_PER_STATEMENT]
-            yield (
-                f"INSERT INTO {self.name} ({','.join(columns)}) "
-                f"VALUES {','.join([marks] * len(some))} "
-                f"ON CONFLICT ({','.join(self.key)}) DO UPDATE SET {changes}",
-                list(chain.from_iterable(some)),
-            )
+        # Setting a column rewrites its indexes, even to the same value.
+        changes = (f"{name}=excluded.{name}" for name in self.values if name not in self.fixed)
+        return (
+            f"INSERT INTO {self.name} ({','.join(columns)}) VALUES ",
+            f"({','.join('?' * len(columns))})",
+            f" ON CONFLICT ({','.join(self.key)}) DO UPDATE SET {','.join(changes)}",
+        )
 
 
 META = Table("meta", ("key",), ("value",))
@@ -50,9 +73,10 @@ class _Batch:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.rows: dict[Table, dict[Row, Row]] = {}
-        self.deletions: list[tuple[str, list[Any]]] = []
+        self.deletions: list[Statement] = []
         self.size = 0
         self.synced = False
+        self.awaited = False
         self.pages_to_free = 0
         self.filled = anyio.Event()
         self.committed = anyio.Event()
@@ -61,19 +85,21 @@ class _Batch:
 class Writer:
     """Queueing never awaits, so what a task queues between two awaits is one transaction."""
 
-    def __init__(self, connection: aiosqlite.Connection, event_log: EventLog) -> None:
+    def __init__(self, connection: Connection, event_log: EventLog) -> None:
         self.error: str | None = None
         self._connection = connection
         self._log = event_log
         self._open = _Batch()
         self._last: _Batch | None = None
         self._synced: bool | None = None
+        self._pause: anyio.CancelScope | None = None
 
     def append(self, entry: Entry, *, synced: bool) -> None:
         batch = self._batch()
         batch.entries.append(entry)
         batch.size += len(entry.body)
-        batch.synced |= synced
+        if synced:
+            self.sync()
 
     def put(self, table: Table, row: Row) -> None:
         self._batch().rows.setdefault(table, {})[row[: len(table.key)]] = row
@@ -81,6 +107,7 @@ class Writer:
     def sync(self) -> None:
         """For a change that has no event to say so."""
         self._batch().synced = True
+        self._hurry()
 
     def delete(self, table: Table, *key: Any) -> None:
         """Delete the rows whose key starts with these values."""
@@ -101,6 +128,7 @@ class Writer:
     async def committed(self) -> None:
         """Wait until all that is queued now has been committed."""
         if self._last is not None:
+            self._hurry()
             await self._last.committed.wait()
 
     async def room(self) -> None:
@@ -115,10 +143,19 @@ class Writer:
             batch, self._open = self._open, _Batch()
             await self._commit(batch)
             # Commit first: a client must never hold an event that a crash could take back.
-            self._log.publish(batch.entries)
             batch.committed.set()
+            self._log.publish(batch.entries)
             if self._last is batch:
                 self._last = None
+            if batch.size > _FLOOD_BYTES and not (batch.synced or self._open.awaited):
+                with anyio.CancelScope() as self._pause:
+                    await anyio.sleep(_FLOOD_PAUSE)
+                self._pause = None
+
+    def _hurry(self) -> None:
+        self._open.awaited = self._last is self._open
+        if self._pause is not None:
+            self._pause.cancel()
 
     def _batch(self) -> _Batch:
         if self._last is not self._open:
@@ -130,14 +167,12 @@ class Writer:
         """Memory is ahead of the file, so a batch that fails is kept and tried again."""
         while True:
             try:
-                # Cancelling does not stop a statement, and would leave its transaction open.
-                with anyio.CancelScope(shield=True):
-                    await self._write(batch)
+                await self._write(batch)
                 break
             except sqlite3.OperationalError as error:
                 if self.error is None:
                     log.error("store.write_failed", error=str(error))
-                self.error = str(error)
+                self.error, self._synced = str(error), None
                 with suppress(sqlite3.OperationalError):
                     await self._connection.rollback()
                 await anyio.sleep(_RETRY_SECONDS)
@@ -146,18 +181,18 @@ class Writer:
             log.info("store.write_recovered")
 
     async def _write(self, batch: _Batch) -> None:
-        execute = self._connection.execute_fetchall
-        if batch.synced != self._synced:
-            await execute(f"PRAGMA synchronous = {'FULL' if batch.synced else 'NORMAL'}")
-            self._synced = batch.synced
+        """The thread finishes the transaction even if this is cancelled."""
         statements = [*batch.deletions, *_EVENTS.upsert(batch.entries)]
         for table, rows in batch.rows.items():
             statements += table.upsert(list(rows.values()))
-        # Streamed text is one statement, and so one hop to the database's thread.
         if len(statements) > 1:
-            statements = [("BEGIN IMMEDIATE", []), *statements, ("COMMIT", [])]
-        for sql, values in statements:
-            await execute(sql, values)
+            statements = [("BEGIN IMMEDIATE", ()), *statements, ("COMMIT", ())]
+        if batch.synced != self._synced:
+            self._synced = batch.synced
+            statements.insert(
+                0, (f"PRAGMA synchronous = {'FULL' if batch.synced else 'NORMAL'}", ())
+            )
+        await self._connection.execute_all(statements)
         if batch.pages_to_free:
             # As a statement, it would be stepped once, and so free one page.
             with suppress(sqlite3.OperationalError):

@@ -24,6 +24,14 @@ _ENVIRONMENT = {
     "YARN_CACHE_FOLDER": f"{_CACHE}/yarn",
     "GOMODCACHE": f"{_CACHE}/go-mod",
 }
+# A browser keeps the panel's token in its history.
+_BROWSER_PROFILES = (
+    *("chromium", "google-chrome", "google-chrome-beta", "google-chrome-unstable", "mozilla"),
+    *("BraveSoftware", "microsoft-edge", "opera", "vivaldi", "~/.mozilla", "~/.librewolf"),
+    *("~/snap/chromium", "~/snap/firefox", "~/snap/brave", "~/.var/app/com.brave.Browser"),
+    *("~/.var/app/org.mozilla.firefox", "~/.var/app/org.chromium.Chromium"),
+    *("~/.var/app/com.google.Chrome", "~/.var/app/com.microsoft.Edge"),
+)
 _BASE = (
     "--die-with-parent",
     "--unshare-user",
@@ -77,7 +85,7 @@ class Sandbox:
         mounts += [(Path(_SCRATCH), ["--dir", _SCRATCH])]
         mounts += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
         mounts += [(path, ["--bind-try", path, path]) for path in writable]
-        hidden = [path for path in self._hidden if path.exists()]
+        hidden = [path for path in (*self._hidden, *_browser_profiles()) if os.path.exists(path)]
         mounts += [
             (path, ["--tmpfs", path] if path.is_dir() else ["--ro-bind", "/dev/null", path])
             for path in hidden
@@ -110,6 +118,12 @@ def _trial(program: str) -> str | None:
         return f"bubblewrap does not run: {error}"
     cause = done.stderr.decode(errors="replace").strip()[:300]
     return f"bubblewrap does not work here: {cause}" if done.returncode else None
+
+
+def _browser_profiles() -> set[Path]:
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    paths = (os.path.join(config, os.path.expanduser(name)) for name in _BROWSER_PROFILES)
+    return {Path(os.path.realpath(path)) for path in paths if os.path.isdir(path)}
 
 
 def _is_real_folder(path: Path) -> bool:

@@ -35,11 +35,34 @@ PIECES = [
         ",",
         "}",
     ],
-    *["$", "$(", "`", "${", ":-", "$((", "))", "$'", "<(", "<<<", "<<E\n", "\nE\n", ">f", "2>&1"],
+    *[
+        "$",
+        "$(",
+        "`",
+        "${",
+        ":-",
+        "$((",
+        "))",
+        "$'",
+        "<(",
+        "<<<",
+        "<<E\n",
+        "<<E ",
+        "\nE\n",
+        ">f",
+        "2>&1",
+    ],
     *["x=", "$x", "b", "ad", "*", "?", "[", "]", "[[ ", " ]]", "! ", "if ", "then ", "; fi", "é"],
     *["eval ", "command ", "exec ", "time ", "env ", "sh -c ", "trap ", " EXIT", "\r", "\u00a0"],
 ]
-ONCE_MISREAD = ["x=$ bad"]
+ONCE_MISREAD = [
+    "x=$ bad",
+    "x=#] bad",
+    ">f}\\é bad",
+    "! command 2>&1 bad",
+    "<<< a >f bad",
+    "env <<E bad\nE",
+]
 RULES = {
     "ask": ProfileConfig(backend="any", allow_commands=["ok *"]),
     "auto": ProfileConfig(backend="any", deny_commands=["bad"]),

@@ -40,6 +40,14 @@ def test_the_daemons_token_config_and_process_are_out_of_reach(daemon):
     assert (step.status, step.summary) == ("completed", None)
 
 
+def test_a_browsers_history_is_out_of_reach(daemon):
+    for name in (".mozilla", ".config/chromium", ".config/other"):
+        (folder := daemon.root / "home" / name).mkdir(parents=True)
+        (folder / "History").write_text(name)
+    step = boxed(daemon, "cat ~/.mozilla/History ~/.config/*/History 2>/dev/null; :")
+    assert step.summary == ".config/other"
+
+
 def test_they_are_hidden_inside_a_workspace_that_holds_them_too(daemon):
     daemon.workspace = daemon.root
     step = boxed(

@@ -89,6 +89,9 @@ class _Listener:
         if self._dialog.method.kind is AuthKind.BROWSER and not (self._shown or self._asking):
             self._dialog.show("The agent is signing in. It may open a browser where it runs.")
 
+    def chunks(self, chunks: object) -> None:
+        pass
+
     def flush(self) -> None:
         pass
 

@@ -1,6 +1,8 @@
 """What an agent sends unasked, passed on to the run in the order that it was written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import anyio.abc
@@ -25,6 +27,10 @@ MAX_TODOS = 200
 _NOISE_LINES_LOGGED = 20
 _TEXT_KINDS = {"agent_message_chunk": ItemKind.MESSAGE, "agent_thought_chunk": ItemKind.THOUGHT}
 
+_stream_of = attrgetter(
+    "params.session_id", "params.update.session_update", "params.update.message_id"
+)
+_text_of = attrgetter("params.update.content.text")
 _decode_update = msgspec.json.Decoder(wire.SessionUpdate).decode
 
 
@@ -66,6 +72,11 @@ class Inbound:
         except (msgspec.DecodeError, RecursionError) as error:
             self._note_noise(f"{message.method}: {error}".encode())
             self._refuse(message, -32602, "Invalid params")
+
+    def chunks(self, chunks: list[wire.Chunk]) -> None:
+        for (session_id, name, message_id), alike in groupby(chunks, _stream_of):
+            if session_id == self.session_id:
+                self._text(_TEXT_KINDS[name], message_id, map(_text_of, alike))
 
     def flush(self) -> None:
         if self._chunks:
@@ -110,10 +121,7 @@ class Inbound:
         if self.replaying:
             self.replayed += 1
         elif kind := _TEXT_KINDS.get(name):
-            if (kind, update.message_id) != self._chunks_of:
-                self.flush()
-                self._chunks_of = kind, update.message_id
-            self._chunks.append(wire.block_text(update.content))
+            self._text(kind, update.message_id, [wire.block_text(update.content)])
             if update.meta and self._dialect.tokens_cover == "chunk":
                 self.meter.count(wire.dig(update.meta, "usage"))
                 self._host.usage(self.meter.usage)
@@ -121,6 +129,15 @@ class Inbound:
             self.flush()
             self._host.alive()
             self._other_update(name, update, message)
+
+    def _text(self, kind: ItemKind, message_id: str | None, pieces: Iterable[str]) -> None:
+        if self.replaying:
+            self.replayed += 1
+            return
+        if (kind, message_id) != self._chunks_of:
+            self.flush()
+            self._chunks_of = kind, message_id
+        self._chunks += pieces
 
     def _other_update(self, name: str, update: wire.Update, message: wire.Envelope) -> None:
         def fields(type_: type[T]) -> T:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -11,7 +10,7 @@ import anyio.abc
 import msgspec
 
 from pilotd.backends.acp.failures import protocol_error
-from pilotd.backends.acp.wire import Envelope, dig
+from pilotd.backends.acp.wire import Chunk, Envelope, dig
 from pilotd.errors import RunFailed
 from pilotd.masking import known_secrets
 from pilotd_protocol import FailureKind
@@ -22,6 +21,7 @@ MAX_UNREAD_MESSAGES = 1024
 _READ_BYTES = 256 * 1024
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
+_decode_chunks = msgspec.json.Decoder(Chunk).decode_lines
 
 
 class AgentRefused(Exception):
@@ -38,6 +38,8 @@ class AgentRefused(Exception):
 class Listener(Protocol):
     def message(self, message: Envelope) -> None:
         """A request or a notification."""
+
+    def chunks(self, chunks: list[Chunk]) -> None: ...
 
     async def noise(self, line: bytes) -> None: ...
 
@@ -56,7 +58,7 @@ class _Call:
 class Peer:
     def __init__(self, listener: Listener, max_line_bytes: int) -> None:
         self._listener = listener
-        self._lines = LineSplitter(max_line_bytes)
+        self._lines = WholeLines(max_line_bytes)
         self._ids = itertools.count(1)
         self._calls: dict[object, _Call] = {}
         self.failure: RunFailed | None = None
@@ -105,16 +107,24 @@ class Peer:
             except anyio.EndOfStream:
                 data = b""
             try:
-                for line in self._lines.feed(data or b"\n"):
-                    line = known_secrets.mask_bytes(line) if known_secrets.values else line
-                    if not self._receive(line):
-                        # Noise is slow to rule out, and a flood of it must not hold up others.
-                        await self._listener.noise(line)
+                await self._take(known_secrets.mask_bytes(self._lines.feed(data or b"\n")))
             finally:
                 self._listener.flush()
             if not data:
                 return
             await self._listener.room()
+
+    async def _take(self, lines: bytes) -> None:
+        try:
+            # Most reads hold only text, which is five times quicker to decode in one call.
+            chunks = _decode_chunks(lines)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            for line in filter(None, lines.split(b"\n")):
+                if not self._receive(line):
+                    # Noise is slow to rule out, and a flood of it must not hold up others.
+                    await self._listener.noise(line)
+        else:
+            self._listener.chunks(chunks)
 
     def _receive(self, line: bytes) -> bool:
         try:
@@ -137,30 +147,27 @@ class Peer:
         return True
 
 
-class LineSplitter:
+class WholeLines:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._partial = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[bytes]:
-        *lines, rest = data.split(b"\n")
-        if lines and self._partial:
-            lines[0] = bytes(self._partial) + lines[0]
+    def feed(self, data: bytes) -> bytes:
+        """The lines that this completes."""
+        end = data.rfind(b"\n") + 1
+        lines = b""
+        if end:
+            lines = b"".join((self._partial, memoryview(data)[:end]))
             self._partial.clear()
-        for line in lines:
-            self._check(len(line))
-            if line:
-                yield line
-        self._partial += rest
-        self._check(len(self._partial))
-
-    def _check(self, size: int) -> None:
-        if size > self._limit:
+        self._partial += memoryview(data)[end:]
+        longest = max(map(len, lines.split(b"\n"))) if len(lines) > self._limit else 0
+        if max(longest, len(self._partial)) > self._limit:
             raise RunFailed(
                 FailureKind.OUTPUT_LIMIT,
                 f"The agent wrote a message of more than {self._limit} bytes.",
                 "Raise limits.max_agent_line_bytes in the config if that is expected.",
             )
+        return lines
 
 
 def _mend(line: bytes) -> Envelope | None:

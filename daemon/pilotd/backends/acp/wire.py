@@ -1,7 +1,7 @@
 """The parts of ACP that we read. Unknown fields and kinds are ignored."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -48,6 +48,30 @@ class Update(ToolCall, kw_only=True):
 class SessionUpdate(Wire):
     session_id: str
     update: Update
+
+
+class _Text(Wire, gc=False):
+    text: str
+
+
+class _TextUpdate(Wire, gc=False):
+    session_update: Literal["agent_message_chunk", "agent_thought_chunk"]
+    content: _Text
+    message_id: str | None = None
+    meta: None = field(default=None, name="_meta")
+
+
+class _TextParams(Wire, gc=False):
+    session_id: str
+    update: _TextUpdate
+
+
+class Chunk(Wire, gc=False, forbid_unknown_fields=True):
+    """A whole message that brings nothing but text."""
+
+    jsonrpc: str
+    method: Literal["session/update"]
+    params: _TextParams
 
 
 class Option(Wire):
