@@ -75,7 +75,9 @@ def everything_run(line: Line, depth: int = 0) -> Iterator[Command]:
             if start and _may_be_program(command[:start], command[start]):
                 yield tail
             for text in _texts_run(command[start:], line):
-                yield from everything_run(parse(text.text), depth + 1) if text.known else [(text,)]
+                # A wildcard brings in file names, which are then read as shell.
+                seen = text.known and not text.wildcard
+                yield from everything_run(parse(text.text), depth + 1) if seen else [(text,)]
 
 
 def _may_be_program(before: Command, word: Word) -> bool:
@@ -98,7 +100,7 @@ def _texts_run(command: Command, line: Line) -> list[Word]:
     name, arguments = basename(command[0].text), command[1:]
     if name not in _RUN_TEXT:
         return []
-    if name == "eval" and all(word.known for word in arguments):
+    if name == "eval" and all(word.known and not word.wildcard for word in arguments):
         return [Word(" ".join(word.text for word in arguments))]
     if name == "env":
         texts = (re.sub("^(-S|--split-string=)", "", word.text) for word in arguments)

@@ -57,6 +57,7 @@ PIECES = [
 ]
 ONCE_MISREAD = [
     "x=$ bad",
+    ">';bad'; eval ok *",
     "x=#] bad",
     ">f}\\é bad",
     "! command 2>&1 bad",

@@ -52,6 +52,13 @@ def main() -> None:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
+    parser, plan_words = build_parser()
+    given = vars(parser.parse_args(_with_new(words, plan_words)))
+    return argparse.Namespace(**GLOBAL_DEFAULTS | given)
+
+
+def build_parser() -> tuple[argparse.ArgumentParser, Collection[str]]:
+    """Also returns the commands under `plan`."""
     parser = argparse.ArgumentParser(
         prog="pilotctl", description="Plan, approve and follow work on pilotd.", allow_abbrev=False
     )
@@ -68,8 +75,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     token_commands.register(commands)
     service_commands.register(commands)
     daemon_commands.register(commands)
-    given = vars(parser.parse_args(_with_new(words, plan.choices)))
-    return argparse.Namespace(**GLOBAL_DEFAULTS | given)
+    return parser, plan.choices
 
 
 def _with_new(words: list[str], plan_commands: Collection[str]) -> list[str]:
