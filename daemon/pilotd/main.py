@@ -1,6 +1,7 @@
 """The `pilotd` command."""
 
 import argparse
+import gc
 import sys
 
 from pilotd_protocol import __version__
@@ -20,6 +21,8 @@ def main() -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    # Importing makes no garbage, and what it does make need never be searched for any.
+    gc.disable()
     import anyio
 
     from pilotd.app import Daemon
@@ -32,6 +35,8 @@ def _run(arguments: argparse.Namespace) -> int:
     from pilotd_protocol.decoding import BadInput
     from pilotd_protocol.discovery import state_folder
 
+    gc.freeze()
+    gc.enable()
     configure_logs()
     try:
         source = ConfigSource.find(arguments.config, PRESETS)

@@ -91,10 +91,20 @@ def memory(bench):
             time.sleep(_SETTLE)
             return mebibytes(contender.process.pid)
 
-    ours, peer = bench.interleave(
-        lambda: idle(Pilotd(bench.folder())), lambda: idle(AcpxSession(bench.folder()))
+    def after_mcp():
+        with Pilotd(bench.folder()) as pilotd:
+            pilotd.job["profile"] = "scripted"
+            pilotd.wait(pilotd.start(pilotd.daemon.script("mcp('tools/list')")))
+            time.sleep(_SETTLE)
+            return mebibytes(pilotd.process.pid)
+
+    ours, loaded, peer = bench.interleave(
+        lambda: idle(Pilotd(bench.folder())), after_mcp, lambda: idle(AcpxSession(bench.folder()))
     )
     yield Row("Idle memory, MiB", ours, "an acpx session", peer, at_most=0.6)
+    yield Row(
+        "Idle memory once an agent has used MCP, MiB", loaded, "an acpx session", peer, at_most=0.6
+    )
 
 
 def start(bench):
@@ -183,7 +193,7 @@ def store(bench):
             talkers = []
             for _ in range(10):
                 pilotd.run_plan(runs // 10 - 1, max_parallel=4)
-                talkers.append(pilotd.start(f"@load tools={5 * runs}"))
+                talkers.append(pilotd.start(f"@load tools={31 * runs // 10}"))
                 pilotd.wait(talkers[-1])
             assert pilotd.control.call("run.list")["seq"] >= 100 * runs
         return pilotd, talkers[5]

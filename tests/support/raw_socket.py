@@ -12,6 +12,7 @@ import msgspec
 
 READ_BYTES = 1 << 20
 PATIENCE = 300
+_TEXT, _PING, _PONG = 0x81, 0x89, 0x8A
 
 
 class Socket:
@@ -47,7 +48,7 @@ class Socket:
             else struct.pack("!BQ", 0xFF, len(data))
         )
         # A mask of zeros leaves the data as it is.
-        self.raw.sendall(b"\x81" + size + bytes(4) + data)
+        self.raw.sendall(bytes([_TEXT]) + size + bytes(4) + data)
 
     def begin(self, method, **params):
         self.send(id=(number := next(self._ids)), method=method, params=params)
@@ -91,17 +92,18 @@ class Socket:
         return data
 
     def _frame(self):
-        """Pings go unanswered, which both servers bear for longer than a measure takes."""
         buffer = self._buffer
         while len(buffer) >= 2:
             start = {126: 4, 127: 10}.get(buffer[1], 2)
             end = start + (buffer[1] if start == 2 else int.from_bytes(buffer[2:start]))
             if len(buffer) < end:
                 break
-            is_text, frame = buffer[0] == 0x81, buffer[start:end]
+            kind, frame = buffer[0], buffer[start:end]
             del buffer[:end]
-            if is_text:
+            if kind == _TEXT:
                 return frame
+            if kind == _PING:
+                self.raw.sendall(bytes([_PONG, 0x80 | len(frame)]) + bytes(4) + frame)
         return None
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
 from typing import Any
 
 from pilotd_protocol import ErrorKind, RpcError, Step, StepSpec, StepStatus
@@ -67,22 +68,47 @@ def revise(plan_id: str, current: Sequence[Step], specs: Sequence[StepSpec]) -> 
     return steps
 
 
-def ready_steps(steps: Sequence[Step]) -> list[Step]:
-    """Pending steps whose dependencies have all completed, in plan order."""
-    completed = {step.id for step in steps if step.status is StepStatus.COMPLETED}
-    return [
-        step
-        for step in steps
-        if step.status is StepStatus.PENDING and completed.issuperset(step.depends_on)
-    ]
+class Frontier:
+    """Which steps can start. It follows each change, so a step costs the same in any plan."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.running: set[str] = set()
+        self.unfinished = {step.id for step in steps}
+        self._steps = steps
+        self._places = {step.id: place for place, step in enumerate(steps)}
+        self._awaited = {step.id: set(step.depends_on) for step in steps}
+        self._dependants = _dependants(steps)
+        self._ready: list[int] = []
+        for step in steps:
+            self.moved(step)
+
+    def moved(self, step: Step) -> None:
+        self.running.discard(step.id)
+        if step.status is StepStatus.RUNNING:
+            self.running.add(step.id)
+        elif step.status is StepStatus.COMPLETED:
+            self.unfinished.discard(step.id)
+            for name in self._dependants[step.id]:
+                self._awaited[name].discard(step.id)
+                self._offer(name)
+        else:
+            self._offer(step.id)
+
+    def take(self) -> Step | None:
+        """The first pending step whose dependencies have all completed."""
+        while self._ready:
+            if (step := self._steps[heappop(self._ready)]).status is StepStatus.PENDING:
+                return step
+        return None
+
+    def _offer(self, name: str) -> None:
+        if not self._awaited[name]:
+            heappush(self._ready, self._places[name])
 
 
 def blocked_ids(steps: Sequence[Step]) -> set[str]:
     """Steps that depend, at any distance, on one that failed or was cancelled."""
-    dependants = defaultdict(list)
-    for step in steps:
-        for dependency in step.depends_on:
-            dependants[dependency].append(step.id)
+    dependants = _dependants(steps)
     blocked: set[str] = set()
     frontier = [step.id for step in steps if step.status in BROKEN]
     while frontier:
@@ -90,6 +116,14 @@ def blocked_ids(steps: Sequence[Step]) -> set[str]:
         blocked |= fresh
         frontier += fresh
     return blocked
+
+
+def _dependants(steps: Sequence[Step]) -> defaultdict[str, list[str]]:
+    dependants = defaultdict(list)
+    for step in steps:
+        for dependency in step.depends_on:
+            dependants[dependency].append(step.id)
+    return dependants
 
 
 def _problems(step: StepSpec, ids: Counter[str]) -> list[str]:

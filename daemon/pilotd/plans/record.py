@@ -32,6 +32,7 @@ class PlanRecord:
         # Called in the transaction that ends the plan.
         self.on_end: Callable[[], None] = lambda: None
         self.plan = plan
+        self.frontier = graph.Frontier(plan.steps)
         self.ended = anyio.Event()
         self.log = log.bind(plan_id=plan.id, schedule_id=plan.schedule_id)
         self._journal = journal
@@ -88,6 +89,8 @@ class PlanRecord:
             raise AssertionError(f"a plan cannot go from {plan.status} to {status}")
         for name, value in changes.items():
             setattr(plan, name, value)
+        if "steps" in changes:
+            self.frontier = graph.Frontier(plan.steps)
         plan.status, plan.final = status, not PLAN_TRANSITIONS[status]
         plan.pending = self._own_pending()
         if plan.final:
@@ -105,6 +108,7 @@ class PlanRecord:
         if status not in STEP_TRANSITIONS[step.status]:
             raise AssertionError(f"a step cannot go from {step.status} to {status}")
         step.status = status
+        self.frontier.moved(step)
         for name, value in changes.items():
             setattr(step, name, value)
         self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=status)

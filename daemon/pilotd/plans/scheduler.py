@@ -78,18 +78,16 @@ class Scheduler:
         """The only place where a step starts."""
         plan = self.plan
         while plan.status is PlanStatus.RUNNING and self.record.approved and not plan.deciding_on:
-            done = all(step.status is StepStatus.COMPLETED for step in plan.steps)
-            if self._runs.stopping and not (done or plan.cancelling):
+            frontier = self.record.frontier
+            if self._runs.stopping and frontier.unfinished and not plan.cancelling:
                 return
             if plan.setup_status not in (None, StepStatus.COMPLETED):
                 self._set_up()
                 return
-            running = sum(step.status is StepStatus.RUNNING for step in plan.steps)
-            for step in [] if plan.cancelling else graph.ready_steps(plan.steps):
-                if running == plan.max_parallel:
-                    break
-                running += self._start(step)
-            if running:
+            room = 0 if plan.cancelling else plan.max_parallel
+            while len(frontier.running) < room and (step := frontier.take()):
+                self._start(step)
+            if frontier.running:
                 return
             self._conclude()
 
@@ -220,7 +218,7 @@ class Scheduler:
         failure = Failure(error.kind, f"The setup did not complete. {error.message}", error.hint)
         self.record.move(next_status, setup_status=status, error=failure)
 
-    def _start(self, step: Step) -> bool:
+    def _start(self, step: Step) -> None:
         plan = self.plan
         shell = step.command is not None
         profile = step.profile or plan.profile
@@ -232,7 +230,7 @@ class Scheduler:
         except RunFailed as error:
             self.record.move_step(step, StepStatus.FAILED, error=error.failure)
             self.record.update_blocked()
-            return False
+            return
         run = self._runs.start(
             RunKind.STEP,
             partial(_after, self._delays.pop(step.id, 0), partial(attempt, plan, step, self._runs)),
@@ -248,7 +246,6 @@ class Scheduler:
             **self._place(),
         )
         self.record.move_step(step, StepStatus.RUNNING, run_id=run.id, attempts=step.attempts + 1)
-        return True
 
     def _job(self, step: Step, setup: Setup) -> JobState:
         if step.skill is None:
@@ -318,7 +315,7 @@ class Scheduler:
         undecided = next((step for step in broken if not record.is_escalated(step)), None)
         # Neither a cancel nor a stop of the daemon is the step's own failure.
         by_person = any(s.status is StepStatus.CANCELLED or record.is_escalated(s) for s in broken)
-        if all(step.status is StepStatus.COMPLETED for step in plan.steps):
+        if not record.frontier.unfinished:
             record.move(PlanStatus.COMPLETED)
         elif plan.cancelling:
             record.move(PlanStatus.CANCELLED)

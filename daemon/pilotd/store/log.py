@@ -12,7 +12,7 @@ import msgspec
 from pilotd.store.reader import PAGE_BYTES, Reader
 from pilotd_protocol import EventType
 
-RECENT_BYTES = 4 << 20
+RECENT_BYTES = 3 << 20
 _ENTRIES_PER_READ = 2000
 _CHANGES = {EventType.RUN_UPDATED.value: "run_id", EventType.PLAN_UPDATED.value: "plan_id"}
 

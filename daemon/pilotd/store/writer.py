@@ -16,11 +16,11 @@ from pilotd.store.log import Entry, EventLog
 from pilotd.store.reader import Row
 
 # Producers of streamed output pause while this much is waiting to be written.
-QUEUED_BYTES = 2 << 20
+QUEUED_BYTES = 1 << 20
 # After a commit of this much streamed output, the next waits a moment for more. A flood then
 # takes few commits and few frames, and a trickle is not held up.
 _FLOOD_BYTES, _FLOOD_PAUSE = 16 << 10, 0.01
-_ROWS_PER_STATEMENT = 500
+_ROWS_PER_STATEMENT = (256, 64, 16, 8, 4, 3, 2, 1)
 _RETRY_SECONDS = 1.0
 
 
@@ -49,9 +49,11 @@ class Table:
 
     def upsert(self, rows: Sequence[Row]) -> Iterator[Statement]:
         start, marks, end = self._sql
-        for first in range(0, len(rows), _ROWS_PER_STATEMENT):
-            some = rows[first : first + _ROWS_PER_STATEMENT]
-            yield f"{start}{','.join([marks] * len(some))}{end}", list(chain.from_iterable(some))
+        while rows:
+            # Few lengths, since each is a cached statement that holds on to its last values.
+            count = next(count for count in _ROWS_PER_STATEMENT if count <= len(rows))
+            some, rows = rows[:count], rows[count:]
+            yield f"{start}{','.join([marks] * count)}{end}", list(chain.from_iterable(some))
 
     @cached_property
     def _sql(self) -> tuple[str, str, str]:

@@ -52,7 +52,9 @@ class Family:
         """Members are remembered, since a child is harder to trace once its parent has gone."""
         for pid in psutil.pids():
             with suppress(psutil.Error, OSError):
-                if pid != os.getpid() and (os.getsid(pid) in self.sessions or self._marked(pid)):
+                # Session 0 holds the kernel's threads, which are most of a quiet machine's pids.
+                session = os.getsid(pid) if pid != os.getpid() else 0
+                if session and (session in self.sessions or self._marked(pid)):
                     self.members.add(psutil.Process(pid))
         self.members = set(filter(_alive, self.members))
         for member in list(self.members):
