@@ -4,7 +4,6 @@ import argparse
 import os
 import shutil
 import tempfile
-import time
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -35,19 +34,6 @@ class Bench:
             else median(results)
             for results in zip(*rounds[-self._rounds :], strict=True)
         ]
-
-    def sync_ms(self):
-        """What the disk asks for one durable write."""
-        times = []
-        with open(self.folder(), "wb", buffering=0) as file:
-            file.write(bytes(200 * 4096))
-            os.fsync(file.fileno())
-            for page in range(200):
-                began = time.perf_counter()
-                os.pwrite(file.fileno(), b"x" * 4096, page * 4096)
-                os.fdatasync(file.fileno())
-                times.append(time.perf_counter() - began)
-        return 1000 * median(times)
 
 
 def main():

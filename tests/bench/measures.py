@@ -1,11 +1,14 @@
 """Each measure takes a `Bench`, and yields its rows of the table."""
 
+import json
 import subprocess
+import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
 
 from tests.bench.contenders import (
@@ -74,14 +77,24 @@ def delay(bench):
 def permission(bench):
     count = bench.sized(1000)
     prompt = f"@load permissions={count}"
+
+    def parts():
+        timed = Pilotd(bench.folder())
+        timed.daemon.program = [sys.executable, Path(__file__).with_name("timed_daemon.py")]
+        with timed:
+            timed.allowing(prompt)
+        return tuple(json.loads((timed.daemon.root / "home/parts").read_text()))
+
     with Pilotd(bench.folder()) as pilotd, Relay() as relay:
-        ours, floor, disk = bench.interleave(
+        ours, floor, profile = bench.interleave(
             lambda: round_trip_ms(pilotd.allowing(prompt), count),
             lambda: round_trip_ms(relay.allowing(prompt), count),
-            bench.sync_ms,
+            parts,
         )
     yield Row("Permission round trip, ms", ours, "the relay", floor, at_most=4)
-    yield Row("Permission round trip, ms", ours, "one write and sync", disk)
+    names = ("judging the request", "its commit", "taking the answer", "its synced commit")
+    for name, part in zip(names, profile, strict=True):
+        yield Row(f"... of which {name}", part)
 
 
 def memory(bench):
