@@ -9,7 +9,7 @@ IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 unexport GOAL
 export PLAN_GOAL := $(value GOAL)
 
-.PHONY: run install test test-agents bench lint generate
+.PHONY: run install test test-agents test-long bench lint generate
 
 run: install
 ifeq ($(value GOAL),)
@@ -27,6 +27,10 @@ test: $(TYPESCRIPT)
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
 	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py
+
+test-long: .venv/.installed-dev
+	$(BIN)/python -m tests.support.tools bubblewrap
+	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed" tests/survival tests/daemon
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap acpx

@@ -140,6 +140,18 @@ class Relay:
         self.client.begin("session/prompt", prompt=[{"type": "text", "text": text}], **self.session)
 
 
+def unrelayed(prompt):
+    """The agent's own pipe, which shows what the agent and the consumer can do."""
+    session = {"sessionId": "s"}
+    turn = {"prompt": [{"type": "text", "text": prompt}], **session}
+    with subprocess.Popen(LOAD["command"], stdin=-1, stdout=-1, bufsize=0) as agent:
+        for method, params in (("session/resume", session), ("session/prompt", turn)):
+            agent.stdin.write(
+                json.dumps({"id": 1, "method": method, "params": params}).encode() + b"\n"
+            )
+        return list(acp_texts(lines_from(agent.stdout, b'"stopReason"')))
+
+
 class Acpx:
     """`acpx exec`: a process for each turn."""
 

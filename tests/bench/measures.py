@@ -19,6 +19,7 @@ from tests.bench.contenders import (
     Relay,
     mebibytes,
     seconds_of,
+    unrelayed,
 )
 from tests.bench.report import Row
 from tests.bench.stamps import Arrivals, event_texts, events_in, round_trip_ms
@@ -33,14 +34,16 @@ def chunks(bench):
     count = bench.sized(200_000)
     prompt = f"@load chunks={count}"
     with Pilotd(bench.folder()) as pilotd, Relay() as relay, Acpx(bench.folder()) as acpx:
-        one, floor, peer, ten = bench.interleave(
+        one, floor, peer, ten, most = bench.interleave(
             lambda: Arrivals(pilotd.turn(prompt), count).rate,
             lambda: Arrivals(relay.turn(prompt), count).rate,
             lambda: Arrivals(acpx.turn(prompt), count).rate,
             lambda: min(Arrivals(text, count).rate for text in pilotd.turn_for_many(prompt, 10)),
+            lambda: Arrivals(unrelayed(prompt), count).rate,
         )
     yield Row("Chunks a second", one, "the relay", floor, at_least=2)
     yield Row("Chunks a second", one, "`acpx exec`", peer, at_least=3)
+    yield Row("Chunks a second", one, "the agent's own pipe", most)
     yield Row("Chunks a second, slowest of ten subscribers", ten, "one", one, at_least=0.75)
 
 

@@ -10,9 +10,10 @@ from itertools import count
 
 import msgspec
 
-READ_BYTES = 1 << 20
 PATIENCE = 300
 _TEXT, _PING, _PONG = 0x81, 0x89, 0x8A
+# Shared, since allocating it for each read would cost more than the read. Use one thread.
+_space = memoryview(bytearray(1 << 20))
 
 
 class Socket:
@@ -86,7 +87,7 @@ class Socket:
             yield time.monotonic_ns(), message
 
     def _read(self):
-        data = self.raw.recv(READ_BYTES)
+        data = bytes(_space[: self.raw.recv_into(_space)])
         if not data:
             raise ConnectionResetError("The server hung up.")
         return data
@@ -120,11 +121,13 @@ def note_until(sockets, last_words):
                     selector.unregister(key.fileobj)
 
 
-def lines_from(pipe):
+def lines_from(pipe, last_words=None):
     """The JSON lines of a pipe, read to its end, each with the time at which it came."""
     reads = []
-    while data := os.read(pipe.fileno(), READ_BYTES):
+    while data := bytes(_space[: os.readv(pipe.fileno(), [_space])]):
         reads.append((time.monotonic_ns(), data))
+        if last_words and last_words in data[-100:]:
+            break
     rest = b""
     for arrived, data in reads:
         *lines, rest = (rest + data).split(b"\n")

@@ -1,6 +1,10 @@
+import socket
+
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from pilotd.api.listener import Listener, bind
+from pilotd.config import Config
 from tests.support.wire import exchange, request
 
 
@@ -33,3 +37,10 @@ def test_a_browser_of_an_allowed_origin_sends_its_token_as_a_subprotocol(start_d
     assert "result" in exchange(socket, request("daemon.status"))
     assert status_of_refusal(daemon, subprotocols=["pilotd", "bearer.wrong"], **browser) == 401
     assert daemon.token not in str(daemon.logs)
+
+
+def test_small_frames_are_not_held_back_for_an_acknowledgement():
+    with bind(("127.0.0.1", 0)) as bound:
+        Listener(bound, Config())
+        with socket.create_connection(bound.getsockname()), bound.accept()[0] as accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

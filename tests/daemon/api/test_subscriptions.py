@@ -1,9 +1,11 @@
 import json
 import random
+import sys
 
 import pytest
 
 from tests.support.load_agent import STAMP
+from tests.support.raw_socket import Socket
 from tests.support.wire import exchange, refused, request
 
 
@@ -118,3 +120,17 @@ def test_a_steps_change_does_not_resend_the_plan(daemon):
     plan = daemon.run_plan(*({"id": f"s{n}", "command": "true"} for n in range(5)))
     events = daemon.events(plan_id=plan.id, types=["plan.updated"])
     assert [event.data.plan.status for event in events] == ["proposed", "running", "completed"]
+
+
+def test_a_client_that_takes_no_data_is_dropped_and_an_idle_one_is_not(idle_daemon):
+    daemon = idle_daemon
+    hasty = "from pilotd import main; from pilotd.api import connection, server"
+    daemon.program = [sys.executable, "-c", f"{hasty}; connection.SEND_TIMEOUT = 0.5; main.main()"]
+    idle = daemon.start().socket()
+    with Socket(daemon.url, daemon.token) as stalled:
+        stalled.call("event.subscribe")
+        flood(daemon, "@load chunks=30 size=1000000")
+        daemon.wait_for_log("client.stalled")
+        with pytest.raises(ConnectionError):
+            stalled.call("client.hello")
+    assert "result" in exchange(idle, request("client.hello"))

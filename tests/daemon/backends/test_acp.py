@@ -144,3 +144,19 @@ def test_endless_noise_ends_at_the_output_limit(start_daemon, descriptor):
     run = daemon.finished_chat(f"while True: os.write({descriptor}, b'noise\\n' * 1000)")
     assert run.error.kind == "output_limit"
     assert daemon.client.run.log(run.id).text.startswith("noise")
+
+
+@pytest.mark.parametrize("beside", ["b''", "b'noise\\n'"], ids=["in bulk", "line by line"])
+def test_chunks_of_one_read_keep_to_their_message_kind_and_session(daemon, beside):
+    gate = daemon.gate()  # Keeps the turn's end out of that read.
+    source = f"""
+        thought = update_line("agent_thought_chunk", content=dict(type="text", text="hm"))
+        stranger = chunk_line("!").replace(SESSION.encode(), b"another")
+        lines = [chunk_line("a"), stranger, chunk_line("b"), thought, chunk_line("c", messageId="1")]
+        raw(b"".join([*lines, {beside}, chunk_line("d", messageId="2")]))
+        {gate.python}
+    """
+    run = daemon.chat(source)
+    daemon.until_text("d", run_id=run.id)
+    gate.open()
+    assert [item.text for item in daemon.transcript(run.id)[1:5]] == ["ab", "hm", "c", "d"]
