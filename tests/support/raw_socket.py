@@ -68,12 +68,12 @@ class Socket:
             self._buffer += self._read()
         return msgspec.json.decode(frame)
 
-    def note(self):
-        """Read once. Returns the bytes, with the end of those before them."""
+    def note(self, words):
+        """Read once. Returns whether that brought these bytes."""
         before = self._reads[-1][1][-64:] if self._reads else bytes(self._buffer)
         data = self._read()
         self._reads.append((time.monotonic_ns(), data))
-        return before + data
+        return words in data or words in before + data[:64]
 
     def messages(self):
         """What was noted, each with the time at which its last byte came."""
@@ -117,7 +117,7 @@ def note_until(sockets, last_words):
             ready = selector.select(PATIENCE)
             assert ready, "Nothing came."
             for key, _ in ready:
-                if last_words in key.data.note():
+                if key.data.note(last_words):
                     selector.unregister(key.fileobj)
 
 

@@ -152,8 +152,8 @@ def test_chunks_of_one_read_keep_to_their_message_kind_and_session(daemon, besid
     source = f"""
         thought = update_line("agent_thought_chunk", content=dict(type="text", text="hm"))
         stranger = chunk_line("!").replace(SESSION.encode(), b"another")
-        lines = [chunk_line("a"), stranger, chunk_line("b"), thought, chunk_line("c", messageId="1")]
-        raw(b"".join([*lines, {beside}, chunk_line("d", messageId="2")]))
+        c, d = chunk_line("c", messageId="1"), chunk_line("d", messageId="2")
+        raw(b"".join([chunk_line("a"), stranger, chunk_line("b"), thought, c, {beside}, d]))
         {gate.python}
     """
     run = daemon.chat(source)
