@@ -16,7 +16,8 @@ from tests.support.daemon import LOAD, Daemon, clean_environment
 from tests.support.raw_socket import PATIENCE, Socket, lines_from, note_until
 from tests.support.tools import installed, node_folder
 
-ENDED = b'"final":true'
+# Near the end of a run's last event.
+ENDED = b'"finished_at":"'
 
 
 def mebibytes(pid, field="VmRSS"):
@@ -83,6 +84,8 @@ class Pilotd:
     def turn_for_many(self, prompt, subscribers):
         with ExitStack() as stack:
             clients = [stack.enter_context(self.subscriber()) for _ in range(subscribers)]
+            for client in clients:
+                client.reserve(16 << 20)
             self.start(prompt)
             note_until(clients, ENDED)
             return [list(event_texts(events_in(client.messages()))) for client in clients]
@@ -123,6 +126,7 @@ class Relay:
         self.client.raw.close()
 
     def turn(self, prompt):
+        self.client.reserve(64 << 20)
         self._prompt(prompt)
         note_until([self.client], b'"stopReason"')
         return list(acp_texts(self.client.messages()))

@@ -251,7 +251,7 @@ def crowd(bench):
         assert bench.small or streaming == runs, f"Only {streaming} runs were still streaming."
         for run_id in streams:
             pilotd.wait(run_id)
-        pilotd.start("The end of the crowd")
+        pilotd.wait(pilotd.start("The end of the crowd"))
         chunk_delay = watching.result()
     name = "200 runs streaming to 50 clients"
     yield Row(f"{name}: a chunk's delay, ms", chunk_delay)

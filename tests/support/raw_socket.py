@@ -11,6 +11,7 @@ from itertools import count
 import msgspec
 
 PATIENCE = 300
+_END_BYTES = 4096
 _TEXT, _PING, _PONG = 0x81, 0x89, 0x8A
 # Shared, since allocating it for each read would cost more than the read. Use one thread.
 _space = memoryview(bytearray(1 << 20))
@@ -32,6 +33,7 @@ class Socket:
         self._ids = count(1)
         self._buffer = bytearray()
         self._reads = []
+        self._room = self._end = b""
 
     def __enter__(self):
         return self
@@ -68,16 +70,25 @@ class Socket:
             self._buffer += self._read()
         return msgspec.json.decode(frame)
 
-    def note(self, words):
-        """Read once. Returns whether that brought these bytes."""
-        before = self._reads[-1][1][-64:] if self._reads else bytes(self._buffer)
-        data = self._read()
+    def reserve(self, size):
+        """Memory for what will be noted. It is touched now, which costs more than a read."""
+        self._room = memoryview(bytearray(b" ") * size)
+
+    def note(self):
+        """Read once. Returns the end of what has been noted."""
+        if self._room:
+            size = self.raw.recv_into(self._room)
+            data, self._room = self._room[:size], self._room[size:]
+            assert data, "The server hung up."
+        else:
+            data = self._read()
         self._reads.append((time.monotonic_ns(), data))
-        return words in data or words in before + data[:64]
+        self._end = (self._end + data[-_END_BYTES:])[-_END_BYTES:]
+        return self._end
 
     def messages(self):
         """What was noted, each with the time at which its last byte came."""
-        reads, self._reads = self._reads, []
+        reads, self._reads, self._end = self._reads, [], b""
         for arrived, data in reads:
             self._buffer += data
             while (frame := self._frame()) is not None:
@@ -109,7 +120,7 @@ class Socket:
 
 
 def note_until(sockets, last_words):
-    """Read from each socket until it has brought these bytes."""
+    """Read from each socket until these bytes are among the last that it brought."""
     with selectors.DefaultSelector() as selector:
         for one in sockets:
             selector.register(one.raw, selectors.EVENT_READ, one)
@@ -117,7 +128,7 @@ def note_until(sockets, last_words):
             ready = selector.select(PATIENCE)
             assert ready, "Nothing came."
             for key, _ in ready:
-                if key.data.note(last_words):
+                if last_words in key.data.note():
                     selector.unregister(key.fileobj)
 
 

@@ -12,10 +12,8 @@ from pilotd.store.journal import new_id
 from pilotd.store.log import EventLog, Selection
 from pilotd_protocol import ErrorKind, EventClosed, RpcError
 
-_BATCH = (
-    b'{"jsonrpc":"2.0","method":"event.batch",'
-    b'"params":{"subscription_id":"%b","events":[%b],"through_seq":%d}}'
-)
+_BEFORE = b'{"jsonrpc":"2.0","method":"event.batch","params":{"subscription_id":"%b","events":['
+_AFTER = b'],"through_seq":%d}}'
 
 
 class Subscriptions:
@@ -67,10 +65,17 @@ class Subscriptions:
                     await self._log.wait_past(cursor)
                     events, cursor = await self._log.read(cursor, selection)
                     if events and not scope.cancel_called:
-                        await self._send(_BATCH % (name.encode(), b",".join(events), cursor))
+                        await self._send(_frame(name, events, cursor))
         except Exception:
             log.exception("subscription.failed")
             self._open.pop(name, None)
             closed = EventClosed(subscription_id=name, kind=ErrorKind.INTERNAL)
             notice = {"jsonrpc": "2.0", "method": "event.closed", "params": closed}
             await self._send(msgspec.json.encode(notice))
+
+
+def _frame(name: str, events: list[bytes], through: int) -> bytes:
+    """One join, since each copy is made for every subscriber."""
+    pieces = [b","] * (2 * len(events) + 1)
+    pieces[0], pieces[1::2], pieces[-1] = _BEFORE % name.encode(), events, _AFTER % through
+    return b"".join(pieces)

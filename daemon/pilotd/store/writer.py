@@ -19,7 +19,7 @@ from pilotd.store.reader import Row
 QUEUED_BYTES = 1 << 20
 # After a commit of this much streamed output, the next waits a moment for more. A flood then
 # takes few commits and few frames, and a trickle is not held up.
-_FLOOD_BYTES, _FLOOD_PAUSE = 16 << 10, 0.01
+_FLOOD_BYTES, _FLOOD_PAUSE = 16 << 10, 0.02
 _ROWS_PER_STATEMENT = (256, 64, 16, 8, 4, 3, 2, 1)
 _RETRY_SECONDS = 1.0
 
