@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import anyio.to_thread
+
 from pilotd.backends.interface import MAX_INPUT_DEPTH, shallow
 from pilotd.runs.host import RunHost
 from pilotd.tools.loans import Loans
@@ -30,7 +32,7 @@ class Borrowing:
         # A request shows no deeper than this, and a person must see all that they allow.
         if loan.tool.writes and shallow(arguments) != arguments:
             raise BadInput(f"The arguments are nested over {MAX_INPUT_DEPTH} deep.")
-        loan.check(arguments)
+        await anyio.to_thread.run_sync(loan.check, arguments)
         permission = await self._host.permit_lent(loan.tool, arguments)
         # The lender may have reconnected meanwhile. The answer does not hold for another's tool.
         now = self._loans.offered(self._run.origin).get(tool.id)

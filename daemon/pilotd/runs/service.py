@@ -191,7 +191,9 @@ class Runs:
             skill = await anyio.to_thread.run_sync(
                 self._skills.package, params.skill, workspace, params.scope
             )
-            skill.check(params.input, params.parameters, None, setup.reach)
+            await anyio.to_thread.run_sync(
+                skill.check, params.input, params.parameters, None, setup.reach
+            )
 
     async def begin(self, params: RunStart, **own: Any) -> Run:
         """Start a chat, or a skill run, with some fields of the caller's `own`."""

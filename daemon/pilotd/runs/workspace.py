@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from pilotd.reach import opened_beneath
 from pilotd.storable import file_time, storable
 from pilotd_protocol import ErrorKind, FileEntry, FilePiece, RpcError
 
@@ -63,16 +64,8 @@ class WorkspaceFiles:
             path = Path(os.path.realpath(self._root / given))
             if not path.is_relative_to(self._root) or any(map(path.is_relative_to, self._private)):
                 raise RpcError(ErrorKind.FORBIDDEN, f'"{given[:500]}" is outside the workspace.')
-            # Name by name, so that an agent cannot swap in a link after the check.
-            descriptor = os.open(self._root, os.O_RDONLY | os.O_NOFOLLOW)
-            try:
-                for part in path.relative_to(self._root).parts:
-                    inner = os.open(part, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
-                    os.close(descriptor)
-                    descriptor = inner
+            with opened_beneath(self._root, path.relative_to(self._root).parts) as descriptor:
                 yield path, descriptor
-            finally:
-                os.close(descriptor)
         except FileNotFoundError:
             raise RpcError(ErrorKind.NOT_FOUND, f'"{given[:500]}" does not exist.') from None
         except (OSError, ValueError) as error:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -56,20 +55,9 @@ class Signature:
         return self.manifest.runtime.dependencies if self.manifest else []
 
     def errors(self, which: str, value: Any) -> list[str]:
-        from jsonschema import Draft202012Validator, validators
-        from referencing import Registry
-        from referencing.exceptions import Unresolvable
+        from pilotd.skills.schemas import misfits
 
-        schema = self.schemas.get(which, {})
-        # An empty registry, so that a `$ref` is never fetched.
-        validator = validators.validator_for(schema, Draft202012Validator)(
-            schema, registry=Registry()
-        )
-        try:
-            found = list(islice(validator.iter_errors(value), _ERRORS_SHOWN))
-        except (Unresolvable, RecursionError) as error:
-            return [f"the {which} schema has a reference that cannot be followed: {error}"[:300]]
-        return [f"{which}{error.json_path[1:]}: {error.message[-300:]}" for error in found]
+        return misfits(self.schemas.get(which, {}), value, which, _ERRORS_SHOWN)
 
     def check(
         self, given: dict[str, Any], parameters: dict[str, Any], base: str | None, reach: Reach
@@ -142,16 +130,10 @@ def _schema(folder: Path, name: str) -> dict[str, Any]:
 
 
 def check_schema(schema: Any, name: str) -> dict[str, Any]:
-    from jsonschema import Draft202012Validator, SchemaError, validators
+    from pilotd.skills.schemas import require_valid
 
-    try:
-        if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-            raise SchemaError("it must be an object")
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
-    except (SchemaError, RecursionError) as error:
-        cause = getattr(error, "message", "it is nested too deeply")
-        raise BadInput(f"{name}: not a JSON Schema: {cause[:300]}.") from None
-    return schema
+    require_valid(schema, name)
+    return dict(schema)
 
 
 def _suffixes(spec: dict[str, Any]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pilotd.reach import opened_beneath
 from pilotd.skills import document
 from pilotd.skills.document import Document
 from pilotd.storable import file_time, storable
@@ -150,17 +151,9 @@ class Shelf:
     @contextmanager
     def _opened(self, name: str) -> Iterator[int]:
         try:
-            descriptor = os.open(self.root, os.O_DIRECTORY)
-            try:
-                for part in (*Path(self.relative).parts, name):
-                    with suppress(FileExistsError):
-                        os.mkdir(part, dir_fd=descriptor)
-                    inner = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
-                    os.close(descriptor)
-                    descriptor = inner
+            names = (*Path(self.relative).parts, name)
+            with opened_beneath(self.root, names, create=True) as descriptor:
                 yield descriptor
-            finally:
-                os.close(descriptor)
         except OSError as error:
             linked = isinstance(error, NotADirectoryError) or error.errno == errno.ELOOP
             cause = "a link or a file is in the way" if linked else error.strerror

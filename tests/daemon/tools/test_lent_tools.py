@@ -144,3 +144,16 @@ def test_a_write_is_withdrawn_with_its_turn(daemon, plugin):
         daemon.client.permission.decide(run.pending[0].id, decision="allow")
     daemon.client.run.cancel(run.id)
     assert plugin.calls == []
+
+
+SLOW = r"^(a|a)*$"
+
+
+@pytest.mark.parametrize(
+    "schema", [{"properties": {"text": {"pattern": SLOW}}}, {"patternProperties": {SLOW: {}}}]
+)
+def test_a_pattern_that_backtracks_for_ever_fails_only_its_call(daemon, plugin, schema):
+    plugin.lend(input_schema={"type": "object", **schema}, writes=False)
+    source = "text = 'a' * 60 + '!'; say(tool('library_add_note', text=text, **{text: 1}))"
+    assert "a pattern that cannot be tried" in daemon.finished_chat(source).output_text
+    assert plugin.calls == []
