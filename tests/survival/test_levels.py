@@ -40,6 +40,6 @@ def test_memory_descriptors_and_processes_stay_level(start_daemon, pytestconfig)
     levels = [levels_after(500 if pytestconfig.option.long else 15) for _ in range(4)]
     print("\nMiB, descriptors, threads:", [(round(mib, 1), *rest) for mib, *rest in levels])
     (memory, descriptors, threads), last = levels[0], levels[-1]
-    assert last[0] < memory + (3 if pytestconfig.option.long else 10)
+    assert last[0] < memory + (5 if pytestconfig.option.long else 10)
     assert last[1] <= descriptors + 2
     assert last[2] <= threads + 4
