@@ -140,3 +140,8 @@ def test_a_local_daemon_is_started_once_and_can_be_stopped(idle_daemon):
     finally:
         assert "Stopped" in idle_daemon.pilotctl("daemon", "stop").stdout
     assert idle_daemon.pilotctl("daemon", "status").returncode == 6
+
+
+def test_a_large_budget_is_printed_in_full(daemon):
+    path = plan_file(daemon, {"id": "a", "command": "true"}, budget={"tokens": 2_000_001})
+    assert "tokens unknown of 2000001" in daemon.pilotctl("plan", "run", path).stdout

@@ -62,8 +62,9 @@ def spending_text(plan: Plan) -> str:
     for name in ("seconds", "tokens", "cost"):
         spent, limit = getattr(plan.spent, name), getattr(plan.budget, name)
         if spent or limit:
-            amount = "unknown" if spent is None else f"{round(spent, 4 if name == 'cost' else 0):g}"
-            parts.append(f"{name} {amount}" + (f" of {limit:g}" if limit else ""))
+            places = 4 if name == "cost" else 0
+            amount = "unknown" if spent is None else f"{round(spent, places):.15g}"
+            parts.append(f"{name} {amount}" + (f" of {limit:.15g}" if limit else ""))
     return ", ".join(parts)
 
 
