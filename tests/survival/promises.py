@@ -108,7 +108,9 @@ def faults_stay_local(history):
         if run["error"] and run["id"] not in history.round.killed_runs:
             # A planner that is asked about a failure has no script for that.
             judge = run["title"].startswith("After a failure")
-            assert judge or run["error"]["kind"] in EXPECTED_FAILURES, run
+            assert judge or run["error"]["kind"] in EXPECTED_FAILURES, (
+                f"{run['id']}: {run['error']}"
+            )
 
 
 def what_was_told_stays_true(history):

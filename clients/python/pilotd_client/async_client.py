@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
@@ -115,7 +116,7 @@ def _with_absolute_paths(method: str, given: Mapping[str, Any]) -> dict[str, Any
 
 def _absolute(path: Any) -> Any:
     is_path = isinstance(path, str | os.PathLike)
-    return os.path.join(os.getcwd(), os.path.expanduser(path)) if is_path else path
+    return str(Path(os.path.expanduser(path)).absolute()) if is_path else path
 
 
 @asynccontextmanager

@@ -63,8 +63,10 @@ class Dialog:
         return submission
 
     async def submission(self) -> Submission:
-        await self.until(lambda _: self._submission is not None)
-        return self.take() or Submission()
+        """Never returns once the sign-in has ended: whoever carries it out is then cancelled."""
+        while (submission := self.take()) is None:
+            await self._changed.wait()
+        return submission
 
     def end(self, status: SignInStatus, error: str | None = None) -> None:
         """The first ending stands."""

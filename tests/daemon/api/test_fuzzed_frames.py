@@ -72,6 +72,7 @@ def fuzzed(start_daemon, pytestconfig):
         "workspace": [str(daemon.workspace)],
         "profile": ["load", "ask"],
         "backend": ["load"],
+        "backend_id": ["load"],
     }
     document, random = daemon.client.rpc.discover(), Random(pytestconfig.option.seed)
     # The doctor starts every backend, which takes long and reads no input of interest.

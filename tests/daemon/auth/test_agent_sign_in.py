@@ -82,6 +82,17 @@ def test_the_methods_on_offer(daemon):
     assert waiting(daemon).pending[0].methods == methods
 
 
+def test_a_cancelled_sign_in_changes_nothing(daemon):
+    auth = daemon.client.auth
+    auth.start(backend_id="scripted", method_id="key:MY_KEY", secret=KEY)
+    for method in auth.methods(backend_id="scripted").items:
+        since = len(daemon.logs)
+        auth.cancel(auth.start(backend_id="scripted", method_id=method.id).id)
+        daemon.wait_for_log("auth.finished", since, method=method.id, status="cancelled")
+    assert daemon.files_holding(KEY) == ["keys/scripted.json"]
+    assert not (daemon.root / "home/login/auth.json").exists()
+
+
 def test_a_key_resumes_every_run_that_waits_and_is_never_shown(daemon):
     tell = """
         key = os.environ["MY_KEY"]
