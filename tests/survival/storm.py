@@ -70,7 +70,7 @@ class Storm:
     def _until_killed(self):
         """The moment is left to a timer, so that it falls inside calls and commits too."""
         random = self._random
-        how = signal.SIGKILL if random.random() < 0.9 else signal.SIGTERM
+        how = signal.SIGKILL if random.random() < 0.8 else signal.SIGTERM
         self.faults[how.name] += 1
         timer = threading.Timer(random.uniform(0, 1), self._daemon.process.send_signal, [how])
         timer.start()

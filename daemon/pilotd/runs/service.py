@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio.abc
+import anyio.lowlevel
 import anyio.to_thread
 
 from pilotd.backends.catalog import Catalog, Setup
@@ -389,6 +390,9 @@ class Runs:
             failure = await live.conversation.carry_out(script)
             if failure is None:
                 host.equipment.confirm_saved()
+            else:
+                # A daemon that stops closes its agents, which is not their failure.
+                await anyio.lowlevel.checkpoint_if_cancelled()
             if live.afterwards is not None:
                 await live.afterwards()
         except Exception:
