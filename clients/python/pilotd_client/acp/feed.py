@@ -56,7 +56,8 @@ class Feed(ABC, Generic[T]):
         self.subject: T = subject
         self._client = client
         self._screen = screen
-        self.attending = anyio.Event()
+        # Until the editor has been told what the subject waits for, a turn must not end.
+        self._untold = True
         self._scope = anyio.CancelScope()
         self._changed = anyio.Event()
         self._asking: dict[str, anyio.CancelScope] = {}
@@ -89,9 +90,9 @@ class Feed(ABC, Generic[T]):
             async with self._tasks:
                 try:
                     await self._attend()
-                    self.attending.set()
                     async with self._subscribe() as events:
                         while not self.subject.final and (batch := await events.next_batch()):
+                            self._untold = True
                             for event in batch:
                                 self._apply(event)
                                 self._cursor = event.seq
@@ -99,10 +100,11 @@ class Feed(ABC, Generic[T]):
                 except (RpcError, ConnectionFailed) as error:
                     self._error = error
                     self._tasks.cancel_scope.cancel()
+                finally:
+                    self._untold = False
                     self._signal()
 
     def close(self) -> None:
-        self.attending.set()
         self._scope.cancel()
 
     @property
@@ -129,7 +131,7 @@ class Feed(ABC, Generic[T]):
         return [p for p in self.subject.pending if p.kind is PendingKind.FAILURE]
 
     async def until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
+        while self._untold or not condition():
             if self._error is not None:
                 raise self._error
             await self._changed.wait()
@@ -143,6 +145,7 @@ class Feed(ABC, Generic[T]):
         for name in [name for name in pending if name not in self._asking]:
             scope = self._asking[name] = anyio.CancelScope()
             await self._tasks.start(self._guarded, scope, pending[name])
+        self._untold = False
         self._signal()
 
     async def _guarded(

@@ -225,10 +225,8 @@ class Session:
         if old is not None:
             old.close()
         self._tasks.start_soon(self._active.follow)
-        # It says what the subject waits for before the turn can end.
-        await self._active.attending.wait()
-        if isinstance(subject, Run) and (chat := self._chat):
-            await chat.until(lambda: chat.subject.status_seq >= subject.status_seq)
+        now, since = self._active, subject.status_seq if isinstance(subject, Run) else 0
+        await now.until(lambda: isinstance(now, PlanFeed) or now.subject.status_seq >= since)
         return subject
 
     async def _watch_again(self, feed: RunFeed | PlanFeed) -> None:
