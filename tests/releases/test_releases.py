@@ -1,8 +1,10 @@
 """Programs written against a release keep working, and what a release stored opens whole."""
 
 import json
+import os
 import shutil
 from copy import deepcopy
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -38,6 +40,11 @@ def test_the_contract_has_only_grown(release):
 def test_what_was_stored_opens_whole_and_can_go_on(release, idle_daemon):
     daemon, answers = idle_daemon, json.loads((release / "answers.json").read_text())
     shutil.copytree(release / "stored", daemon.root, dirs_exist_ok=True)
+    for method, _, skill in answers["reads"]:
+        if method == "skill.get":
+            # Git keeps no file times.
+            written = datetime.fromisoformat(skill["modified_at"]).timestamp()
+            os.utime(daemon.root / Path(skill["path"]).relative_to(PLACE), (written, written))
     client = start_in_place(daemon)
     for method, params, answer in answers["reads"]:
         assert within(answer, client.call(method, params)) == answer, method
