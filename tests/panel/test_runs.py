@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.panel.finding import ONE_BROWSER, button, entry, region, reply_box, status
@@ -238,9 +239,14 @@ def test_a_question_takes_a_file_and_a_word_about_it(daemon, page, show):
     assert (said.text, said.files) == ("Here", [str(notes)])
 
 
-def test_it_follows_again_when_a_daemon_that_it_gave_up_on_is_back(start_daemon, page, show):
+@pytest.mark.parametrize("opened", ["First", "Second"])
+def test_it_follows_again_when_a_daemon_that_it_gave_up_on_is_back(
+    start_daemon, page, show, opened
+):
+    """The second plan is opened while the daemon is away."""
     daemon = start_daemon()
-    plan = daemon.propose({"id": "a", "command": "true"})
+    plan = daemon.propose({"id": "a", "command": "true"}, title="First")
+    daemon.propose({"id": "a", "command": "true"}, title="Second")
     page.clock.install()
     show(daemon, plan=plan.id)
     expect(status(page)).to_have_text("proposed")
@@ -248,6 +254,7 @@ def test_it_follows_again_when_a_daemon_that_it_gave_up_on_is_back(start_daemon,
     daemon.command = lambda: same_port
     daemon.stop()
     expect(page.get_by_text("Reconnecting")).to_be_visible()
+    entry(page, opened).click()
     page.clock.fast_forward("11:00")
     expect(page.get_by_text("does not answer")).to_be_visible()
     daemon.start().propose({"id": "a", "command": "true"}, title="Meanwhile")

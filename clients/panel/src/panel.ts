@@ -2,6 +2,7 @@
 
 import {
   type Client,
+  ConnectionFailed,
   type ConnectionState,
   type Following,
   followPlan,
@@ -146,7 +147,8 @@ export class Panel {
       this.redraw();
       return following;
     } catch (error) {
-      if (subject === this.subject) this.show();
+      // A subject that only could not be reached is followed again once the daemon is back.
+      if (subject === this.subject && !(error instanceof ConnectionFailed)) this.show();
       this.report(error as Error);
       return undefined;
     }
