@@ -5,10 +5,11 @@ settings allow everything, as a user's might, so that the preset alone makes it 
 """
 
 import json
+import shutil
 
 import tomli_w
 
-from tests.support.tools import OPENCODE_PACKAGE, installed, node_folder
+from tests.support.tools import OPENCODE_PACKAGE, ROOT, installed, node_folder
 
 
 class Recipe:
@@ -83,6 +84,10 @@ class Opencode(Recipe):
         off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE")
         self.daemon.env["OPENCODE_API_KEY"] = "dummy"
         self.daemon.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+        # Otherwise, on a busy machine, it now and then drops the answer to a permission.
+        plugins = self.home / ".config/opencode/plugins"
+        plugins.mkdir()
+        shutil.copy(ROOT / "examples/opencode-fresh-connections.js", plugins)
 
     def shell(self, command):
         return [{"name": "bash", "arguments": {"command": command, "description": "Run it"}}]
