@@ -138,7 +138,7 @@ def what_was_told_stays_true(history):
 def work_starts_once(history):
     work = [one for one in (*history.all("run_"), *history.all("plan_")) if not one.get("plan_id")]
     titles = Counter(one["title"] for one in work if not one["schedule_id"])
-    assert set(titles.values()) == {1}, "A call that was sent again was carried out twice."
+    assert set(titles.values()) <= {1}, "A call that was sent again was carried out twice."
     firings = history.all("firing_")
     started = [name for firing in firings if (name := firing["run_id"] or firing["plan_id"])]
     assert sorted(started) == sorted(one["id"] for one in work if one["schedule_id"])
