@@ -253,5 +253,7 @@ def test_a_lent_write_tool(agent, model, decision):
     assert (permission.host, permission.detail.input) == ("library", {"text": "tides"})
     assert client.run.wait(run.id).status == "completed"
     assert calls == ([{"text": "tides"}] if decision == "allow" else [])
-    heard = json.dumps(model.requests()[-1]["body"])
-    assert ("Note 7" if decision == "allow" else "Permission was not given") in heard
+    # Not only the last request, which may be for the session's title.
+    heard = json.dumps(model.requests())
+    told = "Note 7" in heard, "Permission was not given" in heard
+    assert told == (decision == "allow", decision == "deny")
