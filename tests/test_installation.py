@@ -45,8 +45,9 @@ def test_an_installed_copy_runs_the_example(source, env, tmp_path, how):
     if how == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
         [requirement] = (tmp_path / "dist").glob("*.whl")
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--no-compile", requirement)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv"]
+    run(*pip, "install", "--no-compile", requirement)
     shutil.rmtree(source)
     project = tmp_path / "a project"
     project.mkdir()
@@ -69,7 +70,7 @@ def test_make_run_works_in_a_fresh_clone(source, env):
         "install",
         f"PYTHON={sys.executable}",
         cwd=source,
-        env=os.environ | {"MAKEFLAGS": ""},
+        env=os.environ | {"MAKEFLAGS": "", "PIP_COMPILE": "no"},
     )
     goal = 'GOAL=say "$(shell touch by-make)" `touch by-shell` $HOME'
     try:
