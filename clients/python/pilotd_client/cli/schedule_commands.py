@@ -80,10 +80,8 @@ async def update(cli: Invocation) -> Exit:
     """Change a schedule. New work keeps the profile and workspace that it had."""
     async with cli.client() as client:
         old = await client.schedule.get(cli.args.id)
-        work = old.run or old.plan
-        if work and any((cli.args.prompt, cli.args.skill, cli.args.goal, cli.args.plan)):
-            cli.args.kept = {"profile": work.profile, "workspace": work.workspace}
-        return _report(cli, await client.schedule.update(cli.args.id, **await _given(cli, client)))
+        given = await _given(cli, client, old.run or old.plan)
+        return _report(cli, await client.schedule.update(cli.args.id, **given))
 
 
 async def preview(cli: Invocation) -> Exit:
@@ -159,11 +157,10 @@ def _pausing(verb: str) -> Command:
     return command
 
 
-async def _given(cli: Invocation, client: AsyncClient) -> dict[str, Any]:
+async def _given(cli: Invocation, client: AsyncClient, old_work: object = None) -> dict[str, Any]:
     args = cli.args
     given = {name: getattr(args, name) for name in _SETTINGS}
-    place = {key: value for key in ("profile", "workspace") if (value := getattr(args, key))}
-    kept = {key: value for key, value in getattr(args, "kept", {}).items() if value}
+    place, kept = _place_of(args), _place_of(old_work)
     if (args.input or args.file or args.param) and args.skill is None:
         raise BadInput("--input, --file and --param go with --skill.")
     if args.skill is not None:
@@ -206,6 +203,10 @@ def _report(cli: Invocation, schedule: Schedule) -> Exit:
         schedule, "\n".join([f"Schedule {schedule.id}: {one_line(schedule.title)}", *lines])
     )
     return Exit.OK
+
+
+def _place_of(source: object) -> dict[str, Any]:
+    return {key: value for key in ("profile", "workspace") if (value := getattr(source, key, None))}
 
 
 def _timing(schedule: Schedule) -> str:
