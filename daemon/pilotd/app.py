@@ -22,6 +22,8 @@ from pilotd.logs import log
 from pilotd.notifications.notifier import Notifier
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
+from pilotd.processes.launcher import Launcher
+from pilotd.processes.sandbox import Sandbox
 from pilotd.reach import Reach
 from pilotd.reloading import Reloader
 from pilotd.runs.controls import RunControls
@@ -39,8 +41,6 @@ from pilotd.upkeep.doctor import Doctor
 from pilotd.upkeep.health import Health
 from pilotd.upkeep.retention import Retention
 from pilotd.workspaces.copies import Copies
-from pilotd.workspaces.launcher import Launcher
-from pilotd.workspaces.sandbox import Sandbox
 from pilotd_protocol import __version__
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput

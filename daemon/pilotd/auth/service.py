@@ -13,10 +13,10 @@ from pilotd.backends.jobs import ADMIN_TERMINAL
 from pilotd.errors import RunFailed
 from pilotd.logs import log
 from pilotd.masking import known_secrets
+from pilotd.processes.terminal import Terminal
 from pilotd.runs.probe import errand, probe
 from pilotd.runs.service import LiveRun, Runs
 from pilotd.store.journal import new_id
-from pilotd.workspaces.terminal import Terminal
 from pilotd_protocol import (
     AuthKind,
     AuthMethod,

@@ -20,8 +20,8 @@ from pilotd.config import (
 )
 from pilotd.config.checking import check_config
 from pilotd.logs import log
+from pilotd.processes.launcher import Launcher
 from pilotd.reach import Reach
-from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput, convert, suggestion
 

@@ -9,7 +9,7 @@ import msgspec
 
 from pilotd.config.checking import is_web_address
 from pilotd.masking import known_secrets
-from pilotd.workspaces.terminal import Terminal
+from pilotd.processes.terminal import Terminal
 from pilotd_protocol import FileSlot, SignIn, SignInStatus
 
 Takes = Literal["secret", "credentials", "confirmation"]

@@ -20,7 +20,7 @@ from pilotd.config import (
     ServerConfig,
 )
 from pilotd.logs import log
-from pilotd.workspaces.launcher import Launcher
+from pilotd.processes.launcher import Launcher
 from pilotd_protocol import Backend, BackendState, Choices, ErrorKind, Failure, RpcError
 from pilotd_protocol.decoding import BadInput
 

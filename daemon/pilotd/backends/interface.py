@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pilotd.backends.dialog import Dialog
 from pilotd.config import Limits, McpServerConfig
-from pilotd.workspaces.sandbox import Confinement
+from pilotd.processes.sandbox import Confinement
 from pilotd_protocol import (
     AuthMethod,
     Choice,

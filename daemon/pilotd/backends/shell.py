@@ -7,7 +7,7 @@ from collections.abc import Callable
 import anyio
 
 from pilotd.backends.interface import Host, Job
-from pilotd.workspaces.launcher import Launch, Launcher
+from pilotd.processes.launcher import Launch, Launcher
 
 
 async def run_command(

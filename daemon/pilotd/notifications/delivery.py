@@ -14,8 +14,8 @@ import msgspec
 from pilotd.config import NotificationConfig
 from pilotd.config.checking import is_local
 from pilotd.errors import RunFailed
+from pilotd.processes.launcher import Launch, Launcher, describe_exit
 from pilotd.store.journal import new_id
-from pilotd.workspaces.launcher import Launch, Launcher, describe_exit
 from pilotd_protocol import Notice
 
 TIMEOUT = 30

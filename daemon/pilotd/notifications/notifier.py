@@ -7,9 +7,9 @@ import anyio.abc
 from pilotd.backends.catalog import Catalog
 from pilotd.notifications.delivery import deliver
 from pilotd.notifications.outbox import Outbox
+from pilotd.processes.launcher import Launcher
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
-from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import (
     Changes,
     ErrorKind,

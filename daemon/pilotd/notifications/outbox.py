@@ -8,8 +8,8 @@ import anyio
 from pilotd.backends.catalog import Catalog
 from pilotd.logs import log, seconds_since
 from pilotd.notifications.delivery import deliver
+from pilotd.processes.launcher import Launcher
 from pilotd.store.journal import Journal
-from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import Notice
 
 MAX_QUEUED = 1000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pilotd.config import ProfileConfig
 from pilotd.errors import RunFailed
-from pilotd.workspaces.sandbox import Confinement, Sandbox
+from pilotd.processes.sandbox import Confinement, Sandbox
 from pilotd_protocol import FailureKind
 
 

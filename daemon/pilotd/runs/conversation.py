@@ -11,11 +11,11 @@ import anyio.lowlevel
 from pilotd.backends.catalog import Setup
 from pilotd.backends.shell import run_command
 from pilotd.errors import RunFailed, internal_failure
+from pilotd.processes.launcher import Launcher, describe_exit
 from pilotd.runs.agent_link import AgentLink
 from pilotd.runs.host import RunHost
 from pilotd.runs.record import Turn
 from pilotd.runs.text import Tail, headline
-from pilotd.workspaces.launcher import Launcher, describe_exit
 from pilotd_protocol import Failure, FailureKind, ItemKind, Reply, RunStatus, ToolKind
 
 # A script returns to complete its run, or raises RunFailed.

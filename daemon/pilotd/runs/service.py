@@ -16,6 +16,7 @@ from pilotd.backends.jobs import NoAnswer
 from pilotd.config import SHELL_BACKEND, ProfileConfig
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.permissions.broker import Broker
+from pilotd.processes.launcher import Launcher
 from pilotd.runs import skill_work
 from pilotd.runs.agent_log import AgentLog
 from pilotd.runs.borrowing import Borrowing
@@ -33,7 +34,6 @@ from pilotd.state_folder import StateFolder
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd.tools.server import ToolServer
-from pilotd.workspaces.launcher import Launcher
 from pilotd_protocol import (
     Failure,
     FailureKind,

@@ -8,12 +8,12 @@ import anyio.to_thread
 
 from pilotd.backends.catalog import Catalog
 from pilotd.logs import log
+from pilotd.processes.sandbox import cache_name
 from pilotd.runs.service import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
 from pilotd.workspaces.copies import Copies, remove_tree
-from pilotd.workspaces.sandbox import cache_name
 from pilotd_protocol import Changes, Pruned
 
 _FIRST_PASS, _BETWEEN_PASSES = 60, 3600

@@ -1,1 +1,1 @@
-"""Starting and ending processes."""
+"""The copies that plans work in: making them, their snapshots, and applying their changes."""

@@ -10,8 +10,8 @@ import anyio
 import anyio.to_thread
 
 from pilotd.config import Limits
+from pilotd.processes.launcher import Launcher
 from pilotd.workspaces.git import Git
-from pilotd.workspaces.launcher import Launcher
 from pilotd.workspaces.ledger import Ledger, open_to_owner
 from pilotd.workspaces.source import Source
 from pilotd_protocol import Copy, ErrorKind, RpcError

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from pilotd.errors import RunFailed
-from pilotd.workspaces.launcher import Launch, Launcher
+from pilotd.processes.launcher import Launch, Launcher
 from pilotd_protocol import ErrorKind, RpcError
 
 TIMEOUT = 600

@@ -17,7 +17,7 @@ from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Answer
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
-from pilotd.workspaces.launcher import Launch, Launcher
+from pilotd.processes.launcher import Launch, Launcher
 from pilotd_protocol import AuthKind
 
 _PRINTED_URL = re.compile(r"(https?://[^\s\"'<>\x1b]*(?:auth|login|device)[^\s\"'<>\x1b]*)\s")

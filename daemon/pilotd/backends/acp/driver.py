@@ -19,8 +19,8 @@ from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Dialect, Preset
 from pilotd.config import AgentConfig
 from pilotd.errors import RunFailed
-from pilotd.workspaces.launcher import Launch, Launcher
-from pilotd.workspaces.sandbox import Confinement
+from pilotd.processes.launcher import Launch, Launcher
+from pilotd.processes.sandbox import Confinement
 from pilotd_protocol import FailureKind
 
 _COMMON_ASKING_MODES = ("default", "ask", "plan", "read-only", "architect")

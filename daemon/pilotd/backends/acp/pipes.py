@@ -10,7 +10,7 @@ from pilotd.backends.acp.peer import Peer
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.logs import log
 from pilotd.masking import StreamMask
-from pilotd.workspaces.launcher import Child, describe_exit
+from pilotd.processes.launcher import Child, describe_exit
 from pilotd_protocol import FailureKind
 
 # Time to save its session and leave, once its stdin closes.

@@ -13,9 +13,9 @@ from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Preset
 from pilotd.config import AgentConfig, Limits
 from pilotd.errors import RunFailed
+from pilotd.processes.launcher import Launch, Launcher, describe_exit
+from pilotd.processes.terminal import Terminal
 from pilotd.state_folder import write_private
-from pilotd.workspaces.launcher import Launch, Launcher, describe_exit
-from pilotd.workspaces.terminal import Terminal
 from pilotd_protocol import AuthKind, AuthMethod, FailureKind, FileSlot
 from pilotd_protocol.decoding import BadInput, decode_json
 

@@ -15,10 +15,10 @@ import anyio.to_thread
 
 from pilotd.errors import RunFailed
 from pilotd.logs import log
+from pilotd.processes.descendants import Family, marker, start_time
+from pilotd.processes.sandbox import Confinement, Sandbox
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
-from pilotd.workspaces.descendants import Family, marker, start_time
-from pilotd.workspaces.sandbox import Confinement, Sandbox
 from pilotd_protocol import FailureKind
 
 _DRAIN_SECONDS = 5

@@ -10,8 +10,8 @@ from dataclasses import replace
 import anyio
 
 from pilotd.masking import known_secrets
+from pilotd.processes.launcher import Launch, Launcher
 from pilotd.store.journal import new_id
-from pilotd.workspaces.launcher import Launch, Launcher
 from pilotd_protocol import ErrorKind, RpcError, TerminalOutput
 
 KEPT_CHARS = 128 * 1024
