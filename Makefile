@@ -21,15 +21,15 @@ endif
 install: .venv/.installed
 
 test: $(TYPESCRIPT)
-	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl chromium schemas opencode acpx
+	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl git-lfs chromium schemas opencode acpx
 	$(BIN)/pytest -n 4 --dist loadgroup
 
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
-	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py
+	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py tests/agents/test_real_projects.py
 
 test-long: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools bubblewrap
+	$(BIN)/python -m tests.support.tools bubblewrap git-lfs
 	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed" tests/survival tests/daemon
 
 bench: .venv/.installed-dev

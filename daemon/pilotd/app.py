@@ -120,7 +120,7 @@ class Daemon:
             tokens=Tokens(folder.token(), await queries.tokens(), journal),
             loans=tools.loans,
             health=health,
-            doctor=Doctor(self._source, catalog, runs, health),
+            doctor=Doctor(self._source, catalog, runs, health, copies.git),
             retention=Retention(store, catalog, runs, copies, folder),
             backups=Backups(folder, journal),
             reload=reloader.reload,
@@ -128,6 +128,9 @@ class Daemon:
             config=self._source,
             started_at=now(),
         )
+        # This logs a sandbox that is missing.
+        launcher.sandbox.problem()
+        folder.reserve_space()
         await _recover(services, launcher)
         tasks.start_soon(watch_servers, catalog, journal, queries, name="servers")
         tasks.start_soon(services.retention.keep_pruning, name="retention")

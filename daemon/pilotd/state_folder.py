@@ -7,7 +7,7 @@ import secrets
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -17,6 +17,7 @@ from pilotd.masking import TOKEN_PREFIX
 from pilotd_protocol.discovery import ENDPOINT_FILE, LOCK_FILE, TOKEN_FILE, Endpoint
 
 _LOCK_TRIES = 10
+_RESERVE_BYTES = 16 << 20
 
 
 class StateFolder:
@@ -29,6 +30,7 @@ class StateFolder:
         self.work = path / "work"
         self.logs = path / "runs"
         self.keys = path / "keys"
+        self._reserve = path / "reserve"
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -69,6 +71,17 @@ class StateFolder:
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.path).free
+
+    def reserve_space(self) -> None:
+        """Set some aside, so that a cancel can be recorded when a step has filled the disk."""
+        with suppress(OSError):
+            if not self._reserve.exists() and (free := self.free_bytes()) > _RESERVE_BYTES // 4:
+                with open(os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                    os.posix_fallocate(file.fileno(), 0, min(_RESERVE_BYTES, free // 4))
+
+    def release_space(self) -> None:
+        with suppress(OSError):
+            self._reserve.unlink()
 
     def _lock(self, descriptor: int) -> None:
         # Clients take the lock for an instant to see whether a daemon runs.

@@ -22,10 +22,16 @@ class Copy(Struct, kw_only=True):
     folder: Annotated[str, doc("The copy of the workspace. It goes once it holds nothing new.")]
     repository: Annotated[str | None, doc("The top of the user's repository, if there is one.")]
     prefix: Annotated[str, doc("The workspace's path in the repository.")]
-    commit: Annotated[str | None, doc("The repository's HEAD when the copy was made.")]
-    base: Annotated[str, doc("The id of the first snapshot.")]
+    commit: Annotated[str | None, doc("The repository's HEAD when it was made or refreshed.")]
+    base: Annotated[str, doc("The snapshot that the diff starts from.")]
     applied: Annotated[str | None, doc("The id of the snapshot that was applied.")] = None
     branch: Annotated[str | None, doc("The branch that it was applied as.")] = None
+    at_project_path: Annotated[
+        bool, doc("Whether sandboxed runs see it at the path of the user's folder.")
+    ] = False
+    kept: Annotated[
+        bool, doc("It holds commits or files that no diff shows, so it stays until discarded.")
+    ] = False
 
 
 class Checkpoint(Struct, frozen=True):
@@ -53,14 +59,24 @@ class PlanDiff(Struct, kw_only=True):
     total_files: int = 0
     patch: Annotated[str, doc("A piece of the unified diff. Binary files are only named.")] = ""
     next_offset: Annotated[int | None, doc("Where the next piece starts. Null at the end.")] = None
+    snapshot: Annotated[
+        str | None, doc("The state that it shows. Pass it for the next piece, and to `plan.apply`.")
+    ] = None
+    warnings: Annotated[
+        list[str], doc("What to know before applying. They come with the first piece.")
+    ] = []
 
 
 class PlanDiffRequest(Params, kw_only=True):
     plan_id: str
     step_id: Annotated[str | None, doc("Default: the whole plan, as it stands now.")] = None
     offset: Cursor = 0
+    snapshot: Annotated[str | None, doc("The `snapshot` of an earlier piece.")] = None
 
 
 class PlanApply(KeyedParams, kw_only=True):
     plan_id: str
     branch: Annotated[str | None, doc("Make this new branch, and leave the folder alone.")] = None
+    snapshot: Annotated[
+        str | None, doc("That of the diff that was shown. If the copy differs, this is refused.")
+    ] = None

@@ -35,7 +35,7 @@ ERRORS: dict[ErrorKind, tuple[int, str]] = {
     ErrorKind.INTERNAL: (-32603, "A fault in the daemon. Its log has the details."),
     ErrorKind.NOT_FOUND: (-32001, "Nothing has that id or name."),
     ErrorKind.INVALID_PLAN: (-32002, "The steps do not form a plan. `data.steps` names them."),
-    ErrorKind.STALE_REVISION: (-32003, "The plan has changed. `data.revision` is the current one."),
+    ErrorKind.STALE_REVISION: (-32003, "The plan or its copy has changed since it was read."),
     ErrorKind.INVALID_STATE: (-32004, "The object's status does not allow this."),
     ErrorKind.ALREADY_SETTLED: (-32005, "Another answer, or the deadline, came first."),
     ErrorKind.CONFLICT: (-32006, "A key was used with other parameters, or changes overlap."),
@@ -96,6 +96,7 @@ class FailureKind(OpenEnum):
     RESUME_FAILED = "resume_failed"
     EXPIRED = "expired"
     DISK_FULL = "disk_full"
+    CHECKPOINT_FAILED = "checkpoint_failed"
     INTERRUPTED = "interrupted"
     INTERNAL = "internal"
 

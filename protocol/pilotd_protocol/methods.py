@@ -44,6 +44,8 @@ class Method(Generic[P, R]):
     scopes: tuple[TokenScope, ...]
     # Refused while the daemon stops, or its disk is nearly full.
     starts_work: bool
+    # Taken even when the disk is full, since it leads to more room.
+    frees_space: bool = False
 
     @property
     def keyed(self) -> bool:
@@ -64,9 +66,11 @@ class _Kind:
     scopes: tuple[TokenScope, ...]
     writes: bool = True
     starts_work: bool = False
+    frees_space: bool = False
 
     def __call__(self, name: str, params: type[P], result: type[R], summary: str) -> Method[P, R]:
-        entry = Method(name, params, result, summary, self.writes, self.scopes, self.starts_work)
+        flags = self.starts_work, self.frees_space
+        entry = Method(name, params, result, summary, self.writes, self.scopes, *flags)
         return METHODS.setdefault(name, entry)
 
 
@@ -75,6 +79,9 @@ _read = _Kind((TokenScope.READ,), writes=False)
 _mark = _Kind((TokenScope.READ,))
 _run = _Kind((TokenScope.RUN,))
 _start = _Kind((TokenScope.RUN,), starts_work=True)
+_cancel = _Kind((TokenScope.RUN,), frees_space=True)
+_discard = _Kind((TokenScope.APPROVE,), frees_space=True)
+_prune = _Kind((TokenScope.ADMIN,), frees_space=True)
 _approve = _Kind((TokenScope.APPROVE,))
 _approve_start = _Kind((TokenScope.APPROVE,), starts_work=True)
 _inspect = _Kind((TokenScope.ADMIN,), writes=False)
@@ -96,7 +103,7 @@ PLAN_EDIT = _run(
 )
 PLAN_REVISE = _start("plan.revise", plans.PlanRevise, Plan, "Ask the planner for a new revision.")
 PLAN_REJECT = _approve("plan.reject", plans.PlanRef, Plan, "Reject a proposed plan.")
-PLAN_CANCEL = _run(
+PLAN_CANCEL = _cancel(
     "plan.cancel", plans.PlanRef, Plan, "Cancel a plan. Replies once its runs have stopped."
 )
 PLAN_RESOLVE = _approve_start(
@@ -111,7 +118,9 @@ PLAN_APPLY = _approve(
     Plan,
     "Bring an ended plan's changes to the folder or a branch.",
 )
-PLAN_DISCARD = _approve("plan.discard", plans.PlanRef, Plan, "Delete an ended plan's changes.")
+PLAN_DISCARD = _discard(
+    "plan.discard", plans.PlanRef, Plan, "Delete an ended plan's changes, or its kept copy."
+)
 
 RUN_START = _start("run.start", runs.RunStart, Run, "Start a chat, or run a skill.")
 RUN_GET = _read("run.get", runs.RunRef, Run, "Read a run.")
@@ -120,7 +129,7 @@ RUN_TRANSCRIPT = _read(
     "run.transcript", runs.RunTranscript, Page[Item], "Read a transcript, oldest item first."
 )
 RUN_WAIT = _read("run.wait", runs.RunWait, Run, "Wait until a run ends or needs a person.")
-RUN_CANCEL = _run("run.cancel", runs.RunRef, Run, "Cancel a run. Replies once it has stopped.")
+RUN_CANCEL = _cancel("run.cancel", runs.RunRef, Run, "Cancel a run. Replies once it has stopped.")
 RUN_REPLY = _run(
     "run.reply", runs.RunReply, Run, "Answer a question, or send a message after the current turn."
 )
@@ -355,7 +364,7 @@ DAEMON_BACKUP = _admin(
     operations.Backup,
     "Copy the state, while work goes on.",
 )
-DAEMON_PRUNE = _admin(
+DAEMON_PRUNE = _prune(
     "daemon.prune", operations.DaemonPrune, operations.Pruned, "Delete old runs and plans now."
 )
 RPC_DISCOVER = _read(

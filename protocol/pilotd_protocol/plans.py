@@ -128,6 +128,7 @@ class Plan(Struct, kw_only=True):
     final: bool = False
     pending: Annotated[list[Pending], doc("What the plan and its runs need from a person.")] = []
     actions: Annotated[list[str], doc("The `plan.*` methods that it allows now.")] = []
+    warnings: Annotated[list[str], doc("What to show beside an approval, and at the end.")] = []
     revision: Annotated[int, doc("Rises with each change of steps. 0 until there are any.")] = 0
     approvals: list[Approval] = []
     decisions: list[Decision] = []
@@ -142,6 +143,7 @@ class Plan(Struct, kw_only=True):
     copy: Copy | None = None
     changes: Changes = Changes.NONE
     setup: Annotated[str | None, doc("A shell command that runs before the first step.")] = None
+    leave_out: Annotated[list[str], doc("Patterns of files that stay out of the copy.")] = []
     setup_status: Annotated[StepStatus | None, doc("Null if there is no `setup`.")] = None
     setup_run_id: str | None = None
     on_failure: str
@@ -176,7 +178,12 @@ class PlanDefinition(Params, kw_only=True):
         Literal["copy", "none"], doc("Whether steps work in a private copy, or in the workspace.")
     ] = "copy"
     setup: Annotated[
-        str | None, doc("A shell command that prepares ignored things, such as dependencies.")
+        str | None,
+        doc("A shell command to run first. Default: that of `pilotd.toml`. Empty text means none."),
+    ] = None
+    leave_out: Annotated[
+        Annotated[list[str], Meta(max_length=1000)] | None,
+        doc("Untracked files not to copy, as in .gitignore. Default: those of `pilotd.toml`."),
     ] = None
     on_failure: Annotated[
         Literal["auto", "escalate", "fail"],
@@ -227,6 +234,9 @@ class PlanResolve(KeyedParams, kw_only=True):
     step_id: Annotated[str | None, doc("Default: every step that failed.")] = None
     guidance: Annotated[str | None, doc("Told to the retried step, or to the planner.")] = None
     budget: Annotated[Budget | None, doc("Replaces the plan's budget.")] = None
+    refresh: Annotated[
+        bool, doc("With `retry`: first bring the user's newer changes into the copy.")
+    ] = False
     interaction_id: Annotated[
         str | None, doc("The pending failure that this answers. If it is settled, this is refused.")
     ] = None

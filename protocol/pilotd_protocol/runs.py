@@ -126,6 +126,9 @@ class Run(Struct, kw_only=True):
     request_id: Annotated[str | None, doc("A Skill-Runner's id for the job.")] = None
     connected: Annotated[bool, doc("Whether it has a process, or a server that answers.")] = False
     resumable: Annotated[bool, doc("Whether a new process can continue the conversation.")] = False
+    seen_at: Annotated[
+        str | None, doc("The path at which the run itself sees `workspace`, if that is another.")
+    ] = None
     sandboxed: bool = False
     sandbox_reason: Annotated[str | None, doc("Why it is not sandboxed.")] = None
     mode: str | None = None

@@ -21,6 +21,7 @@ from tests.bench.contenders import (
     seconds_of,
     unrelayed,
 )
+from tests.bench.copies import copies, large_file
 from tests.bench.report import Row
 from tests.bench.stamps import Arrivals, event_texts, events_in, round_trip_ms
 from tests.support.daemon import BIN
@@ -289,6 +290,6 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         *(chunks, tools, delay, permission, memory, start),
-        *(stall, plan, message, store, crowd),
+        *(stall, plan, message, store, copies, large_file, crowd),
     )
 }

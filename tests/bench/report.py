@@ -15,6 +15,7 @@ class Row:
     at_least: float | None = None
     at_most: float | None = None
     more_by: float | None = None
+    under: float | None = None
 
     def __str__(self):
         cells = [self.name, _figure(self.ours), "", "", "", ""]
@@ -28,6 +29,8 @@ class Row:
         elif self.more_by:
             met = self.ours - self.theirs <= self.more_by
             cells[3:] = "", f"at most {self.more_by} more", _verdict(met)
+        elif self.under:
+            cells[4:] = f"under {self.under}", _verdict(self.ours <= self.under)
         return f"| {' | '.join(cells)} |"
 
 

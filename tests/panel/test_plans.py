@@ -1,8 +1,10 @@
 import subprocess
+from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.panel.finding import ONE_BROWSER, button, region, status
+from tests.support.projects import in_copy, repository, sh
 
 pytestmark = ONE_BROWSER
 
@@ -121,3 +123,33 @@ def test_a_retry_raises_the_budget(daemon, page, show):
     page.get_by_label("Budget: seconds").fill("600")
     button(page, "Retry").click()
     expect(status(page)).to_have_text("completed")
+
+
+def test_warnings_are_shown_and_a_retry_can_refresh_the_copy(daemon, page, show):
+    plan = daemon.propose({"id": "a", "command": "cat needed"}, isolation="copy")
+    show(daemon, plan=plan.id)
+    expect(region(page, "Approval")).to_contain_text("There is no sandbox")
+    button(page, "Approve").click()
+    expect(region(page, "Failure")).to_be_visible()
+    (daemon.workspace / "needed").touch()
+    button(page, "Refresh and retry").click()
+    expect(status(page)).to_have_text("completed")
+
+
+def test_only_what_was_shown_is_applied_and_a_new_warning_comes_first(daemon, page, show):
+    repository(daemon)
+    plan = in_copy(daemon, "echo shown > a.txt", profile=None)
+    show(daemon, plan=plan.id)
+    changes = region(page, "Changes")
+    expect(changes).to_contain_text("+shown")
+    Path(plan.copy.folder, "a.txt").write_text("later\n")
+    button(changes, "Apply").click()
+    expect(page.get_by_role("alert")).to_contain_text("The copy has changed")
+    expect(changes).to_contain_text("+later")
+    sh(daemon, "git checkout -qb other")
+    button(changes, "Apply").click()
+    expect(changes).to_contain_text("You have changed branch")
+    assert sh(daemon, "cat a.txt") == "a\n"
+    button(changes, "Apply").click()
+    expect(changes.locator(".badge")).to_have_text("applied")
+    assert sh(daemon, "cat a.txt") == "later\n"

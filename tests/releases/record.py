@@ -120,7 +120,7 @@ def main():
         lines = ",\n".join(map(json.dumps, answers))
         (folder / "answers.json").write_text(f'{{"token": "{token}", "reads": [\n{lines}\n]}}\n')
         for name in ("state", "workspace"):
-            unkept = shutil.ignore_patterns("token", "lock")
+            unkept = shutil.ignore_patterns("token", "lock", "reserve")
             shutil.copytree(daemon.root / name, folder / "stored" / name, ignore=unkept)
         shutil.copy(daemon.root / "config.toml", folder / "stored")
 

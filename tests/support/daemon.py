@@ -30,8 +30,8 @@ SCRIPTED = {
 }
 LOAD = {"command": [sys.executable, "-S", str(SUPPORT / "load_agent.py")]}
 _PROGRAMS = (
-    "bash bwrap chmod ln sh cat cut env find git grep head kill ls make mkdir mv rm "
-    "sed seq setsid sleep sort tail tee test touch tr uniq wc xargs yes"
+    "base64 bash bwrap chmod cp ln sh cat cut env find git git-lfs grep head kill ls make mkdir mv "
+    "rm sed seq setsid sleep sort tail tee test touch tr uniq wc xargs yes"
 )
 
 

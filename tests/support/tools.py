@@ -26,7 +26,12 @@ NPM = {
     "qwen": ["@qwen-code/qwen-code@0.24.4"],
 }
 # Each package, and a program that shows it to be there.
-DEBIAN = {"systemd": "systemd-analyze", "openssl": "openssl", "chromium": "chromium"}
+DEBIAN = {
+    "systemd": "systemd-analyze",
+    "openssl": "openssl",
+    "chromium": "chromium",
+    "git-lfs": "git-lfs",
+}
 PYPI = {"vibe": ["mistral-vibe==3.0.2"]}
 
 

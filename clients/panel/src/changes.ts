@@ -7,6 +7,7 @@ import { fold } from "./fold.js";
 import { count, revealed } from "./format.js";
 import type { Panel } from "./panel.js";
 import { unifiedDiff } from "./prose.js";
+import { warningList } from "./warnings.js";
 
 const MOST_CHARS = 4 << 20;
 const OPEN_FILES = 5;
@@ -18,7 +19,8 @@ interface Review {
 }
 
 export function changes(panel: Panel, plan: Plan): View {
-  const version = JSON.stringify([plan.final, plan.steps.map((step) => step.checkpoint)]);
+  const checkpoints = plan.steps.map((step) => step.checkpoint);
+  const version = JSON.stringify([plan.final, plan.copy?.base, checkpoints, rereads(panel).count]);
   const { value, error } = panel.read("diff", version, () => review(panel.pilot, plan.id));
   const open = (value?.files.length ?? 0) <= OPEN_FILES;
   return h(
@@ -35,7 +37,8 @@ export function changes(panel: Panel, plan: Plan): View {
       plan.changes === "applied" && badge("applied"),
     ),
     plan.copy?.branch && h("p.hint", {}, `On the branch ${plan.copy.branch}.`),
-    decisions(panel, plan),
+    warningList(value?.diff.warnings.filter((text) => !plan.warnings.includes(text)) ?? []),
+    decisions(panel, plan, value?.diff),
     error && h("p.toned.bad", {}, error),
     value?.diff.total_files === 0 && h("p.hint", {}, "Nothing has changed."),
     value?.files.map(({ head, body }, index) => fold(panel, `file ${index}`, head, body, open)),
@@ -51,7 +54,8 @@ export function changes(panel: Panel, plan: Plan): View {
 async function review(pilot: Client, plan_id: string): Promise<Review> {
   const diff = await pilot.plan.diff({ plan_id });
   while (diff.next_offset !== null && diff.patch.length < MOST_CHARS) {
-    const piece = await pilot.plan.diff({ plan_id, offset: diff.next_offset });
+    const { next_offset: offset, snapshot } = diff;
+    const piece = await pilot.plan.diff({ plan_id, offset, snapshot });
     Object.assign(diff, { patch: diff.patch + piece.patch, next_offset: piece.next_offset });
   }
   // A file that becomes a link, or the reverse, has two patches under one heading.
@@ -80,12 +84,22 @@ async function review(pilot: Client, plan_id: string): Promise<Review> {
   return { diff, files };
 }
 
-function decisions(panel: Panel, { id: plan_id, actions, copy }: Plan): Child {
-  const { pilot } = panel;
+function rereads(panel: Panel): { count: number } {
+  return panel.memo("rereads", () => ({ count: 0 }));
+}
+
+function decisions(panel: Panel, plan: Plan, shown: PlanDiff | undefined): Child {
+  const [{ pilot }, { id: plan_id, actions, copy }] = [panel, plan];
   const apply = (branch?: string) =>
-    panel.act(plan_id, () => pilot.plan.apply({ plan_id, branch }));
+    panel.act(plan_id, async () => {
+      const now = await pilot.plan.diff({ plan_id });
+      const warned = !branch && now.warnings.some((text) => !shown?.warnings.includes(text));
+      if (warned || now.snapshot !== shown?.snapshot) rereads(panel).count++;
+      if (warned) throw new Error("Nothing was applied. Read the new warning, then apply again.");
+      await pilot.plan.apply({ plan_id, branch, snapshot: shown?.snapshot });
+    });
   const discard = () => panel.act(plan_id, () => pilot.plan.discard({ plan_id }));
-  const [applies, branching] = [actions.includes("apply"), panel.isUnfolded("branch")];
+  const [applies, branching] = [shown && actions.includes("apply"), panel.isUnfolded("branch")];
   const discarding = panel.isUnfolded("discard");
   return [
     h(
@@ -97,7 +111,14 @@ function decisions(panel: Panel, { id: plan_id, actions, copy }: Plan): Child {
         button("As a branch", () => panel.fold("branch"), { "aria-expanded": branching }),
       actions.includes("discard") && [
         button("Discard", () => panel.fold("discard"), { "aria-expanded": discarding }),
-        discarding && button("Delete these changes for good", discard, { class: "danger" }),
+        discarding &&
+          button(
+            plan.changes === "applied"
+              ? "Delete the kept copy for good"
+              : "Delete these changes for good",
+            discard,
+            { class: "danger" },
+          ),
       ],
     ),
     applies &&

@@ -8,6 +8,7 @@ import { count, dotted, json, revealed } from "./format.js";
 import type { Panel } from "./panel.js";
 import { editingOf, planEditor } from "./plan_editor.js";
 import { verbatim } from "./prose.js";
+import { warningList } from "./warnings.js";
 
 export function planView(panel: Panel, plan: Plan): View {
   const edit = editingOf(panel).draft;
@@ -18,6 +19,8 @@ export function planView(panel: Panel, plan: Plan): View {
         plan.status === "drafting" &&
           h("p.hint", {}, "The planner is drafting. ", runLink(panel, plan.planner_run_id)),
         plan.steps.length > 0 && progress(plan),
+        plan.status !== "proposed" && warningList(plan.warnings),
+        plan.leave_out.length > 0 && facts({ "Leave out": command(plan.leave_out.join(", ")) }),
         plan.setup &&
           h(
             "div.setup",

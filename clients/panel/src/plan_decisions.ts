@@ -7,6 +7,7 @@ import { type Child, h, type View } from "./dom.js";
 import { count } from "./format.js";
 import type { Panel } from "./panel.js";
 import { beginEditing, editingOf, readingOf } from "./plan_editor.js";
+import { warningList } from "./warnings.js";
 
 export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child {
   // An approval covers what is shown, and the editor shows something else.
@@ -30,6 +31,7 @@ export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child 
     "Approval",
     pending,
     h("p", {}, `Revision ${plan.revision} runs ${count(plan.steps.length, "step")} in ${place}.`),
+    warningList(plan.warnings),
     h(
       "div.buttons",
       {},
@@ -81,17 +83,20 @@ export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
   const limits = Object.entries(plan.budget).filter(([, most]) => most);
   const budget = (values: FormData) =>
     Object.fromEntries(limits.map(([name]) => [name, Number(values.get(name))]));
-  const resolve = (values: FormData) =>
+  const resolve = (values: FormData) => {
+    const action = (values.get("action") ?? "retry") as "retry" | "refresh" | "adapt" | "abort";
     panel.act(pending.id, () =>
       panel.pilot.plan.resolve({
         plan_id: plan.id,
         step_id: pending.step_id,
         interaction_id: pending.interaction_id,
-        action: (values.get("action") ?? "retry") as "retry" | "adapt" | "abort",
+        action: action === "refresh" ? "retry" : action,
+        refresh: action === "refresh",
         guidance: String(values.get("guidance")) || null,
         budget: limits.length ? budget(values) : null,
       }),
     );
+  };
   const choice = (label: string, value: string, look: string) =>
     h("button", { key: value, type: "submit", name: "action", value, class: look }, label);
   return card(
@@ -112,6 +117,7 @@ export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
         "div.buttons",
         {},
         choice("Retry", "retry", "primary"),
+        plan.copy && choice("Refresh and retry", "refresh", ""),
         choice("Ask the planner", "adapt", ""),
         button("Edit", () => beginEditing(panel, plan)),
         choice("Abort", "abort", "danger"),

@@ -35,6 +35,7 @@ class AsyncPlanMethods:
         max_iterations: int | None = None,
         isolation: Literal["copy", "none"] | None = None,
         setup: str | None = None,
+        leave_out: Sequence[str] | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
         idempotency_key: str | None = None,
@@ -52,6 +53,7 @@ class AsyncPlanMethods:
                 "max_iterations": max_iterations,
                 "isolation": isolation,
                 "setup": setup,
+                "leave_out": leave_out,
                 "on_failure": on_failure,
                 "budget": budget,
                 "idempotency_key": idempotency_key,
@@ -143,6 +145,7 @@ class AsyncPlanMethods:
         step_id: str | None = None,
         guidance: str | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
+        refresh: bool | None = None,
         interaction_id: str | None = None,
     ) -> p.Plan:
         """Decide what follows a failure."""
@@ -155,29 +158,46 @@ class AsyncPlanMethods:
                 "step_id": step_id,
                 "guidance": guidance,
                 "budget": budget,
+                "refresh": refresh,
                 "interaction_id": interaction_id,
             },
         )
 
     async def diff(
-        self, plan_id: str, *, step_id: str | None = None, offset: int | None = None
+        self,
+        plan_id: str,
+        *,
+        step_id: str | None = None,
+        offset: int | None = None,
+        snapshot: str | None = None,
     ) -> p.PlanDiff:
         """Read what a plan or a step changed."""
         return await self._invoke(
-            methods.PLAN_DIFF, {"plan_id": plan_id, "step_id": step_id, "offset": offset}
+            methods.PLAN_DIFF,
+            {"plan_id": plan_id, "step_id": step_id, "offset": offset, "snapshot": snapshot},
         )
 
     async def apply(
-        self, plan_id: str, *, idempotency_key: str | None = None, branch: str | None = None
+        self,
+        plan_id: str,
+        *,
+        idempotency_key: str | None = None,
+        branch: str | None = None,
+        snapshot: str | None = None,
     ) -> p.Plan:
         """Bring an ended plan's changes to the folder or a branch."""
         return await self._invoke(
             methods.PLAN_APPLY,
-            {"plan_id": plan_id, "idempotency_key": idempotency_key, "branch": branch},
+            {
+                "plan_id": plan_id,
+                "idempotency_key": idempotency_key,
+                "branch": branch,
+                "snapshot": snapshot,
+            },
         )
 
     async def discard(self, plan_id: str) -> p.Plan:
-        """Delete an ended plan's changes."""
+        """Delete an ended plan's changes, or its kept copy."""
         return await self._invoke(methods.PLAN_DISCARD, {"plan_id": plan_id})
 
 
@@ -1091,6 +1111,7 @@ class PlanMethods:
         max_iterations: int | None = None,
         isolation: Literal["copy", "none"] | None = None,
         setup: str | None = None,
+        leave_out: Sequence[str] | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
         idempotency_key: str | None = None,
@@ -1108,6 +1129,7 @@ class PlanMethods:
                 "max_iterations": max_iterations,
                 "isolation": isolation,
                 "setup": setup,
+                "leave_out": leave_out,
                 "on_failure": on_failure,
                 "budget": budget,
                 "idempotency_key": idempotency_key,
@@ -1195,6 +1217,7 @@ class PlanMethods:
         step_id: str | None = None,
         guidance: str | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
+        refresh: bool | None = None,
         interaction_id: str | None = None,
     ) -> p.Plan:
         """Decide what follows a failure."""
@@ -1207,29 +1230,46 @@ class PlanMethods:
                 "step_id": step_id,
                 "guidance": guidance,
                 "budget": budget,
+                "refresh": refresh,
                 "interaction_id": interaction_id,
             },
         )
 
     def diff(
-        self, plan_id: str, *, step_id: str | None = None, offset: int | None = None
+        self,
+        plan_id: str,
+        *,
+        step_id: str | None = None,
+        offset: int | None = None,
+        snapshot: str | None = None,
     ) -> p.PlanDiff:
         """Read what a plan or a step changed."""
         return self._invoke(
-            methods.PLAN_DIFF, {"plan_id": plan_id, "step_id": step_id, "offset": offset}
+            methods.PLAN_DIFF,
+            {"plan_id": plan_id, "step_id": step_id, "offset": offset, "snapshot": snapshot},
         )
 
     def apply(
-        self, plan_id: str, *, idempotency_key: str | None = None, branch: str | None = None
+        self,
+        plan_id: str,
+        *,
+        idempotency_key: str | None = None,
+        branch: str | None = None,
+        snapshot: str | None = None,
     ) -> p.Plan:
         """Bring an ended plan's changes to the folder or a branch."""
         return self._invoke(
             methods.PLAN_APPLY,
-            {"plan_id": plan_id, "idempotency_key": idempotency_key, "branch": branch},
+            {
+                "plan_id": plan_id,
+                "idempotency_key": idempotency_key,
+                "branch": branch,
+                "snapshot": snapshot,
+            },
         )
 
     def discard(self, plan_id: str) -> p.Plan:
-        """Delete an ended plan's changes."""
+        """Delete an ended plan's changes, or its kept copy."""
         return self._invoke(methods.PLAN_DISCARD, {"plan_id": plan_id})
 
 

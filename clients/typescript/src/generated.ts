@@ -27,8 +27,10 @@ export type PlanCreate = {
   max_iterations?: number | null;
   /** Whether steps work in a private copy, or in the workspace. */
   isolation?: "copy" | "none";
-  /** A shell command that prepares ignored things, such as dependencies. */
+  /** A shell command to run first. Default: that of `pilotd.toml`. Empty text means none. */
   setup?: string | null;
+  /** Untracked files not to copy, as in .gitignore. Default: those of `pilotd.toml`. */
+  leave_out?: string[] | null;
   /** Who decides what follows a failed step: the daemon and planner, a person, or nobody. */
   on_failure?: "auto" | "escalate" | "fail";
   budget?: Budget | null;
@@ -88,7 +90,7 @@ export type Failure = {
 };
 
 /** Why a run, step or plan did not complete. */
-export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "command_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "output_limit" | "protocol_error" | "provider_error" | "reported_failure" | "resume_failed" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable">;
+export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "output_limit" | "protocol_error" | "provider_error" | "reported_failure" | "resume_failed" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable">;
 
 /** The snapshots on either side of a step's latest attempt. Equal if it changed nothing. */
 export type Checkpoint = {
@@ -116,6 +118,8 @@ export type Plan = {
   pending: Pending[];
   /** The `plan.*` methods that it allows now. */
   actions: string[];
+  /** What to show beside an approval, and at the end. */
+  warnings: string[];
   /** Rises with each change of steps. 0 until there are any. */
   revision: number;
   approvals: Approval[];
@@ -134,6 +138,8 @@ export type Plan = {
   changes: Changes;
   /** A shell command that runs before the first step. */
   setup: string | null;
+  /** Patterns of files that stay out of the copy. */
+  leave_out: string[];
   /** Null if there is no `setup`. */
   setup_status: StepStatus | null;
   setup_run_id: string | null;
@@ -293,14 +299,18 @@ export type Copy = {
   repository: string | null;
   /** The workspace's path in the repository. */
   prefix: string;
-  /** The repository's HEAD when the copy was made. */
+  /** The repository's HEAD when it was made or refreshed. */
   commit: string | null;
-  /** The id of the first snapshot. */
+  /** The snapshot that the diff starts from. */
   base: string;
   /** The id of the snapshot that was applied. */
   applied: string | null;
   /** The branch that it was applied as. */
   branch: string | null;
+  /** Whether sandboxed runs see it at the path of the user's folder. */
+  at_project_path: boolean;
+  /** It holds commits or files that no diff shows, so it stays until discarded. */
+  kept: boolean;
 };
 
 /** `pending` changes are in the copy alone. */
@@ -325,6 +335,10 @@ export type PlanDiff = {
   patch: string;
   /** Where the next piece starts. Null at the end. */
   next_offset: number | null;
+  /** The state that it shows. Pass it for the next piece, and to `plan.apply`. */
+  snapshot: string | null;
+  /** What to know before applying. They come with the first piece. */
+  warnings: string[];
 };
 
 /** One file of a diff. */
@@ -411,6 +425,8 @@ export type Run = {
   connected: boolean;
   /** Whether a new process can continue the conversation. */
   resumable: boolean;
+  /** The path at which the run itself sees `workspace`, if that is another. */
+  seen_at: string | null;
   sandboxed: boolean;
   /** Why it is not sandboxed. */
   sandbox_reason: string | null;
@@ -1148,8 +1164,10 @@ export interface Methods {
       max_iterations?: number | null;
       /** Whether steps work in a private copy, or in the workspace. */
       isolation?: "copy" | "none";
-      /** A shell command that prepares ignored things, such as dependencies. */
+      /** A shell command to run first. Default: that of `pilotd.toml`. Empty text means none. */
       setup?: string | null;
+      /** Untracked files not to copy, as in .gitignore. Default: those of `pilotd.toml`. */
+      leave_out?: string[] | null;
       /** Who decides what follows a failed step: the daemon and planner, a person, or nobody. */
       on_failure?: "auto" | "escalate" | "fail";
       budget?: Budget | null;
@@ -1245,6 +1263,8 @@ export interface Methods {
       guidance?: string | null;
       /** Replaces the plan's budget. */
       budget?: Budget | null;
+      /** With `retry`: first bring the user's newer changes into the copy. */
+      refresh?: boolean;
       /** The pending failure that this answers. If it is settled, this is refused. */
       interaction_id?: string | null;
     };
@@ -1256,6 +1276,8 @@ export interface Methods {
       /** Default: the whole plan, as it stands now. */
       step_id?: string | null;
       offset?: number;
+      /** The `snapshot` of an earlier piece. */
+      snapshot?: string | null;
     };
     result: PlanDiff;
   };
@@ -1266,6 +1288,8 @@ export interface Methods {
       idempotency_key?: string | null;
       /** Make this new branch, and leave the folder alone. */
       branch?: string | null;
+      /** That of the diff that was shown. If the copy differs, this is refused. */
+      snapshot?: string | null;
     };
     result: Plan;
   };
@@ -2086,7 +2110,7 @@ export interface Namespaces {
     diff(params: Params<"plan.diff">): Promise<Result<"plan.diff">>;
     /** Bring an ended plan's changes to the folder or a branch. */
     apply(params: Params<"plan.apply">): Promise<Result<"plan.apply">>;
-    /** Delete an ended plan's changes. */
+    /** Delete an ended plan's changes, or its kept copy. */
     discard(params: Params<"plan.discard">): Promise<Result<"plan.discard">>;
   };
   run: {

@@ -81,6 +81,8 @@ class Dispatcher:
     async def _invoke(self, method: Method[Any, Any], call: Call, given: Any) -> Any:
         try:
             call.caller.require(method.scopes, method.name)
+            if method.frees_space:
+                await self._health.make_room()
             if method.writes and (cause := self._store.writer.error):
                 message = f"The database cannot be written ({cause}), so nothing was changed."
                 raise RpcError(ErrorKind.OVERLOADED, message)

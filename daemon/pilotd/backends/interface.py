@@ -153,6 +153,8 @@ class Job:
     tools: ToolEndpoint | None = None
     # A virtual environment to put first on PATH.
     python: str | None = None
+    # A folder that the daemon's environment must not lead into.
+    avoided: str | None = None
     # To continue a conversation.
     session_id: str | None = None
     usage: Usage = field(default_factory=Usage)

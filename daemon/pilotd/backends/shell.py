@@ -24,6 +24,7 @@ async def run_command(
             folder=job.workspace,
             confinement=job.confinement,
             python=job.python,
+            avoided=job.avoided,
         )
     )
     try:

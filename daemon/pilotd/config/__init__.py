@@ -40,6 +40,7 @@ class Limits(Section, kw_only=True, frozen=True):
     max_agent_line_bytes: Annotated[int, Meta(ge=1024)] = 16 * MIB
     max_output_bytes: Annotated[int, Meta(ge=1024)] = 512 * MIB
     max_copy_bytes: Count = 2048 * MIB
+    max_ignored_bytes: Annotated[int, Meta(ge=0)] = 2048 * MIB
     max_copy_files: Count = 200_000
 
 

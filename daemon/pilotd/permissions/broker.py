@@ -14,6 +14,7 @@ from pilotd.permissions import inspection
 from pilotd.permissions.grants import Grants
 from pilotd.permissions.policy import Action, Scope, Verdict, by_deny_rules, judge
 from pilotd.permissions.resolving import action_of
+from pilotd.processes.view import View
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd_protocol import (
@@ -50,11 +51,17 @@ class Asker:
     """A run, and what governs it."""
 
     run: Run
+    view: View
     rules: ProfileConfig
     autonomy: Autonomy
     timeout: float
     skills: Sequence[PurePath]
     brokered_tools: Collection[str]
+
+    @property
+    def workspace(self) -> str:
+        """As the run sees it, which is how its calls name paths."""
+        return self.view.as_seen(self.run.workspace)
 
 
 class Request:
@@ -89,13 +96,13 @@ class Request:
             kind=call.tool_kind or ToolKind.OTHER,
             item_id=call.id or None,
             title=call.text,
-            preview=inspection.preview(detail, run.workspace),
+            preview=inspection.preview(detail, asker.workspace),
             detail=detail,
             options=options,
             deadline=now() + timedelta(seconds=asker.timeout),
             created_at=now(),
         )
-        self.action = action_of(self.permission.kind, detail, run.workspace)
+        self.action = action_of(self.permission.kind, detail, asker.workspace, asker.view)
         if lent is not None:
             # Its arguments are its own affair, and name no file or command of ours.
             subject = GrantSubject(kind=ToolKind.OTHER, tool=lent.id)
@@ -231,7 +238,7 @@ class Broker:
     def _scope_of(self, asker: Asker) -> Scope:
         run = asker.run
         grants = self.grants.matching(run.profile, run.origin, run.id, run.plan_id)
-        folders = PurePath(run.workspace), PurePath(run.origin)
+        folders = PurePath(asker.workspace), PurePath(run.origin)
         return Scope(
             asker.rules,
             asker.autonomy,

@@ -1,20 +1,36 @@
 """A plan's changes: made in its copy, shown as a diff, then applied or discarded."""
 
-import codecs
-import tempfile
+import re
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 
+from pilotd.errors import RunFailed
+from pilotd.plans import warnings
 from pilotd.plans.record import PlanRecord
+from pilotd.runs.text import plain_line
+from pilotd.storable import storable
 from pilotd.store.journal import Journal
-from pilotd.workspaces.applying import apply_to_folder, remove_staging
+from pilotd.workspaces import refreshing
+from pilotd.workspaces.access import CopyAccess
+from pilotd.workspaces.applying import Overlap, Side, apply_to_folder
 from pilotd.workspaces.branching import apply_as_branch
-from pilotd.workspaces.copies import Copies
+from pilotd.workspaces.copies import Copies, explaining
+from pilotd.workspaces.files import remove_tree
+from pilotd.workspaces.leftovers import Leftovers
+from pilotd.workspaces.patches import being_read, read_piece
+from pilotd.workspaces.plan_copy import THE_PLAN, USERS_FOLDER, PlanCopy
+from pilotd.workspaces.source import require_folder
+from pilotd.workspaces.tracking import is_disk_full
 from pilotd_protocol import (
     Changes,
     Checkpoint,
+    Copy,
     ErrorKind,
+    FailureKind,
     Plan,
     PlanDiff,
     PlanDiffRequest,
@@ -22,36 +38,87 @@ from pilotd_protocol import (
     Step,
 )
 
-PATCH_PIECE_BYTES = 512 * 1024
-MAX_FILES_LISTED = 5000
+_NAMES_SHOWN, _OVERLAPS_SHOWN, _OVERLAPS_GIVEN = 20, 5, 50
 
 
 class PlanChanges:
-    """Whoever uses the copy's ledger holds `lock`."""
+    """Whoever uses the copy holds `lock`."""
 
     def __init__(self, record: PlanRecord, copies: Copies, journal: Journal) -> None:
         self.lock = anyio.Lock(fast_acquire=True)
+        self._refreshing = anyio.Lock(fast_acquire=True)
         self._record = record
         self._plan = record.plan
         self._copies = copies
         self._journal = journal
 
-    async def checkpoint(self, step: Step | None) -> None:
-        """Called once a run's processes have ended. The run's end then saves the step."""
-        plan, copy = self._plan, self._plan.copy
-        if copy is None:
+    @cached_property
+    def _files(self) -> PlanCopy:
+        return self._copies.of(self._plan)
+
+    @property
+    def _copy(self) -> Copy:
+        assert self._plan.copy is not None
+        return self._plan.copy
+
+    def access(self) -> CopyAccess | None:
+        return self._files.access(self._copy.at_project_path) if self._plan.copy else None
+
+    async def checkpoint(self, step: Step | None, *, may_be_last: bool) -> None:
+        """Called once a run's processes have ended. The run's end then saves the step.
+
+        Raises RunFailed. None stands for the setup.
+        """
+        plan = self._plan
+        if plan.copy is None:
             return
         async with self.lock:
             try:
-                before, after = await self._copies.ledger(plan.id, copy).checkpoint()
-            except (RpcError, OSError) as error:
-                # Unknown is not none: the copy must be kept.
+                with explaining("Cannot read the copy"):
+                    before, after = await self._files.checkpoint(plan.copy.base)
+                    if step is None and not any(other.attempts for other in plan.steps):
+                        await anyio.to_thread.run_sync(self._files.note_setup)
+            except RpcError as error:
+                # The copy may hold changes, so it must be kept.
                 self._record.log.warning("plan.checkpoint_failed", error=str(error))
                 self._record.set_changes(Changes.PENDING)
-                return
+                raise _checkpoint_failure(error) from None
             if step is not None:
                 step.checkpoint = Checkpoint(before, after)
-            self._record.set_changes(Changes.NONE if after == copy.base else Changes.PENDING)
+            if may_be_last:
+                await self._note_leftovers()
+            self._record.set_changes(Changes.NONE if after == plan.copy.base else Changes.PENDING)
+
+    async def newer_files(self) -> list[str]:
+        """What the user has changed since the copy was made, as far as that can be told."""
+        files = self._files
+        try:
+            inventory = await self._copies.inventory(files.source, files.layout.selection)
+            return await anyio.to_thread.run_sync(refreshing.changed_since, files, inventory)
+        except (RpcError, OSError):
+            return []
+
+    async def refresh(self, require_still_wanted: Callable[[], object]) -> None:
+        files, copy = self._files, self._copy
+        async with self._refreshing, self.lock:
+            require_still_wanted()
+            inventory = await self._copies.inventory(files.source, files.layout.selection)
+            with explaining("Cannot refresh the copy"):
+                try:
+                    newer = await refreshing.refresh(files, inventory, copy.base)
+                except Overlap as overlap:
+                    advice = "Retry without refresh, or set your changes to them aside."
+                    raise self._conflict(overlap, advice) from None
+                copy.commit, copy.base = await files.source.head(files.git), newer
+                warnings.update(self._plan, warnings.about_copy(inventory, copy.prefix))
+                self._record.save()
+                _, after = await files.checkpoint(newer)
+            self._record.set_changes(Changes.NONE if after == newer else Changes.PENDING)
+
+    async def refreshed(self) -> None:
+        """Wait out a refresh, during which no run may start."""
+        async with self._refreshing:
+            pass
 
     async def diff(self, params: PlanDiffRequest) -> PlanDiff:
         plan = self._plan
@@ -63,68 +130,165 @@ class PlanChanges:
             require(plan, "diff")
             if plan.copy is None or _is_spent(plan) or (step and not step.checkpoint):
                 return diff
-            ledger = self._copies.ledger(plan.id, plan.copy)
-            if step and step.checkpoint:
-                before, after = step.checkpoint.before, step.checkpoint.after
-            else:
-                before, after = plan.copy.base, plan.copy.applied or await ledger.glimpse()
-            files = await ledger.summary(before, after)
-            diff.files, diff.total_files = files[:MAX_FILES_LISTED], len(files)
-            with tempfile.NamedTemporaryFile(dir=self._copies.git.folder / plan.id) as patch:
-                await ledger.write_patch(before, after, Path(patch.name))
-                patch.seek(params.offset)
-                piece, more = patch.read(PATCH_PIECE_BYTES), bool(patch.read(1))
-        diff.patch, used = codecs.utf_8_decode(piece, "replace", not more)
-        diff.next_offset = params.offset + used if more else None
+            with explaining("Cannot read the diff"):
+                before, diff.snapshot = await self._compared(step, params)
+                piece = await read_piece(
+                    self._files.snapshots, plan.copy.prefix, before, diff.snapshot, params.offset
+                )
+        if step is None and not params.offset and "apply" in plan.actions:
+            known = (warnings.Topic.NOT_IN_DIFF, warnings.Topic.COMMITS)
+            diff.warnings = [text for text in plan.warnings if text.startswith(known)]
+            diff.warnings += warnings.texts(await self._about_branch())
+        diff.files, diff.total_files = piece.files, piece.total_files
+        diff.patch, diff.next_offset = piece.text, piece.next_offset
         return diff
 
-    async def apply(self, branch: str | None) -> None:
+    async def apply(self, branch: str | None, snapshot: str | None) -> None:
         """The caller then calls `tidy`."""
         plan = self._plan
         async with self.lock:
             require(plan, "apply")
-            copy = plan.copy
-            assert copy is not None
-            ledger = self._copies.ledger(plan.id, copy)
-            result = await ledger.glimpse()
-            changes = await ledger.changes(copy.base, result)
-            if branch is None:
-                await apply_to_folder(
-                    ledger, changes, Path(copy.folder), Path(plan.workspace), plan.id
+            copy, files = self._copy, self._files
+            require_folder(files.source.workspace)
+            if branch is not None and copy.repository is None:
+                message = "branch: the folder is not in a repository."
+                raise RpcError(ErrorKind.INVALID_PARAMS, message)
+            with explaining("Cannot apply"):
+                result = await files.take(copy.base)
+                if snapshot not in (None, result):
+                    raise _stale(plan, result, "The copy has changed since that diff was read.")
+                await self._note_leftovers()
+                await (
+                    self._to_folder(result) if branch is None else self._to_branch(result, branch)
                 )
-            elif copy.repository is None:
-                raise RpcError(
-                    ErrorKind.INVALID_PARAMS, "branch: the folder is not in a repository."
-                )
-            else:
-                await apply_as_branch(
-                    self._copies.git.within(Path(copy.repository)),
-                    ledger,
-                    changes,
-                    prefix=copy.prefix,
-                    parent=copy.commit,
-                    branch=branch,
-                    message=_commit_message(plan),
-                )
-            remove_staging(Path(plan.workspace), plan.id)
             copy.applied, copy.branch = result, branch
             self._record.set_changes(Changes.APPLIED)
 
     async def discard(self) -> None:
+        """Of an applied plan, only what was kept of its copy goes."""
+        plan = self._plan
         async with self.lock:
-            require(self._plan, "discard")
-            remove_staging(Path(self._plan.workspace), self._plan.id)
-            self._record.set_changes(Changes.DISCARDED)
+            require(plan, "discard")
+            await anyio.to_thread.run_sync(remove_tree, self._staging)
+            self._copy.kept = False
+            warnings.update(plan, warnings.about_leftovers(Leftovers(), plan.id, "", ""))
+            if plan.changes is Changes.APPLIED:
+                self._record.save()
+            else:
+                self._record.set_changes(Changes.DISCARDED)
 
-    async def tidy(self) -> None:
+    async def tidy(self, *, just_ended: bool = False) -> None:
         """Remove what is no longer needed, once the reason is on disk."""
         await self._journal.committed()
         async with self.lock:
             plan = self._plan
-            if plan.copy and plan.changes is Changes.NONE and self._copies.holds_commits(plan.id):
-                return
-            if plan.copy is None or _is_spent(plan) or plan.changes is Changes.APPLIED:
-                await self._copies.remove(plan.id, keep_ledger=plan.changes is Changes.APPLIED)
+            try:
+                if plan.copy is None or plan.changes is Changes.DISCARDED:
+                    await self._copies.remove(plan.id)
+                elif plan.final and plan.changes is not Changes.PENDING:
+                    await self._close()
+                    self._record.log.info("plan.tidied", kept=self._copy.kept)
+                else:
+                    await anyio.to_thread.run_sync(self._files.snapshots.remove_drafts)
+                    if just_ended:
+                        await self._note_leftovers()
+            except (RpcError, OSError) as error:
+                self._record.log.warning("plan.tidying_failed", error=str(error))
+
+    @property
+    def _staging(self) -> Path:
+        """It lies beside the files, since a rename is atomic only within one file system."""
+        return Path(self._plan.workspace, f".pilotd-{self._plan.id}")
+
+    async def _compared(self, step: Step | None, params: PlanDiffRequest) -> tuple[str, str]:
+        copy, asked, snapshots = self._copy, params.snapshot, self._files.snapshots
+        if step and step.checkpoint:
+            before, after = step.checkpoint.before, step.checkpoint.after
+        elif copy.applied:
+            before, after = copy.base, copy.applied
+        elif asked is not None:
+            if not (re.fullmatch("[0-9a-f]{40,64}", asked) and await snapshots.exists(asked)):
+                raise RpcError(ErrorKind.NOT_FOUND, f'The plan has no snapshot "{asked[:100]}".')
+            return copy.base, asked
+        else:
+            # A client that names no snapshot goes on with the diff that was last begun.
+            begun = being_read(snapshots, copy.base) if params.offset else None
+            return copy.base, begun or await self._files.take(copy.base)
+        if asked not in (None, after):
+            raise _stale(self._plan, after, "That is no longer the snapshot of this diff.")
+        return before, after
+
+    async def _to_folder(self, result: str) -> None:
+        files, copy = self._files, self._copy
+        sides = Side(files.tree, THE_PLAN), Side(files.source.root, USERS_FOLDER)
+        try:
+            await apply_to_folder(files.snapshots, copy.base, result, *sides, self._staging)
+        except Overlap as overlap:
+            other = "apply as a branch" if copy.repository else f"merge by hand from {copy.folder}"
+            raise self._conflict(overlap, f"Set yours aside and apply again, or {other}.") from None
+        warnings.update(self._plan, await self._about_branch())
+
+    async def _to_branch(self, result: str, branch: str) -> None:
+        files, copy = self._files, self._copy
+        await apply_as_branch(
+            files.git.within(files.source.root),
+            files.snapshots,
+            copy.base,
+            result,
+            parent=copy.commit,
+            branch=branch,
+            message=_commit_message(self._plan),
+        )
+        await anyio.to_thread.run_sync(remove_tree, self._staging)
+
+    async def _about_branch(self) -> warnings.Warnings:
+        files = self._files
+        return warnings.about_branch(
+            files.layout.checked_out, await files.source.checked_out(files.git)
+        )
+
+    async def _note_leftovers(self) -> None:
+        plan, copy, files = self._plan, self._copy, self._files
+        try:
+            found = await files.leftovers(copy.base)
+        except (RpcError, OSError) as error:
+            self._record.log.warning("plan.leftovers_unknown", error=str(error))
+            found, kept = Leftovers(), True
+        else:
+            kept = found.worth_keeping
+        told = warnings.about_leftovers(found, plan.id, str(files.tree), copy.prefix)
+        if warnings.update(plan, told) or kept != copy.kept:
+            copy.kept = kept
+            self._record.save()
+
+    async def _close(self) -> None:
+        plan, copy, files = self._plan, self._copy, self._files
+        if plan.changes is Changes.NONE and not files.is_closed:
+            await self._note_leftovers()
+            await self._journal.committed()
+        if copy.applied is None and not copy.kept:
+            await self._copies.remove(plan.id)
+            return
+        diffs = {(copy.base, copy.applied)} if copy.applied else set()
+        checkpoints = (step.checkpoint for step in plan.steps if copy.applied)
+        diffs |= {(one.before, one.after) for one in checkpoints if one}
+        await files.close(await files.leftovers(copy.base) if copy.kept else Leftovers(), diffs)
+
+    def _conflict(self, overlap: Overlap, advice: str) -> RpcError:
+        found = {
+            storable(path.removeprefix(self._copy.prefix)): storable(how)
+            for path, how in sorted(overlap.files.items())
+        }
+        names = list(found)
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        shown = "".join(f"\n\n{name}:\n{found[name]}" for name in names[:_OVERLAPS_SHOWN])
+        return RpcError(
+            ErrorKind.CONFLICT,
+            f"Your changes overlap the plan's in {', '.join(names[:_NAMES_SHOWN])}{more}. "
+            f"Nothing was changed. {advice}{shown}",
+            paths=names[:1000],
+            overlaps={name: found[name] for name in names[:_OVERLAPS_GIVEN]},
+        )
 
 
 def require(plan: Plan, action: str) -> None:
@@ -146,6 +310,19 @@ def _is_spent(plan: Plan) -> bool:
     return plan.final and plan.changes in (Changes.NONE, Changes.DISCARDED)
 
 
+def _stale(plan: Plan, snapshot: str, what: str) -> RpcError:
+    message = f"{what} Read the diff again."
+    return RpcError(ErrorKind.STALE_REVISION, message, revision=plan.revision, snapshot=snapshot)
+
+
+def _checkpoint_failure(error: RpcError) -> RunFailed:
+    message = f"What this changed could not be recorded. {error}"
+    if is_disk_full(error):
+        hint = "The disk is full. Free some space and retry, or cancel the plan and discard it."
+        return RunFailed(FailureKind.DISK_FULL, message, hint)
+    return RunFailed(FailureKind.CHECKPOINT_FAILED, message, "Mend the cause, and retry.")
+
+
 def _commit_message(plan: Plan) -> str:
-    steps = "\n".join(f"- {step.title} ({step.status})" for step in plan.steps[:100])
-    return f"{plan.title}\n\n{steps}\n"
+    steps = "\n".join(f"- {plain_line(step.title)} ({step.status})" for step in plan.steps[:100])
+    return f"{plain_line(plan.title)}\n\n{steps}\n"

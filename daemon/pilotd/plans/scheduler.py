@@ -3,8 +3,7 @@
 Nothing here awaits, so a run's end, its step's and the start of the next are one transaction.
 """
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,6 +17,7 @@ from pilotd.errors import RunFailed
 from pilotd.plans import graph, planner, triage
 from pilotd.plans.attempt import attempt, prepare, summary_of
 from pilotd.plans.changes import PlanChanges
+from pilotd.plans.ending import RunEndings
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.spending import Spending
 from pilotd.runs.conversation import Conversation, Script
@@ -27,6 +27,7 @@ from pilotd_protocol import (
     Failure,
     FailureKind,
     ItemKind,
+    Plan,
     PlanStatus,
     RpcError,
     Run,
@@ -52,12 +53,15 @@ class Scheduler:
         runs: Runs,
         catalog: Catalog,
         tasks: anyio.abc.TaskGroup,
+        warn: Callable[[Plan], None],
     ) -> None:
         self.record = record
         self.plan = record.plan
         self.changes = changes
         self.spending = Spending(self.plan, tasks, record.save_spent, self._stop_over_budget)
         self._runs = runs
+        self._warn = warn
+        self._endings = RunEndings(record, changes)
         self._catalog = catalog
         # Seconds for the next run of a step, or of the planner (None), to wait before it starts.
         self._delays: dict[str | None, float] = {}
@@ -72,6 +76,8 @@ class Scheduler:
         steps = graph.revise(plan.id, plan.steps, specs)
         if plan.setup_status in graph.BROKEN:
             plan.setup_status = StepStatus.PENDING
+        plan.steps = steps
+        self._warn(plan)
         self.record.move(PlanStatus.PROPOSED, steps=steps, revision=plan.revision + 1, error=None)
 
     def advance(self) -> None:
@@ -97,8 +103,8 @@ class Scheduler:
             run.id,
             partial(attempt, self.plan, step, self._runs),
             partial(self._step_changed, step, step.iterations - run.iterations),
-            partial(self.changes.checkpoint, step),
-            self._place().get("tree"),
+            partial(self._endings.of, step),
+            self.changes.access(),
         )
         self._run_changed(run)
         if self.plan.cancelling:
@@ -178,10 +184,8 @@ class Scheduler:
         plan, copy = self.plan, self.plan.copy
         place: dict[str, Any] = {"plan_id": plan.id, "origin": plan.workspace}
         place |= {"schedule_id": plan.schedule_id, "wait_limit": plan.wait_limit}
-        if copy is None:
-            return {**place, "workspace": plan.workspace}
-        tree = os.path.normpath(os.path.join(copy.folder, "../" * copy.prefix.count("/")))
-        return {**place, "workspace": copy.folder, "tree": tree}
+        workspace = copy.folder if copy else plan.workspace
+        return {**place, "workspace": workspace, "copy": self.changes.access()}
 
     def _set_up(self) -> None:
         plan = self.plan
@@ -198,7 +202,7 @@ class Scheduler:
             setup,
             shell=True,
             observer=self._setup_changed,
-            afterwards=partial(self.changes.checkpoint, None),
+            afterwards=partial(self._endings.of, None),
             title=f"Set up: {plan.title}",
             **self._place(),
         )
@@ -238,7 +242,7 @@ class Scheduler:
             shell=shell,
             job=job,
             observer=partial(self._step_changed, step, step.iterations),
-            afterwards=partial(self.changes.checkpoint, step),
+            afterwards=partial(self._endings.of, step),
             title=step.title,
             max_iterations=None if shell else self._cap - step.iterations,
             step_id=step.id,

@@ -1,6 +1,7 @@
 """What people ask of plans: each request is checked, then handed to the plan's scheduler."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -9,9 +10,11 @@ import anyio
 import anyio.abc
 
 from pilotd.backends.catalog import Catalog
+from pilotd.errors import RunFailed
 from pilotd.permissions.grants import Grants
 from pilotd.plans import graph
 from pilotd.plans.changes import PlanChanges, require
+from pilotd.plans.preparing import Preparation
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.scheduler import Scheduler
 from pilotd.runs.service import Runs
@@ -19,6 +22,7 @@ from pilotd.runs.text import headline
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd.workspaces.copies import Copies
+from pilotd.workspaces.inventory import pattern_problem
 from pilotd_protocol import (
     Approval,
     Budget,
@@ -55,6 +59,8 @@ class Plans:
         self._catalog = catalog
         self._copies = copies
         self._grants = grants
+        self._preparation = Preparation(catalog, runs, copies)
+        self.with_defaults = self._preparation.with_defaults
         self._tasks = tasks
         # A plan stays in memory only while a run or a call holds it.
         self._loaded: WeakValueDictionary[str, Scheduler] = WeakValueDictionary()
@@ -69,10 +75,17 @@ class Plans:
         self._tasks.start_soon(self._tidy_copies, self._copies.plan_ids())
 
     async def create(self, params: PlanCreate, approved_by: str | None = None, **own: Any) -> Plan:
-        """With `approved_by`, its steps are approved in the transaction that creates it."""
-        plan = await self.check(params, **own)
-        if approved_by is not None and plan.isolation == "copy":
-            plan.copy = await self._copies.make(plan.id, plan.workspace)
+        """With `approved_by`, its steps are approved in the transaction that creates it.
+
+        Nobody reads such a plan first, so it takes nothing from the project's file.
+        """
+        if approved_by is None:
+            plan = await self.check(self.with_defaults(params), **own)
+        else:
+            plan = self._begin(params, **own)
+            self._preparation.warn_of_unused_defaults(plan, params)
+            if plan.isolation == "copy":
+                plan.copy = await self._preparation.make_copy(plan, params.steps or ())
         scheduler = self._hold(plan)
         if params.steps is None:
             scheduler.draft()
@@ -84,6 +97,14 @@ class Plans:
 
     async def check(self, params: PlanCreate, **own: Any) -> Plan:
         """Returns the plan as it would begin, with some fields of the caller's `own`."""
+        plan = self._begin(params, **own)
+        if plan.isolation == "copy":
+            await self._preparation.survey(plan, params.steps or ())
+        return plan
+
+    def _begin(self, params: PlanCreate, **own: Any) -> Plan:
+        if problem := pattern_problem(params.leave_out or ()):
+            raise RpcError(ErrorKind.INVALID_PARAMS, problem)
         goal = (params.goal or "").strip() or None
         if goal is None and params.steps is None:
             raise RpcError(ErrorKind.INVALID_PARAMS, 'A plan needs a "goal", or "steps".')
@@ -105,6 +126,7 @@ class Plans:
             max_parallel=params.max_parallel,
             max_iterations=params.max_iterations or cap,
             isolation=params.isolation,
+            leave_out=params.leave_out or [],
             on_failure=params.on_failure,
             budget=params.budget or Budget(),
             created_at=now(),
@@ -117,8 +139,6 @@ class Plans:
         else:
             graph.validate(params.steps)
             self._check_steps(plan, params.steps)
-        if plan.isolation == "copy":
-            await self._copies.survey(plan.workspace)
         return plan
 
     async def approve(self, plan_id: str, revision: int, by: str) -> Plan:
@@ -161,8 +181,14 @@ class Plans:
 
     async def resolve(self, params: PlanResolve, by: str) -> Plan:
         scheduler = await self._load(params.plan_id)
+        await scheduler.changes.refreshed()
         plan, record = scheduler.plan, scheduler.record
         steps = _steps_to_resolve(record, params)
+        if params.refresh and params.action != "retry":
+            raise RpcError(ErrorKind.INVALID_PARAMS, 'refresh: it goes with the action "retry".')
+        if params.refresh and plan.copy is not None:
+            await scheduler.changes.refresh(partial(_steps_to_resolve, record, params))
+            steps = _steps_to_resolve(record, params)
         setup_failed = plan.setup_status in graph.BROKEN
         drafts = params.action == "adapt" or not (steps or setup_failed)
         if drafts and params.action != "abort":
@@ -194,9 +220,9 @@ class Plans:
         scheduler = await self._load(params.plan_id)
         return await scheduler.changes.diff(params)
 
-    async def apply(self, plan_id: str, branch: str | None) -> Plan:
+    async def apply(self, plan_id: str, branch: str | None, snapshot: str | None) -> Plan:
         scheduler = await self._load(plan_id)
-        await scheduler.changes.apply(branch)
+        await scheduler.changes.apply(branch, snapshot)
         self._tasks.start_soon(self._tidy, scheduler)
         return scheduler.plan
 
@@ -209,6 +235,7 @@ class Plans:
     def _approve(self, scheduler: Scheduler, by: str) -> None:
         plan = scheduler.plan
         self._copies.mark_used(plan.id)
+        self._preparation.warn_of_steps(plan)
         plan.approvals.append(Approval(plan.revision, by, now()))
         scheduler.record.log.info("plan.approved", revision=plan.revision, by=by)
         scheduler.record.move(PlanStatus.RUNNING, error=None)
@@ -219,7 +246,7 @@ class Plans:
         plan = scheduler.plan
         async with scheduler.changes.lock:
             _check(plan, "approve", revision)
-            copy = await self._copies.make(plan.id, plan.workspace)
+            copy = await self._preparation.make_copy(plan, plan.steps)
             try:
                 _check(plan, "approve", revision)
             except RpcError:
@@ -227,8 +254,8 @@ class Plans:
                 raise
             plan.copy = copy
 
-    async def _tidy(self, scheduler: Scheduler) -> None:
-        await scheduler.changes.tidy()
+    async def _tidy(self, scheduler: Scheduler, just_ended: bool = False) -> None:
+        await scheduler.changes.tidy(just_ended=just_ended)
 
     async def _tidy_copies(self, names: list[str]) -> None:
         """A crash can leave a copy half made, or half removed."""
@@ -243,7 +270,7 @@ class Plans:
     def _ended(self, plan_id: str) -> None:
         self._grants.end_with(plan_id)
         if (scheduler := self._loaded[plan_id]).plan.copy is not None:
-            self._tasks.start_soon(self._tidy, scheduler)
+            self._tasks.start_soon(self._tidy, scheduler, True)
 
     async def _take_over(self, plan: Plan, after_a_stop: bool) -> None:
         ended = [
@@ -259,7 +286,9 @@ class Plans:
             setup = await self._queries.run(plan.setup_run_id)
         scheduler = self._hold(plan)
         if ended or setup:
-            await scheduler.changes.checkpoint(ended[0][0] if ended else None)
+            # Those runs have failed already.
+            with suppress(RunFailed):
+                await scheduler.changes.checkpoint(ended[0][0] if ended else None, may_be_last=True)
         if plan.pending:
             plan.pending = []
             scheduler.record.save()
@@ -312,7 +341,8 @@ class Plans:
         record = PlanRecord(self._journal, plan)
         record.on_end = partial(self._ended, plan.id)
         changes = PlanChanges(record, self._copies, self._journal)
-        scheduler = Scheduler(record, changes, self._runs, self._catalog, self._tasks)
+        warn = self._preparation.warn_of_steps
+        scheduler = Scheduler(record, changes, self._runs, self._catalog, self._tasks, warn)
         self._loaded[plan.id] = scheduler
         return scheduler
 
@@ -328,6 +358,7 @@ class Plans:
 
     async def _open(self, plan_id: str, action: str, revision: int | None = None) -> Scheduler:
         scheduler = await self._load(plan_id)
+        await scheduler.changes.refreshed()
         _check(scheduler.plan, action, revision)
         return scheduler
 

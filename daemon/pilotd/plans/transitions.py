@@ -38,6 +38,7 @@ def actions_of(plan: Plan) -> list[str]:
         actions.append("diff")
     if plan.final and plan.changes is Changes.PENDING:
         actions.append("apply")
-    if plan.final and plan.copy and plan.changes in (Changes.NONE, Changes.PENDING):
+    undecided = plan.changes in (Changes.NONE, Changes.PENDING)
+    if plan.final and plan.copy and (undecided or plan.copy.kept):
         actions.append("discard")
     return actions

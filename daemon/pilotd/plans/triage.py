@@ -31,6 +31,7 @@ _FOR_A_PERSON = frozenset(
         FailureKind.SANDBOX_UNAVAILABLE,
         FailureKind.PROTOCOL_ERROR,
         FailureKind.DISK_FULL,
+        FailureKind.CHECKPOINT_FAILED,
         FailureKind.INTERNAL,
     }
 )

@@ -16,6 +16,7 @@ import anyio.to_thread
 from pilotd.errors import RunFailed
 from pilotd.logs import log
 from pilotd.processes.descendants import Family, marker, start_time
+from pilotd.processes.environment import NO_KEYBOARD, without_paths_into
 from pilotd.processes.sandbox import Confinement, Sandbox
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
@@ -37,6 +38,8 @@ class Launch:
     confinement: Confinement | None = None
     # A virtual environment for what the program runs. The program itself is found without it.
     python: str | None = None
+    # No entry of the daemon's environment may lead into this folder.
+    avoided: str | None = None
     # An agent is talked to over its pipes. A command reads nothing and has one output.
     conversational: bool = False
     # The path of a pseudo-terminal to run on, in place of pipes.
@@ -122,7 +125,8 @@ class Launcher:
         )
 
     async def _spawn(self, launch: Launch) -> anyio.abc.Process:
-        given = {**os.environ, **launch.env, "PWD": launch.folder}
+        own = without_paths_into(launch.avoided, os.environ) if launch.avoided else os.environ
+        given = {**own, **({} if launch.tty else NO_KEYBOARD), **launch.env, "PWD": launch.folder}
         env = {k: v for k, v in given.items() if v is not None and not k.startswith("PILOTD_")}
         if not os.path.isdir(launch.folder):
             raise _not_started(launch, f"the workspace {launch.folder} is gone", "Restore it.")
@@ -130,6 +134,8 @@ class Launcher:
         name = os.path.expanduser(launch.argv[0])
         # Relative to the daemon, never to the workspace, whose files an agent can write.
         program = shutil.which(name, path=path)
+        # An agent may be installed in the folder that is avoided.
+        program = program or (shutil.which(name) if launch.avoided else None)
         if program is None:
             where = "is not an executable file" if os.sep in name else f"is not on PATH ({path})"
             raise _not_started(launch, f'"{name}" {where}', launch.hint)
@@ -138,7 +144,9 @@ class Launcher:
         try:
             argv = [os.path.abspath(program), *launch.argv[1:]]
             if launch.confinement is not None:
-                argv = self.sandbox.wrap(argv, launch.folder, env, launch.confinement)
+                argv = await anyio.to_thread.run_sync(
+                    self.sandbox.wrap, argv, launch.folder, env, launch.confinement
+                )
             if launch.tty is not None:
                 # The first terminal that a session's leader opens becomes the one that controls it.
                 argv = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', launch.tty, *argv]

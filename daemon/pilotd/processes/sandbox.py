@@ -1,29 +1,23 @@
 """Confining a process with bubblewrap. docs/security.md says what that stops, and what not."""
 
-import hashlib
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-_TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
-_CACHE = "/tmp/.cache"
+from pilotd.logs import log
+from pilotd.processes import caches
+from pilotd.processes.needed_paths import RUN, TEMPORARY, Mount, needed_mounts
+from pilotd.processes.view import View, is_within
+from pilotd.reach import opened_beneath
+
 # Not /tmp itself, where a name may be taken by a folder that is shown read-only.
 _SCRATCH = "/tmp/.scratch"
-_ENVIRONMENT = {
-    "TMPDIR": _SCRATCH,
-    "XDG_RUNTIME_DIR": _SCRATCH,
-    "XDG_CACHE_HOME": _CACHE,
-    "PIP_CACHE_DIR": f"{_CACHE}/pip",
-    "UV_CACHE_DIR": f"{_CACHE}/uv",
-    "npm_config_cache": f"{_CACHE}/npm",
-    "YARN_CACHE_FOLDER": f"{_CACHE}/yarn",
-    "GOMODCACHE": f"{_CACHE}/go-mod",
-}
+_ENVIRONMENT = {"TMPDIR": _SCRATCH, "XDG_RUNTIME_DIR": _SCRATCH, **caches.ENVIRONMENT}
 # A browser keeps the panel's token in its history.
 _BROWSER_PROFILES = (
     *("chromium", "google-chrome", "google-chrome-beta", "google-chrome-unstable", "mozilla"),
@@ -41,6 +35,16 @@ _BASE = (
     "ALL",
 )
 _ROOT = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+# What bubblewrap says when Ubuntu's AppArmor rule leaves its namespace without privileges.
+_APPARMOR_SIGNS = ("uid map: Permission denied", "RTM_NEWADDR: Operation not permitted")
+_APPARMOR_REMEDY = (
+    "On Ubuntu 23.10 and later, AppArmor keeps bubblewrap from using user namespaces. Put "
+    "`profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` after a line `abi <abi/4.0>,` "
+    "in /etc/apparmor.d/bwrap and run `sudo systemctl reload apparmor`, or lift the rule for all "
+    "programs with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
+)
+# A trial blocks the daemon, so a slow one that failed is not repeated at once.
+_QUICK_TRIAL, _SLOW_TRIAL_PAUSE = 1.0, 60.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +56,12 @@ class Confinement:
     readable: tuple[str, ...] = ()
     # The user's folder. Runs for the same one share a cache.
     origin: str
+    # Where a plan's copy appears. It can be written if its place on disk is `writable`.
+    view: View = field(default_factory=View)
+    # Paths among the view's originals that appear empty.
+    masked: tuple[str, ...] = ()
+    # Links whose targets are shown in their place, since the copy may cover those.
+    followed: tuple[str, ...] = ()
     network: bool = True
     # For an agent that nests a sandbox of its own, which cannot be done as root.
     not_root: bool = False
@@ -61,54 +71,91 @@ class Sandbox:
     def __init__(self, hidden: Sequence[Path], caches: Path) -> None:
         self._hidden = hidden
         self._caches = caches
+        self._working: str | None = None
+        self._problem: str | None = None
+        self._next_trial = 0.0
 
     def problem(self) -> str | None:
-        """Why it cannot be used on this machine."""
-        program = shutil.which("bwrap")
-        return "bubblewrap (bwrap) is not on PATH" if program is None else _trial(program)
+        """Why it cannot be used on this machine. It is tried again until it works."""
+        program, began = shutil.which("bwrap"), time.monotonic()
+        if (program and program == self._working) or began < self._next_trial:
+            return self._problem
+        problem = "bubblewrap (bwrap) is not on PATH" if program is None else _trial(program)
+        if problem and time.monotonic() - began > _QUICK_TRIAL:
+            self._next_trial = time.monotonic() + _SLOW_TRIAL_PAUSE
+        if problem and problem != self._problem:
+            log.warning("sandbox.unavailable", reason=problem, remedy=remedy(problem))
+        elif self._problem and not problem:
+            log.info("sandbox.available")
+        self._working, self._problem = None if problem else program, problem
+        return problem
 
     def wrap(
         self, argv: Sequence[str], folder: str, env: Mapping[str, str], confinement: Confinement
     ) -> list[str]:
-        key = cache_name(confinement.origin)
-        (self._caches / key).mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.utime(self._caches / key)
-        writable = [Path(os.path.realpath(path)) for path in confinement.writable]
-        needed = [*argv, folder, confinement.origin, *confinement.writable, *_paths_in(env)]
+        """The command that runs `argv` in `folder`, which is a path of the view. Blocks."""
+        view, hidden = confinement.view, [*self._hidden, *_browser_profiles()]
+        cache = self._caches / caches.cache_name(confinement.origin)
+        caches.prepare(cache, env, hidden)
+        needed = [*argv, folder, confinement.origin, *confinement.writable, *confinement.readable]
         # The bridge to the daemon's tools runs from here, and uv may be beside it.
         needed += [sys.executable, __file__]
         # Sockets there (Docker, D-Bus, tmux) would run anything on a process's behalf.
-        private = [path for path in (*_TEMPORARY, Path("/run")) if _is_real_folder(path)]
-        mounts = [(path, ["--tmpfs", path]) for path in private]
-        mounts += [(path, ["--ro-bind", path, path]) for path in _still_needed(needed)]
-        mounts += [(Path(_CACHE), ["--bind", self._caches / key, _CACHE])]
+        private = [path for path in (*TEMPORARY, RUN) if _is_real_folder(path)]
+        mounts: list[Mount] = [(path, ["--tmpfs", path]) for path in private]
+        mounts += [(Path(caches.MOUNT), ["--bind", cache, caches.MOUNT])]
         mounts += [(Path(_SCRATCH), ["--dir", _SCRATCH])]
-        mounts += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
-        mounts += [(path, ["--bind-try", path, path]) for path in writable]
-        hidden = [path for path in (*self._hidden, *_browser_profiles()) if os.path.exists(path)]
+        shown = needed_mounts(needed, env)
+        shown = [(at, words) for at, words in shown if not any(map(at.is_relative_to, hidden))]
+        shown += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
+        writable = (Path(os.path.realpath(path)) for path in confinement.writable)
+        shown += [(path, ["--bind-try", path, path]) for path in writable]
+        # Nothing of the user's folder may show through the copy, and the copy has one path.
+        covered = [path for path in (view.seen, view.disk) if path]
+        mounts += [m for m in shown if not any(is_within(str(m[0]), path) for path in covered)]
+        mounts += self._copy_mounts(confinement)
+        hidden = [p for p in (*hidden, *map(Path, confinement.masked)) if _can_mount_on(p, view)]
+        folders = [path for path in hidden if os.path.isdir(view.on_disk(str(path)))]
         mounts += [
-            (path, ["--tmpfs", path] if path.is_dir() else ["--ro-bind", "/dev/null", path])
+            (path, ["--tmpfs", path] if path in folders else ["--ro-bind", "/dev/null", path])
             for path in hidden
         ]
         # Outer folders first. For the same path, the later mount wins.
         mounts.sort(key=lambda mount: len(mount[0].parts))
         command = [shutil.which("bwrap") or "bwrap", *_BASE, *_ROOT]
         command += [str(word) for _, words in mounts for word in words]
-        command += [
-            word for path in hidden if path.is_dir() for word in ("--remount-ro", str(path))
-        ]
+        command += [word for path in folders for word in ("--remount-ro", str(path))]
         command += [word for pair in _ENVIRONMENT.items() for word in ("--setenv", *pair)]
         command += [] if confinement.network else ["--unshare-net"]
         if confinement.not_root and os.getuid() == 0:
             command += ["--uid", "1000", "--gid", "1000"]
         return [*command, "--chdir", folder, "--", *argv]
 
+    def _copy_mounts(self, confinement: Confinement) -> Iterator[Mount]:
+        view = confinement.view
+        for link in confinement.followed:
+            yield Path(link), ["--ro-bind-try", os.path.realpath(link), link]
+        if view.seen is None or view.disk is None:
+            return
+        how = "--bind" if view.disk in confinement.writable else "--ro-bind"
+        yield Path(view.seen), [how, view.disk, view.seen]
+        for path in map(Path, view.originals):
+            if _can_mount_on(path, View(view.seen, view.disk)):
+                yield path, ["--ro-bind-try", path, path]
+        # The project may hold the state folder, where the mounts above need a place.
+        if is_within(state := str(self._caches.parent), view.seen):
+            names = Path(state).relative_to(view.seen).parts
+            if view.on_disk(state) != state:
+                with opened_beneath(Path(view.disk), names, create=True):
+                    pass
 
-def cache_name(origin: str) -> str:
-    return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
+
+def remedy(problem: str) -> str:
+    if any(sign in problem for sign in _APPARMOR_SIGNS):
+        return _APPARMOR_REMEDY
+    return "Install bubblewrap, and allow user namespaces."
 
 
-@cache
 def _trial(program: str) -> str | None:
     try:
         done = subprocess.run(
@@ -120,6 +167,12 @@ def _trial(program: str) -> str | None:
     return f"bubblewrap does not work here: {cause}" if done.returncode else None
 
 
+def _can_mount_on(path: Path, view: View) -> bool:
+    """A step may have removed the place, or put a link on the way to it."""
+    place = view.on_disk(str(path))
+    return os.path.exists(place) and os.path.realpath(place) == place
+
+
 def _browser_profiles() -> set[Path]:
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     paths = (os.path.join(config, os.path.expanduser(name)) for name in _BROWSER_PROFILES)
@@ -128,29 +181,3 @@ def _browser_profiles() -> set[Path]:
 
 def _is_real_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
-
-
-def _paths_in(env: Mapping[str, str]) -> Iterable[str]:
-    return (part for value in env.values() for part in value.split(os.pathsep))
-
-
-def _hops(name: str) -> list[Path]:
-    """A path, and each that its links lead through."""
-    hops = [Path(os.path.normpath(name))]
-    while hops[-1].is_symlink() and len(hops) < 40:
-        hops.append(Path(os.path.normpath(hops[-1].parent.resolve() / os.readlink(hops[-1]))))
-    return [*hops, Path(os.path.realpath(name))]
-
-
-def _still_needed(names: Iterable[str]) -> list[Path]:
-    """The parts of the private folders that hold the process's own program, home or data."""
-    kept = {Path(os.path.realpath("/etc/resolv.conf")), Path("/run/current-system")}
-    for name in set(names):
-        if name.startswith("/") and os.path.isfile(name) | os.path.isdir(name):
-            for path in _hops(name):
-                for folder in (f for f in _TEMPORARY if f in path.parents):
-                    kept.add(folder / path.relative_to(folder).parts[0])
-    private = (*_TEMPORARY, Path("/run"))
-    return [
-        path for path in sorted(kept) if path.exists() and any(map(path.is_relative_to, private))
-    ]

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from pilotd.config import ProfileConfig
 from pilotd.errors import RunFailed
-from pilotd.processes.sandbox import Confinement, Sandbox
+from pilotd.processes.sandbox import Confinement, Sandbox, remedy
 from pilotd_protocol import FailureKind
+
+TURNED_OFF = 'sandbox is "off"'
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Confining:
 
     @classmethod
     def of(cls, rules: ProfileConfig, sandbox: Sandbox) -> "Confining":
-        return cls(rules, 'sandbox is "off"' if rules.sandbox == "off" else sandbox.problem())
+        return cls(rules, TURNED_OFF if rules.sandbox == "off" else sandbox.problem())
 
     def confinement(
         self,
@@ -37,6 +39,6 @@ class Confining:
             raise RunFailed(
                 FailureKind.SANDBOX_UNAVAILABLE,
                 f"The config says {setting}, and there is no sandbox: {self.reason}.",
-                "Install bubblewrap and allow user namespaces, or change that setting.",
+                f"{remedy(self.reason)} Or change that setting.",
             )
         return None

@@ -37,6 +37,7 @@ class Conversation:
         self.record = host.record
         self.iterations = host.iterations
         self.folder = host.folder
+        self.view = host.site.view
         self.closing = False
         self._host = host
         self._launcher = launcher
@@ -152,6 +153,7 @@ class Conversation:
 
         def keep(text: str) -> None:
             if text:
+                self.record.clock.sign_of_life()
                 transcript.stream(ItemKind.OUTPUT, text, parent_id=call.id)
                 output.add(text)
 
@@ -159,14 +161,19 @@ class Conversation:
         try:
             self._host.screen(call)
             job = self._host.job(command=True, installing=installing)
-            code = await run_command(self._launcher, job, self._host, line, keep)
+            with self.record.clock.timing_command(name):
+                code = await run_command(self._launcher, job, self._host, line, keep)
             call.status, call.result = "failed" if code else "completed", describe_exit(code)
         finally:
             transcript.save(call)
         return CommandResult(code, output)
 
     async def _watch_clock(self) -> None:
-        self.record.stop(await self.record.clock.overrun())
+        self.record.stop(await self.record.clock.overrun(self._note_silence))
+
+    def _note_silence(self, notice: str) -> None:
+        self.record.log.warning("run.command_silent")
+        self.record.transcript.add(ItemKind.STATUS, notice)
 
     def _wind_down(self) -> None:
         if self.record.turn is None:

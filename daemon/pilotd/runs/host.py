@@ -14,12 +14,12 @@ from pilotd.config import Autonomy
 from pilotd.errors import RunFailed
 from pilotd.permissions.broker import Asker, Broker, Request
 from pilotd.runs.agent_log import AgentLog
-from pilotd.runs.confining import Confining
 from pilotd.runs.equipment import Equipment
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.permission_ask import PermissionAsk
 from pilotd.runs.question_ask import QuestionAsk
 from pilotd.runs.record import RunRecord, Turn
+from pilotd.runs.site import Site
 from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import FINISHED
 from pilotd.skills.service import Skills
@@ -59,20 +59,18 @@ class RunHost:
         self,
         record: RunRecord,
         setup: Setup | None,
-        confining: Confining,
         journal: Journal,
         broker: Broker,
         log: AgentLog,
         skills: Skills,
         folder: Path,
+        site: Site,
     ) -> None:
         """`folder` is the run's own, which only a skill uses."""
-        run, rules = record.run, confining.rules
+        run, rules = record.run, site.rules
         self.record = record
         self.autonomy: Autonomy = "read_only" if run.kind is RunKind.PLANNER else rules.autonomy
-        # The top of a plan's copy, of which the workspace may be a subfolder.
-        self.tree: str | None = None
-        self._confining = confining
+        self.site = site
         self.folder = folder
         self.python: str | None = None
         self.tools: ToolEndpoint | None = None
@@ -82,7 +80,9 @@ class RunHost:
         timeout = record.limits.permission_timeout
         # The lent tools that it was offered. The broker judges those when they are called.
         self.brokered_tools: set[str] = set()
-        self._asker = Asker(run, rules, self.autonomy, timeout, self._skills, self.brokered_tools)
+        self._asker = Asker(
+            run, site.view, rules, self.autonomy, timeout, self._skills, self.brokered_tools
+        )
         driver = setup.backend.driver if setup else None
         sign = driver.round_sign if driver else "open_calls"
         self.iterations = Iterations(run.max_iterations, sign, run.iterations)
@@ -103,24 +103,23 @@ class RunHost:
 
     def job(self, *, command: bool, installing: bool = False) -> Job:
         """An agent that may only read cannot write. A command that a person approved can."""
-        run, rules = self.record.run, self._confining.rules
+        run, site = self.record.run, self.site
         writes = command or self.autonomy != "read_only"
-        around: tuple[str, ...] = (self.tree,) if self.tree else ()
-        folders = (run.workspace, *(f"{tree}/.git" for tree in around)) if writes else ()
-        folders = (str(self.folder),) if installing else folders
+        folders = (str(self.folder),) if installing else (site.writable,) if writes else ()
         # These two are there to fetch dependencies.
         fetches = installing or run.kind is RunKind.SETUP
-        offline = command and rules.network is False and not fetches
+        offline = command and site.rules.network is False and not fetches
         # A link could show the sandbox whatever it leads to.
-        around += tuple(str(path) for path in self._skills if path.resolve() == path)
-        confinement = self._confining.confinement(run.origin, folders, around, offline=offline)
+        around = tuple(str(path) for path in self._skills if path.resolve() == path)
+        confinement = site.confinement(run.origin, folders, around, offline=offline)
         return Job(
             run.id,
-            run.workspace,
+            site.folder,
             self.record.limits,
             confinement,
             tools=self.tools,
             python=self.python,
+            avoided=site.avoided,
         )
 
     def screen(self, call: Item) -> None:

@@ -28,12 +28,14 @@ from pilotd.runs.record import Observer, RunRecord
 from pilotd.runs.remote import ordering
 from pilotd.runs.remote.job import RemoteJob
 from pilotd.runs.remote.state import Attempt, JobState, Task
+from pilotd.runs.site import Site
 from pilotd.runs.text import headline
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd.tools.server import ToolServer
+from pilotd.workspaces.access import CopyAccess
 from pilotd_protocol import (
     Failure,
     FailureKind,
@@ -56,6 +58,8 @@ INTERRUPTED = Failure(
 )
 
 _KEPT = (RunKind.CHAT, RunKind.SKILL)
+# Runs once a run's processes have ended. It is given the failure, if any, and has the last word.
+Afterwards = Callable[[Failure | None], Awaitable[Failure | None]]
 
 
 @dataclass
@@ -66,8 +70,7 @@ class LiveRun:
     conversation: Conversation
     chat: Chat | None = None
     job: RemoteJob | None = None
-    # Runs once the processes have ended, and before the run does.
-    afterwards: Callable[[], Awaitable[None]] | None = None
+    afterwards: Afterwards | None = None
 
 
 class Runs:
@@ -143,13 +146,12 @@ class Runs:
         run_id: str,
         script: Script,
         observer: Observer,
-        afterwards: Callable[[], Awaitable[None]],
-        tree: str | None,
+        afterwards: Afterwards,
+        copy: CopyAccess | None,
     ) -> None:
         record, setup, job = self._left.pop(run_id)
         record.observer = observer
-        live = self._launch(record, setup, script, job)
-        live.afterwards, live.host.tree = afterwards, tree
+        self._launch(record, setup, script, job, copy).afterwards = afterwards
 
     def _setup_to_keep(self, run: Run, job: JobState | None) -> Setup | None:
         try:
@@ -258,8 +260,9 @@ class Runs:
         try:
             skill = self._skills.package(step.skill or "", run.origin)
             setup, folder = self._catalog.setup(run.profile), self.folder_of(run.id)
+            site = self.live[run.id].host.site
             return skill_work.stage(
-                skill, folder, setup, values, run.workspace, relative_inputs=True
+                skill, folder, setup, values, site.folder, inputs_from=site.view
             )
         except (BadInput, RpcError) as error:
             raise RunFailed(FailureKind.INVALID_INPUT, str(error), "Change the step.") from None
@@ -294,8 +297,8 @@ class Runs:
         *,
         shell: bool = False,
         observer: Observer | None = None,
-        afterwards: Callable[[], Awaitable[None]] | None = None,
-        tree: str | None = None,
+        afterwards: Afterwards | None = None,
+        copy: CopyAccess | None = None,
         job: JobState | None = None,
         **fields: Any,
     ) -> Run:
@@ -311,11 +314,11 @@ class Runs:
         )
         limits = setup.limits if setup else self._catalog.limits
         record = RunRecord(self._journal, run, limits, observer)
-        live = self._launch(record, setup, script, job)
+        live = self._launch(record, setup, script, job, copy)
         if live.job is not None:
             run.engine, run.resumable = live.job.hold.server.config.engine, True
             live.job.hold.save()
-        live.afterwards, live.host.tree = afterwards, tree
+        live.afterwards = afterwards
         record.save(new_status=True, synced=True)
         record.log.info("run.created", kind=kind, profile=run.profile, sandboxed=run.sandboxed)
         return run
@@ -347,7 +350,12 @@ class Runs:
         return AgentLog(self._state.logs, run_id)
 
     def _launch(
-        self, record: RunRecord, setup: Setup | None, script: Script | None, job: JobState | None
+        self,
+        record: RunRecord,
+        setup: Setup | None,
+        script: Script | None,
+        job: JobState | None,
+        copy: CopyAccess | None = None,
     ) -> LiveRun:
         """With no script, the run is a chat or a skill run."""
         run, record.held_back = record.run, self.stopping
@@ -356,13 +364,14 @@ class Runs:
         host = RunHost(
             record,
             setup,
-            confining,
             self._journal,
             self._broker,
             self.log_of(run.id),
             self._skills,
             self.folder_of(run.id),
+            Site(run.workspace, confining, copy),
         )
+        run.seen_at = host.site.folder if job is None and host.site.view.seen else None
         conversation = Conversation(host, setup, self._launcher)
         live = self.live[record.run.id] = LiveRun(record, setup, host, conversation)
         if job is not None and setup is not None:
@@ -388,13 +397,13 @@ class Runs:
                 lent = Borrowing(host, self._tools.loans).tools
                 token, host.tools = self._tools.open(lambda: [*host.equipment.tools(), *lent()])
             failure = await live.conversation.carry_out(script)
-            if failure is None:
-                host.equipment.confirm_saved()
-            else:
+            if failure is not None:
                 # A daemon that stops closes its agents, which is not their failure.
                 await anyio.lowlevel.checkpoint_if_cancelled()
             if live.afterwards is not None:
-                await live.afterwards()
+                failure = await live.afterwards(failure)
+            if failure is None:
+                host.equipment.confirm_saved()
         except Exception:
             record.log.exception("run.backend_failed")
             failure = internal_failure().failure

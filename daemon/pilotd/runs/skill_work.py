@@ -13,6 +13,7 @@ import msgspec
 
 from pilotd.backends.catalog import Setup
 from pilotd.errors import RunFailed
+from pilotd.processes.view import View
 from pilotd.runs.conversation import Conversation
 from pilotd.runs.record import RunRecord
 from pilotd.runs.structured import Contract
@@ -35,15 +36,15 @@ def stage(
     values: dict[str, Any],
     workspace: str | None,
     *,
-    relative_inputs: bool = False,
+    inputs_from: View | None = None,
 ) -> str:
     """Check the inputs, and fill the run's folder. Returns the task for the agent. Blocks.
 
-    The skill is copied, so that nothing which happens to it later changes the run.
+    The skill is copied, so that nothing which happens to it later changes the run. With
+    `inputs_from`, files are named as in that view, and may be relative to the workspace.
     """
-    files = source.check(
-        values["input"], values["parameter"], workspace if relative_inputs else None, setup.reach
-    )
+    base, view = workspace if inputs_from else None, inputs_from or View()
+    files = source.check(values["input"], values["parameter"], base, setup.reach, view)
     needed = source.manifest.mcp.required_servers if source.manifest else []
     if missing := [name for name in needed if name not in setup.mcp_servers]:
         raise BadInput(f"The skill needs MCP servers that the profile lacks: {', '.join(missing)}.")
@@ -69,18 +70,20 @@ class SkillWork:
     @classmethod
     async def of(cls, conversation: Conversation) -> "SkillWork":
         try:
-            return await anyio.to_thread.run_sync(cls, conversation.record, conversation.folder)
+            return await anyio.to_thread.run_sync(
+                cls, conversation.record, conversation.folder, conversation.view
+            )
         except BadInput as error:
             message = f"The run's copy of its skill is damaged: {error}"
             raise RunFailed(FailureKind.START_FAILED, message, "Run the skill again.") from None
 
-    def __init__(self, record: RunRecord, folder: Path) -> None:
+    def __init__(self, record: RunRecord, folder: Path, view: View) -> None:
         run = record.run
         assert run.skill is not None
         self._record = record
         self._folder = folder
         self._package = _staged(folder, run.skill)
-        self.contract = _contract(self._package, run, folder)
+        self.contract = _contract(self._package, run, folder, view)
 
     async def provide_dependencies(self, conversation: Conversation) -> None:
         wanted, environment = self._package.dependencies, self._folder / "python"
@@ -123,11 +126,11 @@ async def keep_result(record: RunRecord, folder: Path, result: Any, files: list[
     record.update(result=inline, result_path=str(path), artifacts=files)
 
 
-def _contract(skill: Package, run: Run, folder: Path) -> Contract[Outcome]:
+def _contract(skill: Package, run: Run, folder: Path, view: View) -> Contract[Outcome]:
     # File times are coarser than the clock.
     since, workspace = run.created_at.timestamp() - 0.05, Path(run.workspace)
     alone = workspace.resolve() == (folder / "files").resolve()
-    output = Output(skill, workspace, run.interactive, since, alone)
+    output = Output(skill, workspace, run.interactive, since, alone, view)
     return Contract(
         output.form,
         output.parse,

@@ -1,9 +1,11 @@
 """Keeping text within bounds."""
 
+import re
 from collections import deque
 
 # ASCII of this length, with its envelope, fits the 1 MiB frame that many clients default to.
 TAIL_CHARS = 512 * 1024
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)")
 
 
 class Tail:
@@ -34,6 +36,12 @@ def headline(text: str, length: int = 80) -> str:
     """The start of a text, on one line."""
     line = " ".join(text[: length * 10].split())
     return line if len(line) <= length else f"{line[: length - 3]}..."
+
+
+def plain_line(text: str) -> str:
+    """On one line, with nothing that a terminal would obey."""
+    words = _TERMINAL_CODE.sub("", text).split()
+    return "".join(filter(str.isprintable, " ".join(words)))
 
 
 def ending(text: str, length: int, *, strip: bool = True) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from pilotd.processes.view import View
 from pilotd.reach import opened_beneath
 from pilotd.storable import file_time, storable
 from pilotd_protocol import ErrorKind, FileEntry, FilePiece, RpcError
@@ -18,7 +19,8 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 class WorkspaceFiles:
     """Every method blocks, so call them in a thread."""
 
-    def __init__(self, root: str, private: Sequence[Path]) -> None:
+    def __init__(self, root: str, seen_at: str | None, private: Sequence[Path]) -> None:
+        self._view = View(seen_at, root)
         self._root = Path(root)
         self._private = [path for path in private if not self._root.is_relative_to(path)]
         # It shows the daemon's environment and open files.
@@ -61,7 +63,7 @@ class WorkspaceFiles:
     @contextmanager
     def _opened(self, given: str) -> Iterator[tuple[Path, int]]:
         try:
-            path = Path(os.path.realpath(self._root / given))
+            path = Path(self._view.locate(self._view.as_seen(str(self._root / given))))
             if not path.is_relative_to(self._root) or any(map(path.is_relative_to, self._private)):
                 raise RpcError(ErrorKind.FORBIDDEN, f'"{given[:500]}" is outside the workspace.')
             with opened_beneath(self._root, path.relative_to(self._root).parts) as descriptor:

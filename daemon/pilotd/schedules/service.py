@@ -138,6 +138,8 @@ class Schedules:
             raise BadInput('Give either "run" or "plan".')
         if plan is not None and plan.steps is not None:
             caller.require_approval()
+            # The project's defaults are approved with the steps, and never read again.
+            plan = self._plans.with_defaults(plan) if given.plan else plan
         keeps_time = given.cron is None and given.every is None
         when = (schedule.cron, schedule.every) if keeps_time else (given.cron, given.every)
         due = Timing.of(*when, given.timezone or schedule.timezone)

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from pilotd.processes.view import AS_ON_DISK, View
 from pilotd.skills.package import Package, read_json
 from pilotd.storable import storable
 from pilotd_protocol import Artifact, Choice, FileSlot, Question
@@ -58,6 +59,7 @@ class Output:
     since: float
     # False in a folder that other runs may write to.
     alone: bool
+    view: View = AS_ON_DISK
 
     @property
     def form(self) -> str:
@@ -173,8 +175,9 @@ class Output:
                 yield from self._artifacts([part.get("items") for part in parts], inner, where)
 
     def _artifact(self, name: str, role: str, where: str) -> Artifact:
-        path = Path(os.path.realpath(self.workspace / name.replace("\0", "?")))
-        if not (path.is_relative_to(self.workspace) and os.path.isfile(path)):
+        named = os.path.join(self.view.as_seen(str(self.workspace)), name)
+        path = Path(self.view.locate(named)) if self.view.is_file(named) else None
+        if not (path and path.is_relative_to(self.workspace)):
             raise BadInput(f'{where}: "{name[:200]}" is not a file in the working folder.')
         return Artifact(storable(str(path)), role[:200], path.stat().st_size)
 

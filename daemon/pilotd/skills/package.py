@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from pilotd.processes.view import AS_ON_DISK, View
 from pilotd.reach import Reach
 from pilotd.skills.shelf import MAX_FILE_BYTES, Entry
 from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, suggestion
@@ -60,7 +61,12 @@ class Signature:
         return misfits(self.schemas.get(which, {}), value, which, _ERRORS_SHOWN)
 
     def check(
-        self, given: dict[str, Any], parameters: dict[str, Any], base: str | None, reach: Reach
+        self,
+        given: dict[str, Any],
+        parameters: dict[str, Any],
+        base: str | None,
+        reach: Reach,
+        view: View = AS_ON_DISK,
     ) -> dict[str, str]:
         """Returns the path of each file input. `base` is what a relative one starts from."""
         declared = self.schemas.get("input", {}).get("properties", {})
@@ -68,7 +74,7 @@ class Signature:
         files: dict[str, str] = {}
         for name, value in given.items():
             path = os.path.join(base or "", value) if isinstance(value, str) else ""
-            is_file = os.path.isabs(path) and os.path.isfile(path)
+            is_file = os.path.isabs(path) and view.is_file(path)
             spec = declared.get(name)
             if self.manifest is None:
                 files |= {name: path} if is_file else {}
@@ -87,7 +93,7 @@ class Signature:
         if problems:
             raise BadInput(" ".join(problems[:_ERRORS_SHOWN]))
         for name, path in files.items():
-            reach.check(f"input.{name}", path)
+            reach.check(f"input.{name}", view.locate(path))
         return files
 
 

@@ -15,7 +15,7 @@ from pilotd.state_folder import StateFolder
 from pilotd.storable import storable
 from pilotd.store.database import copy_database
 from pilotd.store.journal import Journal, new_id
-from pilotd.workspaces.copies import remove_tree
+from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import Backup, ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput
 

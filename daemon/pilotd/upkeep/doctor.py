@@ -9,10 +9,12 @@ import anyio
 from pilotd.backends.catalog import Catalog
 from pilotd.backends.entry import BackendEntry
 from pilotd.config.source import ConfigSource
+from pilotd.processes.sandbox import remedy
 from pilotd.runs.probe import probe
 from pilotd.runs.service import Runs
 from pilotd.storable import storable
 from pilotd.upkeep.health import Health
+from pilotd.workspaces.git import Git
 from pilotd_protocol import Check, Diagnosis, RpcError
 from pilotd_protocol.decoding import BadInput
 
@@ -20,11 +22,14 @@ _ADD_TO_PATH = "Install it. Under systemd, add its folder with `pilotctl service
 
 
 class Doctor:
-    def __init__(self, source: ConfigSource, catalog: Catalog, runs: Runs, health: Health) -> None:
+    def __init__(
+        self, source: ConfigSource, catalog: Catalog, runs: Runs, health: Health, git: Git
+    ) -> None:
         self._source = source
         self._catalog = catalog
         self._runs = runs
         self._health = health
+        self._program = git
 
     async def examine(self) -> Diagnosis:
         catalog = self._catalog
@@ -37,7 +42,8 @@ class Doctor:
         async with anyio.create_task_group() as tasks:
             for backend in backends:
                 tasks.start_soon(note, backend)
-        checks = [self._config(), self._storage(), self._sandbox(), *self._programs()]
+        checks = [self._config(), self._storage(), self._sandbox(), await self._git()]
+        checks += self._programs()
         checks += [tried[backend.name] for backend in backends]
         if not backends:
             message = f"No agent is in the config, or on PATH ({os.environ.get('PATH', '')})."
@@ -86,13 +92,18 @@ class Doctor:
         reason = self._runs.confining(self._catalog.rules(None)).reason
         if reason is None:
             return Check("sandbox", "ok", "bubblewrap works.")
-        hint = "Install bubblewrap and allow user namespaces, or agents can approve themselves."
+        hint = f"{remedy(reason)} Until then, agents can approve themselves."
         return Check("sandbox", "warning", f"Runs are not confined: {reason}.", hint)
+
+    async def _git(self) -> Check:
+        try:
+            return Check("git", "ok", storable(await self._program.require_version()))
+        except RpcError as error:
+            return Check("git", "error", storable(str(error)), _ADD_TO_PATH)
 
     def _programs(self) -> Iterator[Check]:
         config = self._catalog.config
-        commands = {"git": ["git"]}
-        commands |= {
+        commands = {
             f"MCP server {n}": s.command for n, s in config.mcp_servers.items() if s.command
         }
         commands |= {

@@ -1,10 +1,16 @@
 """Whether the daemon can take on work."""
 
+import anyio
+
 from pilotd.backends.catalog import Catalog
 from pilotd.runs.service import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.writer import Writer
 from pilotd_protocol import ErrorKind, RpcError
+
+# The writer tries again each second.
+_RECOVERY_SECONDS = 3
+_NEARLY_FULL_BYTES = 4 << 20
 
 
 class Health:
@@ -29,3 +35,11 @@ class Health:
         if problem := self.problem():
             kind = ErrorKind.UNAVAILABLE if self._runs.stopping else ErrorKind.OVERLOADED
             raise RpcError(kind, f"{problem} No new work is taken.")
+        self._folder.reserve_space()
+
+    async def make_room(self) -> None:
+        """Before a call that leads to more room, and has to be recorded first."""
+        if self._folder.free_bytes() < _NEARLY_FULL_BYTES:
+            self._folder.release_space()
+            with anyio.move_on_after(_RECOVERY_SECONDS):
+                await self._writer.committed()

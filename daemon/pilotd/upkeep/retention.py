@@ -1,4 +1,4 @@
-"""Deleting old runs and plans. Unapplied changes and skills are never touched."""
+"""Deleting old runs and plans. Unapplied changes, steps' commits and skills are never touched."""
 
 import math
 import time
@@ -8,12 +8,13 @@ import anyio.to_thread
 
 from pilotd.backends.catalog import Catalog
 from pilotd.logs import log
-from pilotd.processes.sandbox import cache_name
+from pilotd.processes.caches import cache_name
 from pilotd.runs.service import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
-from pilotd.workspaces.copies import Copies, remove_tree
+from pilotd.workspaces.copies import Copies
+from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import Changes, Pruned
 
 _FIRST_PASS, _BETWEEN_PASSES = 60, 3600
@@ -49,11 +50,10 @@ class Retention:
             began = anyio.current_time()
             for plan_id in await pruner.old_plans(before):
                 plan = await self._store.queries.plan(plan_id)
-                # A tree that was kept holds commits or a stash.
-                if plan.changes is Changes.NONE and self._copies.has_tree(plan_id):
+                if plan.changes is not Changes.DISCARDED and self._copies.holds_commits(plan):
                     continue
-                pruned.runs += await self._delete_runs(await pruner.runs_of(plan_id))
                 await self._copies.remove(plan_id)
+                pruned.runs += await self._delete_runs(await pruner.runs_of(plan_id))
                 await pruner.delete_plan(plan_id)
                 pruned.plans += 1
             pruned.runs += await self._delete_runs(await pruner.old_runs(before))

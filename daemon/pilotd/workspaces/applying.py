@@ -1,13 +1,14 @@
-"""Bringing a copy's changes into the user's folder.
+"""Bringing the changes between two snapshots into a folder.
 
-All is checked and staged first. Then each file is swapped in whole, and only over content that the
-ledger holds or that the new file includes. So stopping half way loses nothing, and can be repeated.
+All is checked and staged first. Then each file is swapped in whole, and only over content that a
+snapshot holds. So stopping half way loses nothing, and can be repeated.
 """
 
 import errno
 import os
 import shutil
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,164 +16,192 @@ from pathlib import Path
 import anyio.to_thread
 
 from pilotd.storable import storable
-from pilotd.workspaces.ledger import EXECUTABLE, LINK, Change, Ledger
+from pilotd.workspaces.files import (
+    Listing,
+    folders_of,
+    parents,
+    real_files,
+    remove_empty,
+    remove_tree,
+    scan,
+)
+from pilotd.workspaces.merging import merge
+from pilotd.workspaces.snapshots import EXECUTABLE, LINK, Change, Snapshots
 from pilotd_protocol import ErrorKind, RpcError
 
-_SHOWN = 20
+
+class Overlap(Exception):
+    """Nothing was changed. `files` says of each how the two sides differ."""
+
+    def __init__(self, files: dict[str, str]) -> None:
+        self.files = files
 
 
 @dataclass(frozen=True)
-class _File:
-    mode: str
-    content: bytes
+class Side:
+    root: Path
+    # What an overlap calls it.
+    label: str
 
 
 @dataclass(frozen=True)
 class _Swap:
-    path: Path
+    name: str
     # None deletes it.
     staged: Path | None
-    seen: tuple[int, ...] | None
-
-
-def remove_staging(folder: Path, name: str) -> Path:
-    """It lies beside the files, since a rename is atomic only within one file system."""
-    staging = folder / f".pilotd-{name}"
-    shutil.rmtree(staging, ignore_errors=True)
-    return staging
+    # The file is another user's, and only root can give a new one to that user.
+    in_place: bool = False
 
 
 async def apply_to_folder(
-    ledger: Ledger, changes: list[Change], copy: Path, folder: Path, name: str
+    snapshots: Snapshots, base: str, result: str, source: Side, target: Side, staging: Path
 ) -> None:
-    staging = remove_staging(folder, name)
-    deleted = {folder / change.path for change in changes if change.new is None}
-    contents = await ledger.contents(v for change in changes for v in (change.old, change.new))
+    """`result` is a snapshot of `source`. `staging` must be on the file system of `target`."""
+    run, root = anyio.to_thread.run_sync, target.root
+    changes = await snapshots.changes(base, result)
+    names = [change.path for change in changes]
     state = "Nothing was changed"
     try:
-        staging.mkdir()
-        swaps, overlaps = [], []
-        for number, change in enumerate(changes):
-            old, new = (
-                _File(v.mode, contents[v.blob]) if v else None for v in (change.old, change.new)
-            )
-            path, staged = folder / change.path, staging / str(number)
-            seen = _stamp(path)
-            try:
-                current = _current(path, folder, deleted, replacing=new is not None)
-                wanted = await _merge(ledger, current, old, new)
-            except _Overlap:
-                overlaps.append(change.path)
-                continue
-            if wanted == current:
-                continue
-            _check_writable(path)
-            if wanted is not None:
-                like = path if current else copy / change.path
-                await anyio.to_thread.run_sync(_stage, wanted, staged, like)
-            swaps.append(_Swap(path, staged if wanted else None, seen))
-        overlaps += [str(s.path.relative_to(folder)) for s in swaps if _stamp(s.path) != s.seen]
-        if overlaps:
-            raise _conflict(overlaps)
+        await run(remove_tree, staging)
+        seen = await run(real_files, root, names)
+        overlaps = await run(_obstacles, root, changes, target.label)
+        async with snapshots.index_of(base) as index:
+            absent = [name for name in names if name not in seen]
+            ours = await snapshots.take(root, index, seen, absent, like=base)
+        merged = await merge(snapshots, base, ours, result, (target.label, source.label))
+        if overlaps := overlaps | merged.overlaps:
+            raise Overlap(overlaps)
+        needed = changes if ours == base else await snapshots.changes(ours, merged.snapshot)
+        await snapshots.fork({str(n): c.new for n, c in enumerate(needed) if c.new}, staging)
+        swaps = await run(_prepare, needed, staging, source.root, root)
+        now = await run(real_files, root, names)
+        if touched := [name for name in names if now.get(name) != seen.get(name)]:
+            raise Overlap(dict.fromkeys(touched, f"changed in {target.label} just now"))
         state = "Some files may be done, and nothing of yours was lost"
-        await anyio.to_thread.run_sync(_swap_in, swaps, folder)
+        await run(_swap_in, swaps, source.root, root)
     except OSError as error:
+        path = storable(str(error.filename2 or error.filename))
         raise RpcError(
             ErrorKind.INVALID_STATE,
-            f"Cannot apply: {error.strerror} ({storable(str(error.filename2 or error.filename))}). "
-            f"{state}. Mend the cause and apply again.",
+            f"Cannot write to {target.label}: {error.strerror} ({path}). {state}. "
+            "Mend the cause and try again.",
         ) from None
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        with anyio.CancelScope(shield=True):
+            await run(remove_tree, staging)
 
 
-class _Overlap(Exception):
-    pass
+def with_executable_bit(mode: int, executable: bool) -> int:
+    """The mode that a file gets from a snapshot, which knows only this bit."""
+    if executable == bool(mode & stat.S_IXUSR):
+        return mode
+    return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
 
 
-async def _merge(
-    ledger: Ledger, current: _File | None, old: _File | None, new: _File | None
-) -> _File | None:
-    """What the user's file should become."""
-    if current in (old, new):
-        return new
-    if not (current and old and new) or LINK in (current.mode, old.mode, new.mode):
-        raise _Overlap
-    merged = await ledger.merged(current.content, old.content, new.content)
-    if merged is None:
-        raise _Overlap
-    return _File(current.mode if new.mode == old.mode else new.mode, merged)
+def _obstacles(root: Path, changes: list[Change], label: str) -> dict[str, str]:
+    """What stands where a file is to go, and is no file of the snapshots."""
+    deleted = {change.path for change in changes if change.new is None}
+    written = [change.path for change in changes if change.new]
+    # A link in the way would lead the write out of the folder.
+    in_the_way = real_files(root, {folder[:-1] for folder in folders_of(written)}).keys()
+    found = {}
+    for name in written:
+        if above := [p[:-1] for p in parents(name) if p[:-1] in in_the_way]:
+            if above[0] not in deleted:
+                found[name] = f"{above[0]} is not a folder in {label}"
+        elif not os.path.islink(path := f"{root}/{name}") and os.path.isdir(path):
+            scan(root, [f"{name}/"], inside := Listing())
+            if inside.repositories or inside.files.keys() - deleted:
+                found[name] = f"a folder with other files in {label}"
+        elif os.path.exists(path) and not (os.path.isfile(path) or os.path.islink(path)):
+            found[name] = f"not a file in {label}"
+    return found
 
 
-def _check_writable(path: Path) -> None:
-    holder = next(parent for parent in path.parents if parent.is_dir())
-    if not os.access(holder, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(holder))
-
-
-def _current(path: Path, folder: Path, deleted: set[Path], *, replacing: bool) -> _File | None:
-    for parent in reversed(path.relative_to(folder).parents[:-1]):
-        # A link in the way would lead the write out of the folder.
-        if (folder / parent).is_symlink() or (folder / parent).is_file():
-            if folder / parent in deleted or not replacing:
-                return None
-            raise _Overlap
-    if path.is_symlink():
-        return _File(LINK, os.fsencode(os.readlink(path)))
-    if path.is_file():
-        return _File(
-            EXECUTABLE if path.stat().st_mode & stat.S_IXUSR else "100644", path.read_bytes()
-        )
-    kept = (p for p in path.rglob("*") if (p.is_symlink() or not p.is_dir()) and p not in deleted)
-    if path.exists() and replacing and (not path.is_dir() or any(kept)):
-        raise _Overlap
-    return None
-
-
-def _stage(file: _File, staged: Path, like: Path) -> None:
-    if file.mode == LINK:
-        staged.symlink_to(os.fsdecode(file.content))
-        return
-    with staged.open("wb") as output:
-        output.write(file.content)
-        output.flush()
-        os.fsync(output.fileno())
-    mode = (like if like.is_file() and not like.is_symlink() else staged).stat().st_mode & 0o777
-    executable = file.mode == EXECUTABLE
-    if executable != bool(mode & stat.S_IXUSR):
-        mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
-    staged.chmod(mode)
-
-
-def _swap_in(swaps: list[_Swap], folder: Path) -> None:
-    for swap in sorted(swaps, key=lambda swap: swap.staged is not None):
-        if swap.staged is None:
-            swap.path.unlink()
-            with suppress(OSError):
-                for parent in swap.path.relative_to(folder).parents[:-1]:
-                    (folder / parent).rmdir()
+def _prepare(changes: list[Change], staging: Path, source: Path, root: Path) -> list[_Swap]:
+    """Give each staged file the owner and mode that it is to have, and put it on the disk."""
+    swaps = []
+    for number, change in enumerate(changes):
+        path, staged = root / change.path, staging / str(number)
+        _require_writable(holder := _nearest_folder(path))
+        if change.new is None:
+            swaps.append(_Swap(change.path, None))
             continue
-        swap.path.parent.mkdir(parents=True, exist_ok=True)
-        if swap.path.is_dir() and not swap.path.is_symlink():
-            for empty, *_ in os.walk(swap.path, topdown=False):
-                os.rmdir(empty)
-        swap.staged.replace(swap.path)
+        in_place = False
+        if change.old:
+            in_place = not _give_to_owner_of(path, staged) and change.new.mode == change.old.mode
+        elif os.geteuid() == 0:
+            _give_to_owner_of(holder, staged)
+        if change.new.mode != LINK:
+            if in_place:
+                _require_writable(path)
+            with staged.open("rb") as file:
+                os.fsync(file.fileno())
+            stays_a_file = change.old and change.old.mode != LINK
+            if stays_a_file:
+                # For its ACL and other attributes.
+                shutil.copystat(path, staged)
+                os.utime(staged)
+            mode = _mode_of([*([path] if stays_a_file else []), source / change.path, staged])
+            mode &= 0o7777 if stays_a_file else 0o777
+            staged.chmod(with_executable_bit(mode, change.new.mode == EXECUTABLE))
+        swaps.append(_Swap(change.path, staged, in_place and change.new.mode != LINK))
+    return swaps
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    try:
-        info = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return info.st_ino, info.st_size, info.st_mtime_ns
-
-
-def _conflict(paths: list[str]) -> RpcError:
-    names = [storable(path) for path in paths]
-    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-    return RpcError(
-        ErrorKind.CONFLICT,
-        f"Your changes overlap the plan's in {', '.join(names[:_SHOWN])}{more}. Nothing was "
-        "changed. Set yours aside and apply again, or apply as a branch.",
-        paths=names[:1000],
+def _swap_in(swaps: list[_Swap], source: Path, root: Path) -> None:
+    deleted = [swap.name for swap in swaps if swap.staged is None]
+    for name in deleted:
+        (root / name).unlink()
+    remove_empty(
+        root, (folder for folder in folders_of(deleted) if not _is_folder(source / folder))
     )
+    for swap in swaps:
+        if swap.staged is None:
+            continue
+        path = root / swap.name
+        for folder in (folder for folder in parents(swap.name) if not (root / folder).is_dir()):
+            (root / folder).mkdir()
+            if _is_folder(source / folder):
+                (root / folder).chmod(_folder_mode(source / folder, root / folder))
+            if os.geteuid() == 0:
+                _give_to_owner_of((root / folder).parent, root / folder)
+        if _is_folder(path):
+            for empty, *_ in os.walk(path, topdown=False):
+                os.rmdir(empty)
+        if swap.in_place:
+            shutil.copyfile(swap.staged, path)
+        else:
+            swap.staged.replace(path)
+
+
+def _give_to_owner_of(model: Path, path: Path) -> bool:
+    wanted, now = model.lstat(), path.lstat()
+    if (wanted.st_uid, wanted.st_gid) == (now.st_uid, now.st_gid):
+        return True
+    with suppress(OSError):
+        os.lchown(path, wanted.st_uid, wanted.st_gid)
+        return True
+    return False
+
+
+def _folder_mode(model: Path, made: Path) -> int:
+    """It keeps the setgid bit that it inherited."""
+    return model.stat().st_mode & 0o777 | made.stat().st_mode & 0o7700
+
+
+def _mode_of(paths: Iterable[Path]) -> int:
+    return next(path.stat().st_mode for path in paths if path.is_file() and not path.is_symlink())
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.parents if parent.is_dir())
+
+
+def _require_writable(path: Path) -> None:
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))

@@ -1,10 +1,13 @@
 """Putting a copy's changes on a new branch. The user's files, index and HEAD are not touched."""
 
-import tempfile
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
-from pilotd.workspaces.git import Git, nul_list
-from pilotd.workspaces.ledger import LINK, Change, Ledger, Version
+from pilotd.workspaces.files import is_under
+from pilotd.workspaces.git import Git
+from pilotd.workspaces.git_config import read_config
+from pilotd.workspaces.snapshots import Change, Snapshots, Version
 from pilotd_protocol import ErrorKind, RpcError
 
 _EARLIER_WORK = "Uncommitted work that the plan started from"
@@ -13,66 +16,94 @@ _FALLBACK_IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "pilotd"), ("EMAIL", "pilotd@localhost"))
 }
+_WHOLE_INDEX = dict.fromkeys(("core.splitIndex", "core.sparseCheckout", "index.sparse"), "false")
 
 
 async def apply_as_branch(
     git: Git,
-    ledger: Ledger,
-    changes: list[Change],
+    snapshots: Snapshots,
+    base: str,
+    result: str,
     *,
-    prefix: str,
     parent: str | None,
     branch: str,
     message: str,
 ) -> None:
     """The last commit is exactly the plan's diff. Uncommitted work in its files goes before it."""
+    reference = await _new_reference(git, branch)
+    if await git.optional("var", "GIT_COMMITTER_IDENT") is None:
+        git = git.within(None, **_FALLBACK_IDENTITY)
+    own_folder = await git.line("rev-parse", "--absolute-git-dir")
+    git = git.configured(_WHOLE_INDEX | await _filters_in_place(git))
+    changes = await snapshots.changes(base, result)
+    async with snapshots.draft() as draft:
+        git = git.within(GIT_INDEX_FILE=draft / "index", GIT_DIR=own_folder)
+        await git.run("read-tree", parent or "--empty")
+        entries = set(await git.names("ls-files", "-z", "--stage"))
+        _refuse_submodules(entries, changes)
+        tree = await git.line("write-tree", "--missing-ok")
+        earlier = {c.path: c.old for c in changes if not _is_committed(c, entries)}
+        for text, snapshot, files in (
+            (_EARLIER_WORK, base, earlier),
+            (message, result, {change.path: change.new for change in changes}),
+        ):
+            await _stage(git, snapshots, snapshot, files, draft / snapshot)
+            before, tree = tree, await git.line("write-tree", "--missing-ok")
+            if tree != before or files is not earlier:
+                commit = ("commit-tree", "--no-gpg-sign", *(["-p", parent] if parent else []), tree)
+                parent = await git.line(*commit, stdin=text.encode())
+    await git.run("update-ref", reference, str(parent), "")
+
+
+async def _new_reference(git: Git, branch: str) -> str:
     reference = f"refs/heads/{branch}"
+    # First, so that a repository which cannot be opened is not taken for a bad name.
+    await git.run("rev-parse", "--git-dir")
     odd = branch.startswith("-") or branch == "HEAD" or "\0" in branch
     if odd or await git.optional("check-ref-format", reference) is None:
         raise RpcError(ErrorKind.INVALID_PARAMS, f'branch: "{branch[:100]}" is not a branch name.')
     checked_out = await git.optional("symbolic-ref", "--quiet", "HEAD")
-    if reference == checked_out or await git.optional(
-        "rev-parse", "--verify", "--quiet", reference
-    ):
+    if reference == checked_out or await git.optional("rev-parse", "--verify", "-q", reference):
         raise RpcError(ErrorKind.CONFLICT, f'The branch "{branch}" exists. Choose another name.')
-    if await git.optional("var", "GIT_COMMITTER_IDENT") is None:
-        git = git.within(None, **_FALLBACK_IDENTITY)
-    with tempfile.TemporaryDirectory(prefix="pilotd-") as folder:
-        git = git.within(GIT_INDEX_FILE=Path(folder, "index"))
-        await git.run("read-tree", parent or "--empty")
-        _refuse_submodules(await git.names("ls-files", "-z", "--stage"), prefix, changes)
-        tree = await git.line("write-tree")
-        for text, side in ((_EARLIER_WORK, "old"), (message, "new")):
-            versions = {prefix + change.path: getattr(change, side) for change in changes}
-            before, tree = tree, await _tree_with(git, ledger, versions)
-            if tree != before or side == "new":
-                parents = ["-p", parent] if parent else []
-                commit = ("commit-tree", "--no-gpg-sign", *parents, tree)
-                parent = await git.line(*commit, stdin=text.replace("\0", "").encode())
-    await git.run("update-ref", reference, str(parent), "")
+    return reference
 
 
-def _refuse_submodules(entries: list[str], prefix: str, changes: list[Change]) -> None:
+async def _filters_in_place(git: Git) -> dict[str, str]:
+    """Settings that run the user's filters in the user's folder, as `git add` there would.
+
+    Among the staged files, a filter's script would be missing, or be one that an agent wrote.
+    """
+    going_there = f"cd {shlex.quote(str(git.folder)).replace('%', '%%')} || exit"
+    return {
+        key: f"{going_there}; unset GIT_WORK_TREE GIT_INDEX_FILE; {value}"
+        for _, key, value in await read_config(git)
+        if value and key.startswith("filter.") and key.endswith((".clean", ".process"))
+        # git-lfs reads the size of the file that it is told of, so it must find the staged one.
+        if not value.startswith(("git-lfs ", "git lfs "))
+    }
+
+
+async def _stage(
+    git: Git, snapshots: Snapshots, snapshot: str, files: Mapping[str, Version | None], folder: Path
+) -> None:
+    """From real files, so that the user's filters and line-ending rules apply."""
+    written = {path: version for path, version in files.items() if version}
+    rules = await snapshots.files_named(snapshot, ".gitattributes") if written else {}
+    await snapshots.fork(written | rules, folder)
+    git = git.within(folder, GIT_WORK_TREE=folder)
+    await git.update_index(written, files.keys() - written.keys())
+
+
+def _is_committed(change: Change, entries: set[str]) -> bool:
+    return bool(change.old and f"{change.old.mode} {change.old.blob} 0\t{change.path}" in entries)
+
+
+def _refuse_submodules(entries: set[str], changes: list[Change]) -> None:
     """A file on the branch would take the place of the whole submodule."""
-    for module in (entry.partition("\t")[2] for entry in entries if entry.startswith("160000")):
-        if any(f"{prefix}{change.path}/".startswith(f"{module}/") for change in changes):
-            raise RpcError(
-                ErrorKind.INVALID_STATE,
-                f"The plan changed the submodule {module!r}, which a branch of this repository "
-                "cannot hold. Apply to the folder instead.",
-            )
-
-
-async def _tree_with(git: Git, ledger: Ledger, versions: dict[str, Version | None]) -> str:
-    gone = [path for path, version in versions.items() if version is None]
-    await git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_list(gone))
-    entries, contents = [], await ledger.contents(versions.values())
-    for path, version in versions.items():
-        if version is not None:
-            # With its path, the user's own line-ending rules and filters apply.
-            how = "--no-filters" if version.mode == LINK else f"--path={path}"
-            content = contents[version.blob]
-            blob = await git.line("hash-object", "-w", "--stdin", how, stdin=content)
-            entries.append(f"{version.mode} {blob}\t{path}")
-    await git.run("update-index", "-z", "--index-info", stdin=nul_list(entries))
-    return await git.line("write-tree")
+    modules = {entry.partition("\t")[2] for entry in entries if entry.startswith("160000")}
+    if inside := next((c.path for c in changes if modules and is_under(c.path, modules)), None):
+        raise RpcError(
+            ErrorKind.INVALID_STATE,
+            f"The plan changed {inside!r} in a submodule, which a branch of this repository "
+            "cannot hold. Apply to the folder instead.",
+        )

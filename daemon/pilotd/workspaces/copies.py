@@ -1,9 +1,9 @@
-"""The private copies that plans work in: `copies/PLAN/` holds the tree, and its ledger."""
+"""The private copies that plans work in, each in `copies/PLAN/`."""
 
 import os
-import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import anyio
@@ -11,10 +11,17 @@ import anyio.to_thread
 
 from pilotd.config import Limits
 from pilotd.processes.launcher import Launcher
+from pilotd.storable import storable
+from pilotd.workspaces import records
+from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.git import Git
-from pilotd.workspaces.ledger import Ledger, open_to_owner
-from pilotd.workspaces.source import Source
-from pilotd_protocol import Copy, ErrorKind, RpcError
+from pilotd.workspaces.inventory import Inventory, Selection, Surveyor
+from pilotd.workspaces.leftovers import Leftovers
+from pilotd.workspaces.making import fill
+from pilotd.workspaces.plan_copy import PlanCopy
+from pilotd.workspaces.snapshots import Snapshots
+from pilotd.workspaces.source import Source, require_folder
+from pilotd_protocol import Copy, ErrorKind, Plan, RpcError
 
 _UNUSED = "unused"
 
@@ -31,16 +38,17 @@ class Copies:
     def plan_ids(self) -> list[str]:
         return os.listdir(self._folder) if self._folder.exists() else []
 
-    def ledger(self, plan_id: str, copy: Copy) -> Ledger:
-        return self._ledger(self._folder / plan_id, copy.prefix)
+    def of(self, plan: Plan) -> PlanCopy:
+        assert plan.copy is not None
+        repository = plan.copy.repository
+        source = Source(Path(repository or plan.workspace), plan.copy.prefix, bool(repository))
+        return PlanCopy(self.git, self._folder / plan.id, source)
 
-    def holds_commits(self, plan_id: str) -> bool:
-        """Whether git was given anything in the copy, such as a stash or a side branch."""
-        objects = self._folder / plan_id / "tree/.git/objects"
-        return any(objects.glob("??/*")) or any(objects.glob("pack/*"))
-
-    def has_tree(self, plan_id: str) -> bool:
-        return (self._folder / plan_id / "tree").exists()
+    def holds_commits(self, plan: Plan) -> bool:
+        """Or may, since nobody has looked yet."""
+        if plan.copy is None or not (copy := self.of(plan)).tree.exists():
+            return False
+        return bool(records.load(copy.home, Leftovers).commits) or not copy.is_closed
 
     def was_used(self, plan_id: str) -> bool:
         """False for what a crash left of a copy in which nothing had run yet."""
@@ -49,58 +57,52 @@ class Copies:
     def mark_used(self, plan_id: str) -> None:
         (self._folder / plan_id / _UNUSED).unlink(missing_ok=True)
 
-    async def survey(self, workspace: str) -> None:
-        """Refuse now what could not be copied later."""
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-            ledger = self._ledger(Path(scratch), "")
-            await ledger.create()
-            source = await Source.at(self.git, Path(workspace))
-            await source.files(self.git, ledger, self._private, self.limits)
+    async def survey(self, workspace: str, selection: Selection) -> tuple[Source, Inventory]:
+        """What a copy would hold. It refuses now what could not be copied later."""
+        await self.git.require_version()
+        source = await Source.at(self.git, Path(workspace))
+        return source, await self.inventory(source, selection)
 
-    async def make(self, plan_id: str, workspace: str) -> Copy:
+    async def inventory(self, source: Source, selection: Selection) -> Inventory:
+        require_folder(source.workspace)
+        with explaining(f"Cannot copy {source.workspace}"):
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                await (plain := Snapshots(self.git, Path(scratch, "rules"))).create()
+                return await Surveyor(
+                    self.git, plain.git, source, selection, self._private, self.limits
+                ).survey()
+
+    async def make(self, plan_id: str, source: Source, inventory: Inventory) -> Copy:
         await self.remove(plan_id)
+        copy = PlanCopy(self.git, self._folder / plan_id, source)
         try:
-            return await self._make(self._folder / plan_id, Path(workspace))
-        except BaseException as error:
+            with explaining(f"Cannot copy {source.workspace}"):
+                copy.home.mkdir()
+                (copy.home / _UNUSED).touch()
+                base = await fill(copy, inventory)
+        except BaseException:
             with anyio.CancelScope(shield=True):
                 await self.remove(plan_id)
-            if isinstance(error, OSError):
-                cause = f"{error.strerror} ({error.filename!r})"
-                message = f'Cannot copy {workspace}: {cause}. Mend that, or use isolation "none".'
-                raise RpcError(ErrorKind.INVALID_STATE, message) from None
             raise
-
-    async def remove(self, plan_id: str, *, keep_ledger: bool = False) -> None:
-        home = self._folder / plan_id
-        await anyio.to_thread.run_sync(remove_tree, home / "tree" if keep_ledger else home)
-
-    async def _make(self, home: Path, workspace: Path) -> Copy:
-        if not workspace.is_dir():
-            raise RpcError(ErrorKind.INVALID_STATE, f"The workspace {workspace} is gone.")
-        source, tree = await Source.at(self.git, workspace), home / "tree"
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        tree.mkdir(parents=True)
-        (home / _UNUSED).touch()
-        ledger, excludes = self._ledger(home, source.prefix), await source.excludes(self.git)
-        await ledger.create(excludes)
-        names = await source.files(self.git, ledger, self._private, self.limits)
-        head = (
-            await source.clone_history(self.git, tree, excludes) if source.is_repository else None
-        )
-        copied = await anyio.to_thread.run_sync(source.copy_files, names, tree)
         return Copy(
-            folder=str(tree / source.prefix),
+            folder=str(copy.tree / source.prefix),
             prefix=source.prefix,
             repository=str(source.root) if source.is_repository else None,
-            commit=head,
-            base=await ledger.record([name for name in copied if name.startswith(source.prefix)]),
+            commit=await source.head(self.git),
+            base=base,
+            at_project_path=inventory.at_project_path,
         )
 
-    def _ledger(self, home: Path, prefix: str) -> Ledger:
-        return Ledger(self.git, home / "ledger", home / "tree", prefix)
+    async def remove(self, plan_id: str) -> None:
+        await anyio.to_thread.run_sync(remove_tree, self._folder / plan_id)
 
 
-def remove_tree(path: Path) -> None:
-    open_to_owner(path)
-    shutil.rmtree(path, ignore_errors=True)
+@contextmanager
+def explaining(what: str) -> Iterator[None]:
+    """Turns a fault of the disk into a refusal that names it."""
+    try:
+        yield
+    except OSError as error:
+        cause = (error.strerror or str(error)) + (f" ({error.filename})" if error.filename else "")
+        raise RpcError(ErrorKind.INVALID_STATE, storable(f"{what}: {cause}.")) from None

@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -252,3 +253,17 @@ def test_changes_that_are_discarded_elsewhere_are_no_longer_offered(daemon, edit
     daemon.client.plan.discard(daemon.client.plan.list(limit=1).items[0].id)
     assert editor.receive()["params"] == {"requestId": offer["id"]}
     assert "result" in editor.receive() and "are discarded" in editor.text()
+
+
+def test_a_plan_is_warned_of_refreshed_and_applied_only_as_shown(daemon, editor):
+    request = editor.type(f"/plan {goal(daemon, 'test -f needed')}")
+    assert "warning: There is no sandbox" in editor.text()
+    editor.pick(editor.pick(request, "allow_once"), "allow_once")
+    assert "/refresh" in editor.text()
+    (daemon.workspace / "needed").touch()
+    editor.pick(editor.type("/refresh"), "reject_once")
+    [plan] = daemon.client.plan.list(limit=1).items
+    Path(plan.copy.folder, "made").write_text("other")
+    assert "The copy has changed" in editor.type("/apply")["error"]["message"]
+    editor.pick(editor.type("/continue"), "allow_once")
+    assert (daemon.workspace / "made").read_text() == "other"

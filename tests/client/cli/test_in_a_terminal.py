@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pexpect
 
+from tests.support.projects import repository, sh
+
 HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b2J\r\u202e[red]x[/red] [/oops] :smile:"
 
 
@@ -114,3 +116,23 @@ def test_escape_sequences_and_markup_are_shown_not_obeyed(daemon, terminal):
     for output in (screen.logfile_read.getvalue(), *plain):
         assert not re.search("\x1b]|\x1b\\[2J|[\x07\x9b\u202e]", output)
         assert "[red]x[/red] [/oops] :smile:" in output
+
+
+def test_a_retry_can_refresh_and_a_change_of_branch_is_asked_about(daemon, terminal):
+    repository(daemon, ignored="out")
+    plan = daemon.propose({"id": "a", "command": "cat needed && touch made out"}, isolation="copy")
+    screen = terminal("plan", "watch", plan.id)
+    screen.expect_exact("warning: There is no sandbox")
+    answer(screen, "Run this plan?", "a")
+    screen.expect_exact("refresh and retry")
+    sh(daemon, "touch needed")
+    screen.sendline("f")
+    screen.expect_exact("Steps wrote ignored files: out.")
+    screen.expect_exact("Now")
+    sh(daemon, "git checkout -qb other")
+    screen.sendline("a")
+    screen.expect_exact("You have changed branch")
+    answer(screen, "Apply?", "n")
+    answer(screen, "Now", "l")
+    assert exit_code(screen) == 0
+    assert not (daemon.workspace / "made").exists()

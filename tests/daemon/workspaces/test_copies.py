@@ -1,59 +1,21 @@
-import json
 import os
-import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.wire import refused, request
+from tests.support.projects import (
+    FOLDERS,
+    changed_files,
+    contents,
+    in_copy,
+    repository,
+    sh,
+    tidied,
+    warning,
+)
+from tests.support.users import run_as
+from tests.support.wire import refused
 
-LINES = "".join(f"line {n}\n" for n in range(20))
-
-
-def sh(daemon, command):
-    identity = {
-        f"GIT_{who}_{what}": "a@b" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-    }
-    env = daemon.env | identity | {"GIT_OPTIONAL_LOCKS": "0"}
-    return subprocess.check_output(
-        ["bash", "-ec", command], cwd=daemon.workspace, env=env, text=True
-    )
-
-
-def contents(folder, *, with_git=False):
-    return {
-        str(path.relative_to(folder)): os.readlink(path)
-        if path.is_symlink()
-        else (path.read_bytes(), os.access(path, os.X_OK))
-        for path in Path(folder).rglob("*")
-        if (path.is_symlink() or path.is_file()) and (with_git or ".git" not in path.parts)
-    }
-
-
-def in_copy(daemon, *commands, **params):
-    steps = [{"id": f"s{n}", "command": command} for n, command in enumerate(commands)]
-    params = {"isolation": "copy", "profile": "boxed", "on_failure": "fail", **params}
-    return daemon.run_plan(*steps, **params)
-
-
-FILES = f"""
-    printf '{LINES}' > text; printf 'a\\r\\nb\\r\\n' > crlf; printf '\\0\\1' > binary
-    echo '* text=auto eol=lf' > .gitattributes; echo gone > gone; echo x > script
-    mkdir -p dir empty/too
-    echo x > dir/inner; echo x > becomes-folder; ln -s text link; echo x > 'odd *name\u00e9'
-"""
-COMMIT = "commit() { git add $1; git commit -qm one; }; commit"
-FOLDERS = {
-    "outside git": FILES,
-    "no commit": f"git init -q; {FILES} git add text",
-    "dirty": f"""git init -q; {FILES} git add .; git commit -qm one; git branch other
-        echo stashed >> text; git stash -q; echo staged >> text; git add text; echo unstaged >> text
-        echo new > untracked; rm .gitattributes""",
-    "subfolder": f"git init -q; echo up > above; mkdir sub; cd sub; {FILES} {COMMIT} ..",
-    "ignored subfolder": f"git init -q; echo sub > .gitignore; mkdir sub; cd sub; {FILES}",
-    "nested repository": f"git init -q; {FILES} cd dir; git init -q; {COMMIT} .",
-}
 WORK = """set -e; test -d empty/too; sed -i 's/line 1$/changed/' text; printf 'c\\r\\n' >> crlf
     printf '\\0\\2' > binary; rm gone; chmod +x script; mkdir -p new/deep; echo n > new/deep/file
     rm becomes-folder; mkdir becomes-folder; echo y > becomes-folder/f; ln -sf crlf link
@@ -86,17 +48,6 @@ def test_the_folder_is_untouched_until_apply_makes_it_match_the_copy(daemon, kin
         daemon.client.plan.apply(plan.id)
 
 
-def test_git_works_in_the_copy_and_cannot_reach_the_users_branches(daemon):
-    sh(daemon, FOLDERS["dirty"] + "\ngit config user.name Me; git config user.email me@example.com")
-    refs = sh(daemon, "git for-each-ref")
-    command = (
-        "git status --short; git commit -qam two; git log --format=%s; git push origin HEAD:new"
-    )
-    plan = in_copy(daemon, command + " 2>/dev/null; :", profile="auto")
-    assert plan.steps[0].summary.split("\n")[-4:] == [" M text", "?? untracked", "two", "one"]
-    assert (plan.changes, sh(daemon, "git for-each-ref")) == ("none", refs)
-
-
 def test_each_step_has_its_diff_and_the_copy_can_be_browsed_meanwhile(daemon):
     gate = daemon.gate()
     steps = [
@@ -123,16 +74,6 @@ def test_a_large_diff_comes_in_pieces(daemon):
     assert daemon.pilotctl("plan", "diff", plan.id).stdout.endswith("+199999\n+200000\n")
 
 
-def test_ignored_files_are_left_to_the_setup(daemon):
-    sh(daemon, "git init -q; echo deps > .gitignore; mkdir deps; echo theirs > deps/x")
-    plan = in_copy(
-        daemon, "cat deps/x > out", setup="test ! -e deps && mkdir deps && echo ours > deps/x"
-    )
-    assert (plan.status, plan.setup_status) == ("completed", "completed")
-    daemon.client.plan.apply(plan.id)
-    assert sh(daemon, "cat out deps/x") == "ours\ntheirs\n"
-
-
 def test_no_step_runs_until_the_setup_has_and_an_edit_can_mend_it(daemon):
     plan = in_copy(daemon, "true", setup="echo no pip; false", on_failure="auto")
     assert (plan.status, plan.steps[0].attempts) == ("waiting_user", 0)
@@ -142,78 +83,6 @@ def test_no_step_runs_until_the_setup_has_and_an_edit_can_mend_it(daemon):
     plan = daemon.client.plan.edit(plan.id, revision=1, steps=plan.steps, setup="true")
     daemon.client.plan.approve(plan.id, revision=plan.revision)
     assert daemon.client.plan.wait(plan.id).status == "completed"
-
-
-@pytest.mark.parametrize(
-    ("theirs", "mine"),
-    [
-        ("sed -i 's/line 5/plan/' text", "sed -i 's/line 5/me/' text"),
-        ("rm text", "echo more >> text"),
-        ("echo more >> text", "rm text"),
-        ("echo plan > new", "echo me > new"),
-        ("printf '\\0\\2' > binary", "printf '\\0\\3' > binary"),
-        ("rm -r dir; echo file > dir", "echo me > dir/mine"),
-        ("echo plan > dir/new", "mv dir ../moved; ln -s ../moved dir"),
-    ],
-)
-def test_an_overlap_changes_nothing(daemon, theirs, mine):
-    sh(daemon, FILES)
-    plan = in_copy(daemon, f"echo first > aaa; {theirs}")
-    sh(daemon, mine)
-    before = contents(daemon.workspace.parent)
-    with refused("conflict", "Nothing was changed"):
-        daemon.client.plan.apply(plan.id)
-    assert contents(daemon.workspace.parent) == before
-    assert daemon.client.plan.get(plan.id).changes == "pending"
-
-
-def test_changes_to_other_lines_and_files_are_kept(daemon):
-    sh(daemon, FILES + "chmod 600 text")
-    plan = in_copy(daemon, "sed -i 's/line 2$/plan/' text")
-    sh(daemon, "sed -i 's/line 15/me/' text; echo me > gone")
-    daemon.client.plan.apply(plan.id)
-    assert (
-        sh(daemon, "cat text gone")
-        == LINES.replace("line 2\n", "plan\n").replace("line 15", "me") + "me\n"
-    )
-    assert (daemon.workspace / "text").stat().st_mode & 0o777 == 0o600
-
-
-def test_an_apply_that_is_killed_half_way_loses_nothing_and_can_be_repeated(start_daemon):
-    daemon, count = start_daemon(), 60
-    for n in range(count):
-        (daemon.workspace / f"f{n:03}").write_text(LINES)
-    plan = in_copy(daemon, "sed -i 's/line 2$/plan/' f*", profile=None)
-    sh(daemon, "sed -i 's/line 15/me/' f*")
-    mine = LINES.replace("line 15", "me")
-    both, first = mine.replace("line 2\n", "plan\n"), daemon.workspace / "f000"
-    staged = daemon.workspace / f".pilotd-{plan.id}/3"
-    for moment in (staged.exists, lambda: first.read_text() == both):
-        daemon.socket().send(json.dumps(request("plan.apply", {"plan_id": plan.id})))
-        while not moment():
-            pass
-        daemon.restart(signal.SIGKILL)
-        assert {path.read_text() for path in daemon.workspace.glob("f*")} <= {mine, both}
-    if daemon.client.plan.get(plan.id).changes == "pending":
-        daemon.client.plan.apply(plan.id)
-    assert [path.read_text() for path in daemon.workspace.iterdir()] == [both] * count
-
-
-@pytest.mark.parametrize("kind", ["dirty", "no commit", "subfolder"])
-def test_a_branch_holds_the_plans_diff_and_touches_nothing_else(daemon, kind):
-    sh(daemon, FOLDERS[kind])
-    daemon.workspace /= "sub" if kind == "subfolder" else ""
-    plan = in_copy(daemon, "echo plan >> text; rm gone; echo n > new", title="Do it")
-    state = "git status --short; git stash list; git symbolic-ref HEAD; cat text"
-    before = sh(daemon, state)
-    with refused("invalid_params", "branch name"):
-        daemon.client.plan.apply(plan.id, branch="a..b")
-    with refused("conflict", "exists"):
-        daemon.client.plan.apply(plan.id, branch=sh(daemon, "git branch --show-current").strip())
-    assert daemon.client.plan.apply(plan.id, branch="work").copy.branch == "work"
-    assert sh(daemon, state) == before
-    shown = sh(daemon, "git show --relative --no-renames --format=%s --numstat work").split()
-    assert shown == ["Do", "it", "0", "1", "gone", "1", "0", "new", "1", "0", "text"]
 
 
 def test_nothing_that_was_planted_in_the_copy_runs_outside_the_sandbox(daemon, tmp_path):
@@ -278,9 +147,7 @@ def test_copying_needs_git_and_says_so(idle_daemon):
 def test_a_subfolders_copy_has_the_rest_of_the_repository_and_its_branches(daemon):
     sh(daemon, FOLDERS["subfolder"] + "; git branch other")
     daemon.workspace /= "sub"
-    plan = in_copy(
-        daemon, "cat ../above; git log --format=%s other; touch ../x 2>/dev/null || git add text"
-    )
+    plan = in_copy(daemon, "cat ../above; git log --format=%s other; git add text")
     assert (plan.status, plan.steps[0].summary) == ("completed", "up\none")
 
 
@@ -293,15 +160,6 @@ def test_what_a_later_step_ignores_is_left_out_and_private_files_stay_private(da
     assert (daemon.workspace / "key").stat().st_mode & 0o777 == 0o600
 
 
-def test_a_change_in_a_submodule_is_applied_to_the_folder_and_never_as_a_branch(daemon):
-    sh(daemon, FOLDERS["nested repository"] + "; cd ..; commit . 2>/dev/null")
-    plan = in_copy(daemon, "echo more >> dir/inner")
-    with refused("invalid_state", "submodule"):
-        daemon.client.plan.apply(plan.id, branch="work")
-    daemon.client.plan.apply(plan.id)
-    assert sh(daemon, "cat dir/inner; git branch --list work") == "x\nmore\n"
-
-
 def test_a_copy_that_holds_only_commits_is_kept_until_it_is_discarded(start_daemon):
     daemon = start_daemon()
     sh(daemon, FOLDERS["subfolder"] + "; git config user.name Me; git config user.email a@b")
@@ -311,3 +169,102 @@ def test_a_copy_that_holds_only_commits_is_kept_until_it_is_discarded(start_daem
     assert (plan.changes, Path(plan.copy.folder).exists()) == ("none", True)
     daemon.client.plan.discard(plan.id)
     assert not Path(plan.copy.folder).exists()
+
+
+def test_a_diff_stays_one_diff_while_its_pieces_are_read(daemon):
+    gate = daemon.gate()
+    command = f"seq 200000 > big; echo ready; {gate.command}"
+    plan, diff = (
+        daemon.approved({"id": "a", "command": command}, isolation="copy"),
+        daemon.client.plan.diff,
+    )
+    daemon.until_text("ready", plan_id=plan.id)
+    for names_snapshot in (True, False):
+        first = piece = diff(plan.id)
+        patch = first.patch
+        while piece.next_offset:
+            with Path(plan.copy.folder, "aaa").open("a") as file:
+                file.write("in between\n" * 1000)
+            if names_snapshot:
+                assert diff(plan.id).snapshot != first.snapshot
+            named = first.snapshot if names_snapshot else None
+            piece = diff(plan.id, offset=piece.next_offset, snapshot=named)
+            assert (piece.snapshot, piece.files) == (first.snapshot, first.files)
+            patch += piece.patch
+        assert patch.partition("b/big\n@@")[2].split("\n")[1:-1] == [
+            f"+{n}" for n in range(1, 200001)
+        ]
+    for unknown in ("0" * 40, "--output=x", "HEAD"):
+        with refused("not_found", "no snapshot"):
+            diff(plan.id, snapshot=unknown)
+    gate.open()
+
+
+def test_names_are_shown_as_they_are_and_need_not_be_text(daemon):
+    repository(daemon, "echo a > r\u00e9sum\u00e9.txt; echo a > $'\\xff'; echo a > $'new\\nline'")
+    plan = in_copy(daemon, "for name in *; do echo b >> \"$name\"; done; echo c > ':(top)'")
+    assert "+++ b/r\u00e9sum\u00e9.txt" in daemon.pilotctl("plan", "diff", plan.id).stdout
+    daemon.client.plan.apply(plan.id)
+    assert sh(daemon, "cat ./*").split() == ["c", *["a", "b"] * 3]
+
+
+def test_a_change_that_keeps_size_and_time_is_seen(daemon):
+    repository(daemon, "echo 1 > a; echo 2 > b; echo 3 > c; touch -d 2020-01-01 a b c")
+    plan = in_copy(daemon, "cp -p b a", "cp -p c a")
+    assert "-2\n+3\n" in daemon.client.plan.diff(plan.id, step_id="s1").patch
+
+
+@pytest.mark.parametrize(
+    "harm",
+    ["rm -rf .git", "git checkout -q --orphan o; git rm -qf a.txt; git branch -qD main; PRUNE"],
+)
+def test_a_diff_outlasts_what_the_user_does_to_the_repository(daemon, harm):
+    repository(daemon)
+    plan = in_copy(daemon, "echo b >> a.txt")
+    before = daemon.client.plan.diff(plan.id)
+    prune = "git reflog expire --expire=now --all; git gc -q --prune=now"
+    sh(daemon, harm.replace("PRUNE", prune))
+    assert daemon.client.plan.diff(plan.id).patch == before.patch != ""
+
+
+def test_a_product_that_is_ignored_is_kept_and_named(daemon):
+    repository(daemon, "mkdir deps; echo x > deps/x", "dist/\\ndeps/\\n__pycache__/\\nmade\\n")
+    build = "mkdir dist __pycache__; echo built > dist/app; echo x > __pycache__/a.pyc"
+    plan = in_copy(daemon, build, setup="echo x > made")
+    assert (plan.changes, plan.copy.kept) == ("none", True)
+    assert f"files: dist/. They are in {plan.copy.folder} " in warning(plan, "Not in the diff")
+    tidied(daemon, plan)
+    assert list(contents(plan.copy.folder)) == ["dist/app"]
+    assert daemon.client.plan.discard(plan.id).warnings == []
+    assert not Path(plan.copy.folder).parent.exists()
+
+    plan = tidied(daemon, in_copy(daemon, "mkdir __pycache__; touch __pycache__/a.pyc"))
+    assert plan.warnings == [] and not Path(plan.copy.folder).parent.exists()
+
+
+def test_a_folder_of_copies_that_cannot_be_written_is_named(idle_daemon):
+    (idle_daemon.state / "copies").mkdir(mode=0o500, parents=True)
+    run_as(idle_daemon, "ordinary")
+    with refused("invalid_state", "Permission denied", "state/copies"):
+        in_copy(idle_daemon.start(), "true", profile=None)
+
+
+def test_an_ordinary_users_unreadable_files_do_not_stop_a_plan(idle_daemon):
+    repository(idle_daemon, "mkdir data; echo x > data/x; echo x > data/y; chmod 0 data/x", "data")
+    run_as(idle_daemon, "ordinary")
+    daemon = idle_daemon.start()
+    plan = in_copy(daemon, "cat data/y > f; mkdir d; cp f d; chmod 0 f d/f", profile=None)
+    assert changed_files(daemon, plan) == ["d/f", "f"]
+    daemon.client.plan.discard(plan.id)
+    assert not os.listdir(daemon.state / "copies")
+
+
+def test_a_git_that_is_too_old_is_named(idle_daemon):
+    (program := idle_daemon.root / "bin/git").unlink()
+    program.write_text("#!/bin/sh\necho git version 2.25.1\n")
+    program.chmod(0o755)
+    daemon = idle_daemon.start()
+    with refused("invalid_state", "2.25.1 is too old", "git 2.34 or newer"):
+        in_copy(daemon, "true", profile=None)
+    [check] = [check for check in daemon.client.daemon.doctor().checks if check.name == "git"]
+    assert check.status == "error" and "too old" in check.message

@@ -1,5 +1,7 @@
 """A plan in the editor: its proposals, its steps' progress, and its changes."""
 
+from collections.abc import Iterable
+
 import anyio
 
 from pilotd_client import AsyncSubscription
@@ -14,6 +16,8 @@ from pilotd_protocol import (
     Pending,
     PendingKind,
     Plan,
+    PlanDiff,
+    PlanStatus,
     Step,
     StepStatus,
 )
@@ -23,6 +27,9 @@ _PATCH_CHARS = 50_000
 
 
 class PlanFeed(Feed[Plan]):
+    # The diff that the person was last offered.
+    shown: PlanDiff | None = None
+
     @property
     def at_rest(self) -> bool:
         plan = self.subject
@@ -42,7 +49,8 @@ class PlanFeed(Feed[Plan]):
         plan, screen = self.subject, self._screen
         if plan.changes is not Changes.PENDING:
             return
-        diff = await self._client.plan.diff(plan.id)
+        diff = self.shown = await self._client.plan.diff(plan.id)
+        self._warn(text for text in diff.warnings if text not in plan.warnings)
         cut = diff.next_offset is not None or len(diff.patch) > _PATCH_CHARS
         text = diff.patch[:_PATCH_CHARS] + (
             f"\nThe rest: pilotctl plan diff {plan.id}" if cut else ""
@@ -58,12 +66,30 @@ class PlanFeed(Feed[Plan]):
         finally:
             screen.close_card(name, done=chosen == "apply")
         if chosen == "apply":
-            self.subject = await self._client.plan.apply(plan.id)
+            self.subject = await self.apply()
         screen.say(
             "The changes wait for `/apply` or `/discard`."
             if self.subject.changes is Changes.PENDING
             else f"The changes are {self.subject.changes}."
         )
+
+    async def apply(self) -> Plan:
+        """What was shown, and only that. A warning that is new is shown in place of applying."""
+        seen, now = self.shown, await self._client.plan.diff(self.subject.id)
+        known = seen.warnings if seen else self.subject.warnings
+        self.shown = now
+        if seen and seen.snapshot != now.snapshot:
+            # A second `/apply` must not pass what was never shown.
+            self.shown = seen
+        elif new := [text for text in now.warnings if text not in known]:
+            self._warn(new)
+            self._screen.say("To go ahead, use `/apply` again.")
+            return self.subject
+        return await self._client.plan.apply(self.subject.id, snapshot=(seen or now).snapshot)
+
+    def _warn(self, warnings: Iterable[str]) -> None:
+        if text := views.warnings_text(warnings):
+            self._screen.say(updates.fenced(text))
 
     async def _withdraw_when_dealt_with(self, offer: anyio.CancelScope) -> None:
         async with self._subscribe() as events:
@@ -82,6 +108,8 @@ class PlanFeed(Feed[Plan]):
             old, self.subject = self.subject, plan
             if plan.error and plan.error != old.error:
                 self._screen.say(updates.fenced(views.failure_text(plan.error, 0)))
+            if plan.status is not PlanStatus.PROPOSED and plan.approvals:
+                self._warn(text for text in plan.warnings if text not in old.warnings)
             if plan.final and not old.final:
                 done = sum(step.status is StepStatus.COMPLETED for step in plan.steps)
                 self._screen.say(
@@ -109,7 +137,8 @@ class PlanFeed(Feed[Plan]):
             await self._ask_approval(pending)
         elif pending.kind is PendingKind.FAILURE:
             if pending == self.subject.pending[0]:
-                self._screen.say("Go on with `/retry`, `/adapt` or `/abort`.")
+                refresh = ", `/refresh`" if self.subject.copy else ""
+                self._screen.say(f"Go on with `/retry`{refresh}, `/adapt` or `/abort`.")
         else:
             if pending.kind is PendingKind.QUESTION:
                 self._screen.say(f"A step asks:\n{updates.fenced(pending.message)}")

@@ -13,7 +13,7 @@ from pilotd_client.acp.editor import Json
 from pilotd_client.acp.feed import Screen
 from pilotd_client.acp.plan_feed import PlanFeed
 from pilotd_client.acp.run_feed import RunFeed
-from pilotd_protocol import ErrorKind, Pending, Plan, Run, RunStatus, Thread
+from pilotd_protocol import Changes, ErrorKind, Pending, Plan, Run, RunStatus, Thread
 from pilotd_protocol.decoding import BadInput
 
 # Each command, what it does, and what follows it.
@@ -22,6 +22,7 @@ COMMANDS = {
     "revise": ("Ask the planner for changes", "what to change"),
     "continue": ("Go back to what waits for you", None),
     "retry": ("Try the failed steps again", "guidance, if any"),
+    "refresh": ("Bring your newer changes into the copy, and retry", "guidance, if any"),
     "adapt": ("Have the planner find another way", "guidance, if any"),
     "abort": ("Give up on the failed steps", None),
     "apply": ("Bring the plan's changes into the folder", None),
@@ -196,16 +197,25 @@ class Session:
                 plan = await client.plan.revise(
                     subject.id, revision=subject.revision, feedback=rest
                 )
-            case "retry" | "adapt" | "abort":
+            case "retry" | "refresh" | "adapt" | "abort":
                 if failures := feed.failures:
                     self._refuse_if_overtaken()
                 # Naming one failure would leave the others out.
                 named = failures[0].id if len(failures) == 1 else None
                 plan = await client.plan.resolve(
-                    subject.id, action=name, guidance=rest or None, interaction_id=named
+                    subject.id,
+                    action="retry" if name == "refresh" else name,
+                    guidance=rest or None,
+                    interaction_id=named,
+                    refresh=name == "refresh",
                 )
-            case "apply" | "discard":
-                plan = await getattr(client.plan, name)(subject.id)
+            case "apply":
+                assert isinstance(feed, PlanFeed)
+                plan = await feed.apply()
+                if plan.changes is not Changes.PENDING:
+                    self._screen.say(f"The changes are {plan.changes}.")
+            case "discard":
+                plan = await client.plan.discard(subject.id)
                 self._screen.say(f"The changes are {plan.changes}.")
             case _:
                 plan = await client.plan.get(subject.id)
@@ -222,6 +232,8 @@ class Session:
         else:
             old, self._plan = self._plan, PlanFeed(self._client, self._screen, subject)
             self._active = self._plan
+            if old is not None and old.subject.id == subject.id:
+                self._plan.shown = old.shown
         if old is not None:
             old.close()
         self._tasks.start_soon(self._active.follow)

@@ -41,6 +41,7 @@ class PlanFollower(Follower[Plan]):
         self._applying = apply
         self._activity: dict[str | None, str] = {}
         self._decisions_shown = len(plan.decisions)
+        self._warned: set[str] = set()
         self._board: Board | None = None
         if terminal.live:
             from pilotd_client.cli import board
@@ -80,6 +81,8 @@ class PlanFollower(Follower[Plan]):
             self._update_step(data.step)
         elif data.item is not None and data.item.kind is ItemKind.TOOL_CALL:
             self._activity[event.run_id] = f"{data.item.name}: {data.item.input_summary or ''}"
+        elif data.item is not None and data.item.kind is ItemKind.STATUS:
+            self._activity[event.run_id] = data.item.text
 
     def _update_step(self, step: Step) -> None:
         plan = self.subject
@@ -98,6 +101,7 @@ class PlanFollower(Follower[Plan]):
             self._print(f"Drafting plan {plan.id} with {plan.profile}...", "dim")
         else:
             self._print(views.plan_text(plan) + "\n")
+            self._warned.update(plan.warnings)
 
     def _report_change(self, before: Plan) -> None:
         plan = self.subject
@@ -121,6 +125,8 @@ class PlanFollower(Follower[Plan]):
             self._terminal.say(f"Plan {plan.id} {plan.status}: {tally}.", "bold")
             if plan.error:
                 self._terminal.say(views.failure_text(plan.error))
+            if new := [text for text in plan.warnings if text not in self._warned]:
+                self._terminal.say(views.warnings_text(new), "yellow")
             if plan.changes is Changes.PENDING:
                 applying = self._applying and plan.status is PlanStatus.COMPLETED
                 self.subject = await offer(self._client, self._terminal, plan, applying=applying)

@@ -24,6 +24,7 @@ _SETTINGS = (
     "on_failure",
     "isolation",
     "setup",
+    "leave_out",
 )
 
 
@@ -42,6 +43,9 @@ def register(commands: Subparsers) -> Subparsers:
         parser.add_argument("--on-failure", metavar="MODE", help="auto, escalate or fail")
         parser.add_argument("--isolation", metavar="MODE", help="copy (default) or none")
         parser.add_argument("--setup", metavar="COMMAND", help="prepares the copy, before any step")
+        parser.add_argument(
+            "--leave-out", action="append", metavar="PATTERN", help="untracked files not to copy"
+        )
     named = {
         command.__name__: add_command(plan, command.__name__, command)
         for command in (watch, show, approve, edit, revise, reject, cancel, resolve)
@@ -62,6 +66,9 @@ def register(commands: Subparsers) -> Subparsers:
     named["revise"].add_argument("feedback")
     named["resolve"].add_argument("action", choices=("retry", "adapt", "abort"))
     named["resolve"].add_argument("--step", help="default: every step that failed")
+    named["resolve"].add_argument(
+        "--refresh", action="store_true", help="with retry: first bring in your newer changes"
+    )
     listing = add_command(plan, "list", list_plans)
     listing.add_argument("--status")
     listing.add_argument("--limit", type=int, default=20)
@@ -119,7 +126,10 @@ async def approve(cli: Invocation) -> Exit:
         revision = cli.args.revision
         if revision is None:
             revision = (await client.plan.get(cli.args.id)).revision
-        return _report(cli, await client.plan.approve(cli.args.id, revision=revision))
+        plan = await client.plan.approve(cli.args.id, revision=revision)
+    if plan.warnings:
+        cli.terminal.note(views.warnings_text(plan.warnings))
+    return _report(cli, plan)
 
 
 async def edit(cli: Invocation) -> Exit:
@@ -164,7 +174,12 @@ async def resolve(cli: Invocation) -> Exit:
     async with cli.client() as client:
         budget = _budget(cli, msgspec.to_builtins((await client.plan.get(args.id)).budget))
         plan = await client.plan.resolve(
-            args.id, action=args.action, step_id=args.step, guidance=args.guidance, budget=budget
+            args.id,
+            action=args.action,
+            step_id=args.step,
+            guidance=args.guidance,
+            budget=budget,
+            refresh=args.refresh,
         )
     return _report(cli, plan)
 

@@ -24,7 +24,8 @@ async def ask_about_plan(
         choices = {"a": "approve", "e": "edit", "v": "revise", "r": "reject"}
         answer = await terminal.choose("Run this plan?", choices)
     else:
-        choices = {"t": "retry", "d": "adapt", "e": "edit", "b": "abort"}
+        refreshing = {"f": "refresh and retry"} if plan.copy else {}
+        choices = {"t": "retry", **refreshing, "d": "adapt", "e": "edit", "b": "abort"}
         other = "The setup" if pending.run_id == plan.setup_run_id else "The planner"
         what = one_line(pending.step_id or other)
         answer = await terminal.choose(f"{what} did not complete. Now:", choices)
@@ -40,6 +41,10 @@ async def ask_about_plan(
             while not (feedback := await terminal.ask("What should change?")):
                 pass
             return lambda: client.plan.revise(plan.id, revision=revision, feedback=feedback)
+        case "f":
+            return lambda: client.plan.resolve(
+                plan.id, action="retry", refresh=True, interaction_id=pending.id
+            )
         case _:
             params = {"plan_id": plan.id, "action": choices[answer], "interaction_id": pending.id}
             return lambda: client.call("plan.resolve", params)

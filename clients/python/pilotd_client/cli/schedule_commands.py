@@ -193,6 +193,8 @@ def _report(cli: Invocation, schedule: Schedule) -> Exit:
             key: work.get(key)
             for key in ("workspace", "profile", "prompt", "skill", "input", "goal")
         },
+        "setup": work.get("setup"),
+        "leave out": ", ".join(work.get("leave_out") or ()),
         "steps": "\n".join(
             f"{step['id']}: {step.get('command') or step['title']}"
             for step in work.get("steps") or ()

@@ -1,5 +1,6 @@
 """Plans, steps and permission requests as lines of text."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from pilotd_client.cli.terminal import indented, one_line
@@ -28,6 +29,8 @@ def plan_text(plan: Plan) -> str:
     lines.append(f"  folder: {one_line(plan.workspace)} ({where})")
     if plan.setup:
         lines.append(indented("setup:  ", plan.setup, 2))
+    if plan.leave_out:
+        lines.append(indented("leave out: ", ", ".join(plan.leave_out), 2))
     if plan.profile:
         lines.append(f"  profile: {plan.profile}, at most {plan.max_iterations} iterations a step")
     if spending := spending_text(plan):
@@ -50,11 +53,17 @@ def plan_text(plan: Plan) -> str:
             "run": step.run_id,
         }
         lines += [indented(f"{key + ':':<9}", str(v).strip("\n")) for key, v in fields.items() if v]
+    if plan.warnings:
+        lines += ["", warnings_text(plan.warnings)]
     if plan.decisions:
         lines += ["", *map(decision_text, plan.decisions)]
     if plan.error:
         lines += ["", failure_text(plan.error)]
     return "\n".join(lines)
+
+
+def warnings_text(warnings: Iterable[str]) -> str:
+    return "\n".join(indented("warning: ", text, 2) for text in warnings)
 
 
 def spending_text(plan: Plan) -> str:

@@ -78,7 +78,7 @@ async def diff(call: Call, params: PlanDiffRequest) -> PlanDiff:
 
 @method(methods.PLAN_APPLY)
 async def apply(call: Call, params: PlanApply) -> Plan:
-    return await call.services.plans.apply(params.plan_id, params.branch)
+    return await call.services.plans.apply(params.plan_id, params.branch, params.snapshot)
 
 
 @method(methods.PLAN_DISCARD)

@@ -144,8 +144,10 @@ async def save_draft(call: Call, params: RunSaveDraft) -> Run:
 
 async def _files_of(call: Call, run_id: str, path: str) -> WorkspaceFiles:
     run = await call.services.store.queries.run(run_id)
-    root = os.path.dirname(path) if path == run.result_path else run.workspace
-    return WorkspaceFiles(root, call.services.catalog.reach.private)
+    place = (
+        (os.path.dirname(path), None) if path == run.result_path else (run.workspace, run.seen_at)
+    )
+    return WorkspaceFiles(*place, call.services.catalog.reach.private)
 
 
 async def _mark(

@@ -87,6 +87,7 @@ class AcpDriver:
             env=env | self._keys.variables,
             confinement=job.confinement and self._with_state(job.confinement),
             python=job.python,
+            avoided=job.avoided,
             conversational=True,
         )
 

@@ -1,0 +1,68 @@
+"""What a plan needs before it can run: its project's defaults, its warnings and its copy."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from pilotd.backends.catalog import Catalog
+from pilotd.config import ProfileConfig
+from pilotd.plans import warnings
+from pilotd.runs.service import Runs
+from pilotd.workspaces.copies import Copies
+from pilotd.workspaces.inventory import Inventory, Selection
+from pilotd.workspaces.project_file import ProjectDefaults, read_defaults
+from pilotd.workspaces.source import Source
+from pilotd_protocol import Copy, Plan, PlanCreate, RpcError, StepSpec
+from pilotd_protocol.decoding import BadInput
+
+
+class Preparation:
+    def __init__(self, catalog: Catalog, runs: Runs, copies: Copies) -> None:
+        self._catalog = catalog
+        self._runs = runs
+        self._copies = copies
+
+    def with_defaults(self, params: PlanCreate) -> PlanCreate:
+        """What the plan leaves open is filled in from the project's file, as it is now."""
+        defaults = msgspec.structs.asdict(self._defaults(params))
+        open_ = {key: value for key, value in defaults.items() if getattr(params, key) is None}
+        return msgspec.structs.replace(params, **open_)
+
+    def warn_of_unused_defaults(self, plan: Plan, params: PlanCreate) -> None:
+        """For steps that were approved with their schedule, before the file said this."""
+        with suppress(BadInput, RpcError):
+            defaults = msgspec.structs.asdict(self._defaults(params))
+            keys = [k for k, v in defaults.items() if v is not None and v != getattr(params, k)]
+            text = f" names another {' and '.join(keys)} than the schedule, which is not used."
+            warnings.update(plan, {warnings.Topic.PROJECT_FILE: text if keys else None})
+
+    def warn_of_steps(self, plan: Plan) -> None:
+        reason = self._no_sandbox_because(self._profiles(plan, plan.steps))
+        warnings.update(plan, warnings.about_sandbox(reason) | warnings.about_steps(plan))
+
+    async def survey(self, plan: Plan, steps: Sequence[StepSpec]) -> tuple[Source, Inventory]:
+        """Refuses a folder that cannot be copied, and warns of what its copy would lack."""
+        profiles = self._profiles(plan, steps)
+        reason = self._no_sandbox_because(profiles)
+        denied = list(dict.fromkeys(path for rules in profiles for path in rules.deny_paths))
+        selection = Selection(leave_out=plan.leave_out, deny_paths=denied, sandboxed=not reason)
+        source, inventory = await self._copies.survey(plan.workspace, selection)
+        warnings.update(plan, warnings.about_copy(inventory, source.prefix))
+        return source, inventory
+
+    async def make_copy(self, plan: Plan, steps: Sequence[StepSpec]) -> Copy:
+        return await self._copies.make(plan.id, *await self.survey(plan, steps))
+
+    def _defaults(self, params: PlanCreate) -> ProjectDefaults:
+        reach = self._catalog.reach
+        return read_defaults(reach.workspace(params.workspace), reach)
+
+    def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> list[ProfileConfig]:
+        agents = plan.profile or self._catalog.default()
+        names = {s.profile or (agents if s.command is None else plan.profile) for s in steps}
+        names |= {plan.profile} if plan.setup else set()
+        return [self._catalog.rules(name) for name in sorted(names or {agents}, key=str)]
+
+    def _no_sandbox_because(self, profiles: list[ProfileConfig]) -> str | None:
+        return next(filter(None, (self._runs.confining(rules).reason for rules in profiles)), None)

@@ -1,0 +1,136 @@
+"""What a person should know about a plan before approving or applying it. Pure."""
+
+import os
+import shlex
+from collections.abc import Collection, Iterable
+from enum import StrEnum
+from graphlib import TopologicalSorter
+
+from pilotd.processes.sandbox import remedy
+from pilotd.runs.confining import TURNED_OFF
+from pilotd.storable import storable
+from pilotd.workspaces.inventory import Inventory
+from pilotd.workspaces.leftovers import Leftovers
+from pilotd_protocol import Plan, StepStatus
+
+_NAMES_SHOWN = 20
+
+
+class Topic(StrEnum):
+    """A plan has one warning at most on each, which begins with these words."""
+
+    SANDBOX = "There is no sandbox"
+    PATH = "The copy cannot take the project's path"
+    READ_ONLY = "Shown read-only"
+    LEFT_OUT = "Left out of the copy"
+    PARALLEL = "Parallel steps share one"
+    PROJECT_FILE = "pilotd.toml"
+    NOT_IN_DIFF = "Not in the diff"
+    COMMITS = "Commits that steps made"
+    BRANCH = "You have changed branch"
+
+
+Warnings = dict[Topic, str | None]
+
+
+def update(plan: Plan, warnings: Warnings) -> bool:
+    """Each text follows its topic's words, and None withdraws one. Returns whether any changed."""
+    before = plan.warnings
+    kept = [text for text in before if not text.startswith(tuple(warnings))]
+    order = list(Topic)
+    plan.warnings = sorted(
+        [*kept, *texts(warnings)],
+        key=lambda text: next((n for n, t in enumerate(order) if text.startswith(t)), len(order)),
+    )
+    return plan.warnings != before
+
+
+def texts(warnings: Warnings) -> list[str]:
+    return [storable(topic + text) for topic, text in warnings.items() if text]
+
+
+def about_sandbox(reason: str | None) -> Warnings:
+    if reason is None:
+        return {Topic.SANDBOX: None}
+    way_out = "" if reason == TURNED_OFF else f" {remedy(reason)}"
+    return {Topic.SANDBOX: f": {reason}. Steps can change any file that you can.{way_out}"}
+
+
+def about_steps(plan: Plan) -> Warnings:
+    to_do = {s.id: s.depends_on for s in plan.steps if s.status is not StepStatus.COMPLETED}
+    place = "copy" if plan.isolation == "copy" else "folder"
+    text = (
+        f" {place}, so they can overwrite each other's work. Order those that edit the same files."
+    )
+    return {Topic.PARALLEL: text if plan.max_parallel > 1 and _can_overlap(to_do) else None}
+
+
+def about_copy(inventory: Inventory, prefix: str) -> Warnings:
+    path = read_only = None
+    if not inventory.at_project_path:
+        sandboxed = inventory.selection.sandboxed
+        why = ", which holds your home folder" if sandboxed else " without the sandbox"
+        names = _listed(inventory.environments, prefix)
+        path = (
+            f"{why}. Entries of the environment that lead into your folder are dropped, and no "
+            f"virtual environment comes along{f' ({names})' if names else ''}; a setup can make "
+            "one. Any other absolute path to the project still leads to your own files."
+        )
+    limit = "past limits.max_ignored_bytes or max_copy_files"
+    if inventory.read_only:
+        read_only = f", being ignored and {limit}: {_listed(inventory.read_only, prefix)}."
+    reasons = {limit: inventory.too_large, "by leave_out or deny_paths": inventory.left_out}
+    left_out = "; ".join(f"{_listed(n, prefix)} ({why})" for why, n in reasons.items() if n)
+    return {
+        Topic.PATH: path,
+        Topic.READ_ONLY: read_only,
+        Topic.LEFT_OUT: f": {left_out}." if left_out else None,
+    }
+
+
+def about_leftovers(leftovers: Leftovers, plan_id: str, tree: str, prefix: str) -> Warnings:
+    until = "until you discard the plan"
+    ignored = "ignored files" + (" and files outside the workspace" if prefix else "")
+    modes = [f"{name} ({mode:o})" for name, mode in leftovers.modes.items()]
+    place = os.path.normpath(f"{tree}/{prefix}")
+    parts = [
+        sentence.replace("NAMES", _listed(names, prefix), 1)
+        for sentence, names in (
+            (f"Steps wrote {ignored}: NAMES. They are in {place} {until}.", leftovers.written),
+            (f"Steps deleted {ignored}: NAMES.", leftovers.removed),
+            ("Steps changed modes: NAMES.", modes),
+            ("Steps made empty folders: NAMES.", leftovers.empty_folders),
+        )
+        if names
+    ]
+    fetch = shlex.join(["git", "fetch", tree, f"refs/heads/*:refs/remotes/{plan_id}/*"])
+    commits = (
+        f" are not applied ({_listed(leftovers.commits, None)}). The copy is kept for them "
+        f"{until}. To get its branches: {fetch}"
+    )
+    return {
+        Topic.NOT_IN_DIFF: f", so not applied. {' '.join(parts)}" if parts else None,
+        Topic.COMMITS: commits if leftovers.commits else None,
+    }
+
+
+def about_branch(then: str | None, now: str | None) -> Warnings:
+    text = f": the plan began on {then}, and your folder is on {now}. Its changes land there."
+    return {Topic.BRANCH: text if then and now and then != now else None}
+
+
+def _can_overlap(dependencies: dict[str, list[str]]) -> bool:
+    order = TopologicalSorter({id_: dependencies.keys() & on for id_, on in dependencies.items()})
+    order.prepare()
+    while len(ready := order.get_ready()) == 1:
+        order.done(*ready)
+    return bool(ready)
+
+
+def _listed(names: Collection[str], prefix: str | None) -> str:
+    """Paths are given from the workspace."""
+    shown: Iterable[str] = sorted(names)[:_NAMES_SHOWN]
+    if prefix:
+        shown = (os.path.relpath(f"/{n}", f"/{prefix}") + "/" * n.endswith("/") for n in shown)
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(name[:300] for name in shown) + more

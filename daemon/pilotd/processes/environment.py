@@ -1,0 +1,40 @@
+"""The environment of a process that nobody sits in front of."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+
+from pilotd.processes.view import is_within
+
+# It ends at once, and so keeps the text that it was given.
+_NO_EDITOR = shutil.which("true", path=os.defpath) or "true"
+# None removes a variable.
+NO_KEYBOARD: Mapping[str, str | None] = {
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "HGEDITOR", "JJ_EDITOR"), _NO_EDITOR),
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
+    **dict.fromkeys(("GIT_SEQUENCE_EDITOR", "GIT_ASKPASS", "SSH_ASKPASS", "SUDO_ASKPASS")),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "PIP_NO_INPUT": "1",
+    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+
+
+def without_paths_into(folder: str, env: Mapping[str, str]) -> dict[str, str]:
+    """Lists such as PATH lose their entries that lead into a folder. Other variables go whole."""
+    named = re.compile(rf"(?<![\w.]){re.escape(folder)}(?![^/\s\"',;])")
+
+    def leads_in(part: str) -> bool:
+        # A flag such as `--require=/a/b` holds a path too.
+        if named.search(part):
+            return True
+        return part.startswith("/") and is_within(os.path.realpath(part), folder)
+
+    kept = {}
+    for name, value in env.items():
+        if parts := [part for part in value.split(os.pathsep) if not leads_in(part)]:
+            kept[name] = os.pathsep.join(parts)
+    return kept

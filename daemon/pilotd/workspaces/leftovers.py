@@ -1,0 +1,133 @@
+"""What steps did in a copy that no diff shows, and so no apply brings."""
+
+import stat
+from collections.abc import Collection, Container, Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from pilotd.workspaces.applying import with_executable_bit
+from pilotd.workspaces.commits import own_commits
+from pilotd.workspaces.files import (
+    MODE,
+    Listing,
+    folders_of,
+    is_under,
+    open_to_owner,
+    parents,
+    remove_empty,
+    remove_tree,
+    same_file,
+    scan,
+)
+from pilotd.workspaces.records import Layout, Manifest
+
+
+class Leftovers(Struct, kw_only=True):
+    """Names are relative to the copy's top. Most stand for a whole folder."""
+
+    # Ignored, or outside the workspace.
+    written: list[str] = []
+    removed: list[str] = []
+    # Each file under `written`.
+    files: list[str] = []
+    # The modes that differ in more than the executable bit.
+    modes: dict[str, int] = {}
+    empty_folders: list[str] = []
+    # The refs that hold commits which only the copy has.
+    commits: list[str] = []
+
+    @property
+    def worth_keeping(self) -> bool:
+        return bool(self.files or self.commits)
+
+
+def find_leftovers(
+    tree: Path,
+    prefix: str,
+    layout: Layout,
+    manifest: Manifest,
+    recorded: Collection[str],
+    *,
+    has_diff: bool,
+) -> Leftovers:
+    """`recorded` are the files of the first snapshot and of the last. Blocks."""
+    now = _everything(tree, set(layout.read_only))
+    before = {**manifest.files, **manifest.prepared}
+    caches = _caches([*now.files, *before], has_diff)
+    # Without a manifest, nothing outside the workspace could be written.
+    start = "" if manifest.complete else prefix
+    differing = [
+        name
+        for name in (now.files.keys() | before.keys()).difference(recorded, layout.read_only)
+        if not same_file(now.files.get(name), before.get(name))
+        if name.startswith(start) and not is_cache(name, caches)
+    ]
+    files = sorted(name for name in differing if name in now.files)
+    in_diff, unrecorded = folders_of([*recorded, prefix]), set(layout.unrecorded)
+    holding = folders_of(now.files).union(*map(parents, now.folders), now.repositories)
+    return Leftovers(
+        written=_grouped(files, in_diff),
+        removed=_grouped((name for name in differing if name not in now.files), in_diff),
+        files=files,
+        modes=_changed_modes(manifest, now, recorded, in_diff),
+        empty_folders=[
+            name
+            for name in sorted(now.folders.keys() - holding - manifest.folders.keys())
+            if manifest.complete and not (is_under(name, unrecorded) or is_cache(name, caches))
+        ],
+        commits=own_commits(tree, now.repositories),
+    )
+
+
+def remove_all_but(tree: Path, kept: Iterable[str]) -> None:
+    """Blocks."""
+    files = set(kept)
+    folders = folders_of(files)
+    listing = Listing()
+    others = scan(tree, [""], listing, lambda name: name in files or name in folders)
+    for name in (*others, *(f"{folder}.git" for folder in listing.repositories)):
+        remove_tree(tree / name)
+    remove_empty(tree, listing.folders)
+
+
+def is_cache(name: str, caches: Container[str] = ()) -> bool:
+    return "__pycache__/" in name or is_under(name, caches)
+
+
+def _everything(tree: Path, skipped: Container[str]) -> Listing:
+    scan(tree, [""], first := Listing(), lambda name: name not in skipped)
+    if all(stamp[MODE] & 0o500 == 0o500 for stamp in first.folders.values()):
+        return first
+    open_to_owner(tree)
+    scan(tree, [""], second := Listing(), lambda name: name not in skipped)
+    second.extend(first)
+    return second
+
+
+def _caches(names: Iterable[str], has_diff: bool) -> set[str]:
+    """The folders that say they can be made again.
+
+    A visible one, such as cargo's `target`, may be the very product of a plan with no diff.
+    """
+    tagged = (name.rpartition("/")[0] for name in names if name.endswith("/CACHEDIR.TAG"))
+    return {name for name in tagged if has_diff or name.rpartition("/")[2].endswith("_cache")}
+
+
+def _grouped(names: Iterable[str], in_diff: Container[str]) -> list[str]:
+    return sorted({next((p for p in parents(n) if p not in in_diff), n) for n in names})
+
+
+def _changed_modes(
+    manifest: Manifest, now: Listing, recorded: Iterable[str], in_diff: Iterable[str]
+) -> dict[str, int]:
+    modes: dict[str, int] = {}
+    for name in recorded:
+        old, new = manifest.files.get(name), now.files.get(name)
+        if old and new and stat.S_ISREG(old[MODE]) and stat.S_ISREG(new[MODE]):
+            applied = with_executable_bit(old[MODE], bool(new[MODE] & stat.S_IXUSR))
+            modes |= {name: stat.S_IMODE(new[MODE])} if applied != new[MODE] else {}
+    for name in manifest.folders.keys() & now.folders.keys() & set(in_diff):
+        if (mode := now.folders[name][MODE] & 0o777) != manifest.folders[name] & 0o777 | 0o700:
+            modes[name] = mode
+    return dict(sorted(modes.items()))

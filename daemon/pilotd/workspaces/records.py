@@ -1,0 +1,81 @@
+"""What the daemon notes about a copy, in files beside it."""
+
+import json
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from pilotd.workspaces.files import Stamp
+from pilotd.workspaces.inventory import Selection
+
+T = TypeVar("T", bound=Struct)
+
+
+class Layout(Struct, kw_only=True):
+    """How the copy was made. One from release 0.1.0 has the defaults."""
+
+    selection: Selection = field(default_factory=Selection)
+    checked_out: str | None = None
+    # As in `Inventory`.
+    unrecorded: list[str] = []
+    read_only: list[str] = []
+    masked: list[str] = []
+    environments: list[str] = []
+    # As in `GitFolders`.
+    borrowed: list[str] = []
+    alternates: list[str] = []
+
+
+class Manifest(Struct, kw_only=True):
+    """All that was copied, to tell later what changed on either side."""
+
+    # False for a copy from release 0.1.0, which noted nothing.
+    complete: bool = False
+    files: dict[str, Stamp] = {}
+    # With their modes.
+    folders: dict[str, int] = {}
+    # What the plan's setup then made of the files. None means removed.
+    prepared: dict[str, Stamp | None] = {}
+
+
+def load(home: Path, type_: type[T]) -> T:
+    """A record that was never saved has its defaults."""
+    try:
+        data = _path(home, type_).read_bytes()
+    except FileNotFoundError:
+        return type_()
+    try:
+        return msgspec.json.decode(data, type=type_)
+    except msgspec.DecodeError:
+        return msgspec.convert(json.loads(data), type_)
+
+
+def save(home: Path, record: Struct) -> None:
+    try:
+        data = msgspec.json.encode(record)
+    except UnicodeError:
+        # A file's name need not be UTF-8, and only the slower library keeps such a name.
+        data = json.dumps(msgspec.to_builtins(record)).encode()
+    path = _path(home, type(record))
+    draft = path.with_suffix(".new")
+    try:
+        draft.write_bytes(data)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def exists(home: Path, type_: type[Struct]) -> bool:
+    return _path(home, type_).exists()
+
+
+def remove(home: Path, *types: type[Struct]) -> None:
+    for type_ in types:
+        _path(home, type_).unlink(missing_ok=True)
+
+
+def _path(home: Path, type_: type) -> Path:
+    return home / f"{type_.__name__.lower()}.json"
