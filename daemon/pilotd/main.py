@@ -37,6 +37,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
     gc.freeze()
     gc.enable()
+    # Threads that list a large project would hold the event loop 5 ms at each of its system calls.
+    sys.setswitchinterval(0.001)
     configure_logs()
     try:
         source = ConfigSource.find(arguments.config, PRESETS)

@@ -62,7 +62,7 @@ def large_file(bench):
 
 
 class Project:
-    """Files of about 1 KB, fifty to a folder, in one packed commit."""
+    """Files of 1 to 16 KB, fifty to a folder, in one packed commit."""
 
     def __init__(self, pilotd, files):
         self._pilotd, self._call, self._numbers = pilotd, pilotd.control.call, count()
@@ -70,7 +70,8 @@ class Project:
             (folder := pilotd.daemon.workspace / f"p{n // 2500}/m{n // 50}").mkdir(
                 parents=True, exist_ok=True
             )
-            (folder / f"f{n}.py").write_text("".join(f"v{n}_{i} = {i * n}\n" for i in range(60)))
+            lines = range(50 * (1 + n % 16))
+            (folder / f"f{n}.py").write_text("".join(f"v{n}_{i} = {i * n}\n" for i in lines))
         self._git(f"{INIT}; git config gc.auto 0; git add .; git commit -qm one; git gc -q")
         self._git(_SETTLED)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import anyio
@@ -24,6 +24,7 @@ from pilotd.workspaces.leftovers import Leftovers
 from pilotd.workspaces.patches import being_read, read_piece
 from pilotd.workspaces.plan_copy import THE_PLAN, USERS_FOLDER, PlanCopy
 from pilotd.workspaces.source import require_folder
+from pilotd.workspaces.together import both
 from pilotd.workspaces.tracking import is_disk_full
 from pilotd_protocol import (
     Changes,
@@ -47,6 +48,8 @@ class PlanChanges:
     def __init__(self, record: PlanRecord, copies: Copies, journal: Journal) -> None:
         self.lock = anyio.Lock(fast_acquire=True)
         self._refreshing = anyio.Lock(fast_acquire=True)
+        # Since the last checkpoint.
+        self._leftovers_noted = False
         self._record = record
         self._plan = record.plan
         self._copies = copies
@@ -85,6 +88,7 @@ class PlanChanges:
                 raise _checkpoint_failure(error) from None
             if step is not None:
                 step.checkpoint = Checkpoint(before, after)
+            self._leftovers_noted = may_be_last
             if may_be_last:
                 await self._note_leftovers()
             self._record.set_changes(Changes.NONE if after == plan.copy.base else Changes.PENDING)
@@ -157,10 +161,8 @@ class PlanChanges:
                 result = await files.take(copy.base)
                 if snapshot not in (None, result):
                     raise _stale(plan, result, "The copy has changed since that diff was read.")
-                await self._note_leftovers()
-                await (
-                    self._to_folder(result) if branch is None else self._to_branch(result, branch)
-                )
+                deliver = self._to_folder if branch is None else partial(self._to_branch, branch)
+                await both(partial(deliver, result), self._note_leftovers)
             copy.applied, copy.branch = result, branch
             self._record.set_changes(Changes.APPLIED)
 
@@ -190,7 +192,7 @@ class PlanChanges:
                     self._record.log.info("plan.tidied", kept=self._copy.kept)
                 else:
                     await anyio.to_thread.run_sync(self._files.snapshots.remove_drafts)
-                    if just_ended:
+                    if just_ended and not self._leftovers_noted:
                         await self._note_leftovers()
             except (RpcError, OSError) as error:
                 self._record.log.warning("plan.tidying_failed", error=str(error))
@@ -228,7 +230,7 @@ class PlanChanges:
             raise self._conflict(overlap, f"Set yours aside and apply again, or {other}.") from None
         warnings.update(self._plan, await self._about_branch())
 
-    async def _to_branch(self, result: str, branch: str) -> None:
+    async def _to_branch(self, branch: str, result: str) -> None:
         files, copy = self._files, self._copy
         await apply_as_branch(
             files.git.within(files.source.root),

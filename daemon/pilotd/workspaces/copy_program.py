@@ -5,6 +5,7 @@ It reads a marshalled job, and writes for each name an errno, or the copy's stam
 
 import errno
 import fcntl
+import gc
 import hashlib
 import marshal
 import os
@@ -12,7 +13,7 @@ import stat
 import sys
 
 _FICLONE = 0x40049409
-_PIECE = 1 << 20
+_PIECE = 1 << 17
 
 Copied = tuple[tuple[int, int, int, int, int], bytes]
 
@@ -40,28 +41,34 @@ class Copier:
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
             target = os.open(name, flags, info.st_mode & 0o777, dir_fd=self._target)
             try:
-                self._fill(target, source, info.st_size)
+                content = self._fill(target, source, info.st_size)
                 os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))
                 info = os.fstat(target)
-                return _stamp(info), self._blob_id(target, info.st_size) if hashed else b""
+                return _stamp(info), self._blob_id(target, info.st_size, content) if hashed else b""
             finally:
                 os.close(target)
         finally:
             os.close(source)
 
-    def _fill(self, target: int, source: int, size: int) -> None:
+    def _fill(self, target: int, source: int, size: int) -> bytes:
+        """Returns as much of the content as it had to read."""
         if self._clones:
             try:
                 fcntl.ioctl(target, _FICLONE, source)
-                return
+                return b""
             except OSError:
                 self._clones = False
+        start = os.read(source, min(size, _PIECE))
+        if os.write(target, start) < len(start):
+            raise OSError(errno.ENOSPC, "")
+        size -= len(start)
         while size > 0 and (sent := os.sendfile(target, source, None, size)):
             size -= sent
+        return start
 
-    def _blob_id(self, descriptor: int, size: int) -> bytes:
-        digest = self._hash(b"blob %d\0" % size)
-        for offset in range(0, size, _PIECE):
+    def _blob_id(self, descriptor: int, size: int, start: bytes) -> bytes:
+        digest = self._hash(b"blob %d\0%s" % (size, start))
+        for offset in range(len(start), size, _PIECE):
             digest.update(os.pread(descriptor, min(_PIECE, size - offset), offset))
         return bytes(digest.digest())
 
@@ -84,6 +91,7 @@ def _stamp(info: os.stat_result) -> tuple[int, int, int, int, int]:
 def main() -> None:
     settings, files = marshal.loads(sys.stdin.buffer.read())
     os.umask(0)
+    gc.disable()
     copier = Copier(*settings)
     results: list[Copied | int | None] = []
     for name, hashed in files:

@@ -11,11 +11,14 @@ import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pilotd.workspaces.files import Stamp, same_file
+from pilotd.workspaces.files import INODE, Stamp
 
 _HEADER = struct.Struct(">4sII")
-# Change time, modification time (each in two parts), device, inode, mode, owner, group and size.
-_STAT = struct.Struct(">10I")
+# An entry starts with its change time and modification time, each in two parts, device and inode.
+_IDENTITY = struct.Struct(">6I")
+# Its mode, owner, group and size follow.
+_MODE, _OWNER, _SIZE, _STAT_BYTES = 24, 28, 36, 40
+_KNOWN = struct.Struct(">I4xI8xI12xI")
 _WORD = 0xFFFFFFFF
 _SECOND = 10**9
 _LONGEST_NAME, _EXTENDED = 0xFFF, 0x4000
@@ -24,14 +27,19 @@ _LONGEST_NAME, _EXTENDED = 0xFFF, 0x4000
 def write_index(
     path: Path, blob_ids: Mapping[str, bytes], stamps: Mapping[str, Stamp], algorithm: str
 ) -> None:
-    data, owner = bytearray(_HEADER.pack(b"DIRC", 2, len(blob_ids))), path.parent.stat()
-    for encoded, name in sorted((os.fsencode(name), name) for name in blob_ids):
-        mode = stamps[name][0]
+    info, entries = path.parent.stat(), [_HEADER.pack(b"DIRC", 2, len(blob_ids))]
+    rest = struct.Struct(f">4I{hashlib.new(algorithm).digest_size}sH").pack
+    names = dict(zip(os.fsencode("\0".join(blob_ids)).split(b"\0"), blob_ids, strict=False))
+    for encoded in sorted(names):
+        mode, size, *_ = stamp = stamps[name := names[encoded]]
         mode = stat.S_IFLNK if stat.S_ISLNK(mode) else 0o100755 if mode & 0o100 else 0o100644
-        length = min(len(encoded), _LONGEST_NAME).to_bytes(2)
-        entry = _packed(stamps[name], mode, owner) + blob_ids[name] + length + encoded
-        data += entry + bytes(8 - len(entry) % 8)
-    path.write_bytes(data + hashlib.new(algorithm, data).digest())
+        length = min(len(encoded), _LONGEST_NAME)
+        entry = _identity(stamp, info.st_dev)
+        entry += (
+            rest(mode, info.st_uid, info.st_gid, size & _WORD, blob_ids[name], length) + encoded
+        )
+        entries.append(entry + bytes(8 - len(entry) % 8))
+    _write(path, b"".join(entries), algorithm)
 
 
 def restamp_index(
@@ -43,33 +51,40 @@ def restamp_index(
 ) -> None:
     """Make the copied index of `folder` know each copied file whose original it knew."""
     id_size, info = hashlib.new(algorithm).digest_size, path.stat()
-    data = bytearray(path.read_bytes()[:-id_size])
+    data, owner = (
+        bytearray(path.read_bytes()[:-id_size]),
+        struct.pack(">2I", info.st_uid, info.st_gid),
+    )
     for start, encoded in _entries(data, id_size):
-        original = originals.get(name := folder + os.fsdecode(encoded))
-        if original and same_file(original, copies.get(name)):
-            changed, _, modified, _, _, inode, mode, _, _, size = _STAT.unpack_from(data, start)
-            known = original[4] // _SECOND, original[2] // _SECOND, original[3] & _WORD
-            if (changed, modified, inode) == known and size == original[1] & _WORD:
-                data[start : start + _STAT.size] = _packed(copies[name], mode, info)
-    path.write_bytes(data + hashlib.new(algorithm, data).digest())
+        name = folder + encoded.decode(errors="surrogateescape")
+        original, copy = originals.get(name), copies.get(name)
+        if original and copy and original[:INODE] == copy[:INODE]:
+            _, size, modified, inode, changed = original
+            known = changed // _SECOND, modified // _SECOND, inode & _WORD, size & _WORD
+            if _KNOWN.unpack_from(data, start) == known:
+                data[start : start + _MODE] = _identity(copy, info.st_dev)
+                data[start + _OWNER : start + _SIZE] = owner
+    _write(path, data, algorithm)
     # git doubts every entry that is as new as the index.
     os.utime(path, ns=(info.st_atime_ns, info.st_mtime_ns))
 
 
-def _packed(stamp: Stamp, mode: int, owner: os.stat_result) -> bytes:
-    _, size, modified, inode, changed = stamp
-    return _STAT.pack(
+def _identity(stamp: Stamp, device: int) -> bytes:
+    _, _, modified, inode, changed = stamp
+    return _IDENTITY.pack(
         changed // _SECOND & _WORD,
         changed % _SECOND,
         modified // _SECOND & _WORD,
         modified % _SECOND,
-        owner.st_dev & _WORD,
+        device & _WORD,
         inode & _WORD,
-        mode,
-        owner.st_uid,
-        owner.st_gid,
-        size & _WORD,
     )
+
+
+def _write(path: Path, data: bytes | bytearray, algorithm: str) -> None:
+    # A new file, since ext4 writes one out at once if it was cut short and written again.
+    path.unlink(missing_ok=True)
+    path.write_bytes(data + hashlib.new(algorithm, data).digest())
 
 
 def _entries(data: bytearray, id_size: int) -> Iterator[tuple[int, bytes]]:
@@ -77,7 +92,7 @@ def _entries(data: bytearray, id_size: int) -> Iterator[tuple[int, bytes]]:
     _, version, count = _HEADER.unpack_from(data)
     start, name = _HEADER.size, b""
     for _ in range(count if version in (2, 3, 4) else 0):
-        at = start + _STAT.size + id_size + 2
+        at = start + _STAT_BYTES + id_size + 2
         at += 2 if data[at - 2] << 8 & _EXTENDED else 0
         shared = 0
         if version == 4:

@@ -1,5 +1,7 @@
 """Filling a plan's copy from the user's folder."""
 
+from functools import partial
+
 import anyio.to_thread
 
 from pilotd.workspaces import records
@@ -33,11 +35,13 @@ async def fill(copy: PlanCopy, inventory: Inventory) -> str:
         relinks=not inventory.at_project_path,
     )
     index = copy.tracker.index
+    head, _ = await both(
+        partial(source.head, git),
+        partial(run, write_index, index, copied.blob_ids, copied.stamps, algorithm),
+    )
 
     async def first_snapshot() -> str:
-        await run(write_index, index, copied.blob_ids, copied.stamps, algorithm)
-        like = await source.head(git) or await snapshots.empty()
-        return await snapshots.take(copy.tree, index, like=like)
+        return await snapshots.take(copy.tree, index, like=head or await snapshots.empty())
 
     async def history() -> None:
         await folders.copy(inventory.repositories, inventory.copied.files, copied.stamps)

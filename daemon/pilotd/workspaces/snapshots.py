@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -19,6 +20,7 @@ import anyio.to_thread
 
 from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.git import Git, GitFailed, nul_list
+from pilotd.workspaces.together import both
 
 LINK = "120000"
 EXECUTABLE = "100755"
@@ -40,6 +42,7 @@ _SETTINGS = {
 # Outranks any .gitattributes.
 _ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
 _DRAFTS = "draft-"
+_PACK = ("pack-objects", "-q", "--window=0")
 
 
 @dataclass(frozen=True)
@@ -90,31 +93,22 @@ class Snapshots:
         async with self.draft() as draft:
             (objects := draft / "objects").mkdir()
             if index.exists():
-                shutil.copy2(index, draft / "index")
+                await anyio.to_thread.run_sync(shutil.copy2, index, draft / "index")
             places = {"GIT_INDEX_FILE": draft / "index", "GIT_OBJECT_DIRECTORY": objects}
             git = self._own.within(folder, GIT_WORK_TREE=folder, **places)
             git = _also_reading(git, [self._objects])
             await git.update_index(changed, removed, *(["--info-only"] if like else []))
-            snapshot = await git.line("write-tree", "--missing-ok")
-            if like:
+            if like is None:
+                snapshot = await git.line("write-tree", "--missing-ok")
+            else:
                 reader = _also_reading(git, [self._objects, *self._borrowed])
-                comparing = (
-                    "diff-tree",
-                    "-r",
-                    "-z",
-                    "--name-only",
-                    "--diff-filter=d",
-                    like,
-                    snapshot,
+                snapshot = await reader.line("write-tree", "--missing-ok")
+                await both(
+                    partial(_store_differing, git, reader, like, snapshot, draft),
+                    partial(self._keep_trees, reader, snapshot, objects),
                 )
-                try:
-                    differing = await reader.names(*comparing)
-                except GitFailed:
-                    # A partial clone may lack some of the commit.
-                    differing = await git.names("ls-files", "-z")
-                await git.within(GIT_INDEX_FILE=draft / "unused").update_index(differing, ())
             await anyio.to_thread.run_sync(_move_objects, objects, self._objects)
-            (draft / "index").replace(index)
+            await anyio.to_thread.run_sync(os.replace, draft / "index", index)
         return snapshot
 
     async def fork(self, files: Mapping[str, Version], folder: Path) -> None:
@@ -187,17 +181,34 @@ class Snapshots:
         for folder in self.folder.glob(f"{_DRAFTS}*"):
             remove_tree(folder)
 
+    async def _keep_trees(self, reader: Git, snapshot: str, objects: Path) -> None:
+        """Packing those that the user's repository has is quicker than writing them."""
+        if self._borrowed:
+            listed = await reader.names("ls-tree", "-r", "-d", "-z", snapshot)
+            trees = [snapshot, *(entry.split()[2] for entry in listed)]
+            (objects / "pack").mkdir(exist_ok=True)
+            await reader.run(*_PACK, objects / "pack/pack", stdin=_lines(trees))
+
     async def _pack(self, names: Collection[str]) -> set[str]:
         """Returns the names of the new files."""
         async with self.draft() as draft:
             (draft / "pack").mkdir()
             git = self._own.within(GIT_OBJECT_DIRECTORY=draft)
             git = _also_reading(git, [self._objects, *self._borrowed])
-            packing = ("pack-objects", "-q", "--window=0", draft / "pack/pack")
-            await git.run(*packing, stdin=_lines(names))
+            await git.run(*_PACK, draft / "pack/pack", stdin=_lines(names))
             made = set(os.listdir(draft / "pack"))
             _move_objects(draft, self._objects)
         return made
+
+
+async def _store_differing(git: Git, reader: Git, like: str, snapshot: str, draft: Path) -> None:
+    try:
+        comparing = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", like, snapshot)
+        differing = await reader.names(*comparing)
+    except GitFailed:
+        # A partial clone may lack some of the commit.
+        differing = await git.names("ls-files", "-z")
+    await git.within(GIT_INDEX_FILE=draft / "unused").update_index(differing, ())
 
 
 def parse_changes(entries: list[str]) -> list[Change]:
