@@ -25,7 +25,7 @@ LAYOUTS = {
     "clone": f"{CLONE} ../up .; echo c >> a.txt; {SAVE}; echo d >> a.txt; git add .; echo n > new",
     "dirty": FOLDERS["dirty"],
     "sparse and partial": f"""{CLONE} --depth 1 --filter=blob:none --sparse file://$PWD/../up .
-        git sparse-checkout set in""",
+        git sparse-checkout init --cone; git sparse-checkout set in""",
     "sparse index": f"{CLONE} ../up .; git sparse-checkout init --cone --sparse-index",
     "shared objects": f"{CLONE} --shared ../up .",
     "linked work tree": f"{UPSTREAM}; git -C ../up worktree add -q ../workspace; echo c >> a.txt",
