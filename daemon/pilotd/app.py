@@ -20,11 +20,11 @@ from pilotd.config.source import ConfigSource
 from pilotd.errors import CannotStart
 from pilotd.logs import log
 from pilotd.notifications.notifier import Notifier
+from pilotd.path_policy import PathPolicy
 from pilotd.permissions.broker import Broker
 from pilotd.plans.service import Plans
 from pilotd.processes.launcher import Launcher
 from pilotd.processes.sandbox import Sandbox
-from pilotd.reach import Reach
 from pilotd.reloading import Reloader
 from pilotd.runs.controls import RunControls
 from pilotd.runs.remote.watch import watch_servers
@@ -80,10 +80,14 @@ class Daemon:
     def _backends(self, store: Store) -> tuple[Launcher, Catalog]:
         folder, source = self._folder, self._source
         own = [folder.path, *source.private_files(self._config)]
-        reach = Reach(tuple(Path(os.path.realpath(p)) for p in own), (folder.copies, folder.work))
-        launcher = Launcher(store.journal, store.queries, Sandbox(reach.private, folder.caches))
+        path_policy = PathPolicy(
+            tuple(Path(os.path.realpath(p)) for p in own), (folder.copies, folder.work)
+        )
+        launcher = Launcher(
+            store.journal, store.queries, Sandbox(path_policy.private, folder.caches)
+        )
         try:
-            return launcher, Catalog(self._config, launcher, folder.keys, reach)
+            return launcher, Catalog(self._config, launcher, folder.keys, path_policy)
         except BadInput as error:
             raise CannotStart(f"{source.path}: {error}") from None
 
@@ -96,9 +100,9 @@ class Daemon:
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         journal, queries, folder = store.journal, store.queries, self._folder
-        broker = Broker(journal, queries, catalog.reach.private)
+        broker = Broker(journal, queries, catalog.path_policy.private)
         skills = Skills(folder.path, journal, queries)
-        copies = Copies(folder.copies, launcher, catalog.reach.private, catalog.limits)
+        copies = Copies(folder.copies, launcher, catalog.path_policy.private, catalog.limits)
         reloader = Reloader(self._source, folder, listener, catalog, skills, copies)
         tools = ToolServer(tasks)
         runs = Runs(journal, queries, catalog, broker, launcher, skills, tools, folder, tasks)
@@ -111,7 +115,7 @@ class Daemon:
             catalog=catalog,
             broker=broker,
             runs=runs,
-            controls=RunControls(runs, catalog.reach),
+            controls=RunControls(runs, catalog.path_policy),
             plans=plans,
             skills=skills,
             sign_ins=SignIns(catalog, runs, tasks),

@@ -24,10 +24,10 @@ class _Collected(Collector):
 
     def add(self, name: str, meaning: str, samples: Samples | float, labels: str = "") -> None:
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        family = kind(f"pilotd_{name}", meaning, labels=labels.split())
+        tree = kind(f"pilotd_{name}", meaning, labels=labels.split())
         for values, number in (samples if isinstance(samples, Mapping) else {(): samples}).items():
-            family.add_metric(values, number)
-        self._families.append(family)
+            tree.add_metric(values, number)
+        self._families.append(tree)
 
 
 async def page(services: Services, connections: int) -> str:

@@ -154,7 +154,7 @@ class SignIns:
         try:
             if backend.server is None:
                 rules = (
-                    live.setup.profile if live and live.setup else self._catalog.rules(backend.name)
+                    live.setup.rules if live and live.setup else self._catalog.rules(backend.name)
                 )
                 with errand(self._catalog.limits, self._runs.confining(rules)) as job:
                     await backend.agent.sign_in(dialog, job)

@@ -20,34 +20,34 @@ from pilotd.config import (
 )
 from pilotd.config.checking import check_config
 from pilotd.logs import log
+from pilotd.path_policy import PathPolicy
 from pilotd.processes.launcher import Launcher
-from pilotd.reach import Reach
 from pilotd_protocol import ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput, convert, suggestion
 
 
 @dataclass(frozen=True)
-class Setup:
+class ResolvedProfile:
     """A profile, with the defaults filled in."""
 
     name: str
-    profile: ProfileConfig
+    rules: ProfileConfig
     backend: BackendEntry
     limits: Limits
     mcp_servers: Mapping[str, McpServerConfig]
-    reach: Reach
+    path_policy: PathPolicy
 
     @property
     def settings(self) -> Settings:
         given = self.backend.server.config if self.backend.server else None
-        return {
-            name: getattr(self.profile, name) or getattr(given, name, None) for name in SETTINGS
-        }
+        return {name: getattr(self.rules, name) or getattr(given, name, None) for name in SETTINGS}
 
 
 class Catalog:
-    def __init__(self, config: Config, launcher: Launcher, keys: Path, reach: Reach) -> None:
-        self.reach = reach
+    def __init__(
+        self, config: Config, launcher: Launcher, keys: Path, path_policy: PathPolicy
+    ) -> None:
+        self.path_policy = path_policy
         self.backends: dict[str, BackendEntry] = {}
         self._launcher = launcher
         self._keys = keys
@@ -72,7 +72,7 @@ class Catalog:
                 entries[name] = old
         self.config = self._config = config
         self.limits, self.backends, self._saved = config.limits, entries, {}
-        self.reach.roots = tuple(
+        self.path_policy.roots = tuple(
             Path(os.path.realpath(os.path.expanduser(p))) for p in config.workspace_roots
         )
         self.restore(self._stored)
@@ -136,7 +136,7 @@ class Catalog:
         backends = (name for name in self.names() if name in self.backends)
         return self._config.default_profile or next(backends, None)
 
-    def setup(self, name: str | None) -> Setup:
+    def profile(self, name: str | None) -> ResolvedProfile:
         name = self.default() if name is None else name
         configured = name in self._config.profiles or name in self._config.backends
         if name is None or not (configured or name in self.names()):
@@ -147,13 +147,13 @@ class Catalog:
             for key in Limits.__struct_fields__
             if (value := getattr(profile, key, None)) is not None
         }
-        return Setup(
+        return ResolvedProfile(
             name,
             profile,
             self.backends[profile.backend or name],
             msgspec.structs.replace(self.limits, **overrides),
             {server: self._config.mcp_servers[server] for server in profile.mcp_servers},
-            self.reach,
+            self.path_policy,
         )
 
     def _explain_missing(self, name: str | None) -> str:

@@ -95,7 +95,7 @@ class Ask(Protocol):
     def withdraw(self, why: str) -> None: ...
 
 
-class Host(Protocol):
+class SessionListener(Protocol):
     """The run, as its backend sees it."""
 
     def text(self, kind: ItemKind, text: str, message_id: str | None) -> None: ...
@@ -143,7 +143,7 @@ class ToolEndpoint:
 
 
 @dataclass(frozen=True)
-class Job:
+class SessionSpec:
     run_id: str
     workspace: str
     limits: Limits
@@ -191,8 +191,10 @@ class Driver(Protocol):
     def auth_methods(self) -> list[AuthMethod]:
         """Those that the agent declares are known once it has been started."""
 
-    async def sign_in(self, dialog: Dialog, job: Job) -> None:
+    async def sign_in(self, dialog: Dialog, spec: SessionSpec) -> None:
         """Return on success, or raise RunFailed."""
 
-    async def serve(self, job: Job, host: Host, *, task_status: TaskStatus[Session]) -> None:
+    async def serve(
+        self, spec: SessionSpec, listener: SessionListener, *, task_status: TaskStatus[Session]
+    ) -> None:
         """Keep a session until cancelled, then free all that it holds."""

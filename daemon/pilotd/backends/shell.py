@@ -6,12 +6,16 @@ from collections.abc import Callable
 
 import anyio
 
-from pilotd.backends.interface import Host, Job
+from pilotd.backends.interface import SessionListener, SessionSpec
 from pilotd.processes.launcher import Launch, Launcher
 
 
 async def run_command(
-    launcher: Launcher, job: Job, host: Host, line: str, output: Callable[[str], None]
+    launcher: Launcher,
+    job: SessionSpec,
+    host: SessionListener,
+    line: str,
+    output: Callable[[str], None],
 ) -> int:
     """Return the exit status, once the command and all that it started have ended."""
     child = await launcher.start(

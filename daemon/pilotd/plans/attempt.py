@@ -13,7 +13,7 @@ from pilotd.runs.conversation import CommandResult, Conversation
 from pilotd.runs.service import Runs
 from pilotd.runs.skill_work import SkillWork
 from pilotd.runs.structured import Contract, ask, ask_for_result
-from pilotd.runs.text import ending
+from pilotd.text import ending
 from pilotd_protocol import FailureKind, Plan, Run, Step
 from pilotd_protocol.decoding import convert
 

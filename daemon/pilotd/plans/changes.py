@@ -11,9 +11,9 @@ import anyio.to_thread
 from pilotd.errors import RunFailed
 from pilotd.plans import warnings
 from pilotd.plans.record import PlanRecord
-from pilotd.runs.text import plain_line
 from pilotd.storable import storable
 from pilotd.store.journal import Journal
+from pilotd.text import plain_line
 from pilotd.workspaces import refreshing
 from pilotd.workspaces.access import CopyAccess
 from pilotd.workspaces.applying import Overlap, Side, apply_to_folder

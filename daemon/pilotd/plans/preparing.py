@@ -55,8 +55,8 @@ class Preparation:
         return await self._copies.make(plan.id, *await self.survey(plan, steps))
 
     def _defaults(self, params: PlanCreate) -> ProjectDefaults:
-        reach = self._catalog.reach
-        return read_defaults(reach.workspace(params.workspace), reach)
+        path_policy = self._catalog.path_policy
+        return read_defaults(path_policy.workspace(params.workspace), path_policy)
 
     def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> list[ProfileConfig]:
         agents = plan.profile or self._catalog.default()

@@ -12,7 +12,7 @@ import anyio
 import anyio.abc
 import msgspec
 
-from pilotd.backends.catalog import Catalog, Setup
+from pilotd.backends.catalog import Catalog, ResolvedProfile
 from pilotd.errors import RunFailed
 from pilotd.plans import graph, planner, triage
 from pilotd.plans.attempt import attempt, prepare, summary_of
@@ -251,7 +251,7 @@ class Scheduler:
         )
         self.record.move_step(step, StepStatus.RUNNING, run_id=run.id, attempts=step.attempts + 1)
 
-    def _job(self, step: Step, setup: Setup) -> JobState:
+    def _job(self, step: Step, setup: ResolvedProfile) -> JobState:
         if step.skill is None:
             message = f'The backend "{setup.backend.name}" runs only skills.'
             raise RunFailed(FailureKind.START_FAILED, message, "Change the step's profile.")
@@ -264,9 +264,9 @@ class Scheduler:
         )
         return JobState(task=task, attempt=Attempt())
 
-    def _setup(self, profile: str | None) -> Setup:
+    def _setup(self, profile: str | None) -> ResolvedProfile:
         try:
-            return self._catalog.setup(profile)
+            return self._catalog.profile(profile)
         except RpcError as error:
             # The profile was there at approval, and has gone since.
             raise RunFailed(FailureKind.START_FAILED, error.message, "Restore it.") from None
@@ -274,7 +274,7 @@ class Scheduler:
     def _start_planner(self, script: Script, title: str) -> None:
         """Raises RpcError if there is no profile for it."""
         plan = self.plan
-        setup = self._catalog.setup(plan.profile)
+        setup = self._catalog.profile(plan.profile)
         setup.backend.require_agent()
         run = self._runs.start(
             RunKind.PLANNER,

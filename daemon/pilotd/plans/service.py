@@ -18,9 +18,9 @@ from pilotd.plans.preparing import Preparation
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.scheduler import Scheduler
 from pilotd.runs.service import Runs
-from pilotd.runs.text import headline
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
+from pilotd.text import headline
 from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.inventory import pattern_problem
 from pilotd_protocol import (
@@ -121,8 +121,8 @@ class Plans:
             title=headline(params.title or goal or first, 200),
             goal=goal,
             status=PlanStatus.DRAFTING,
-            profile=None if params.profile is None else self._catalog.setup(params.profile).name,
-            workspace=self._catalog.reach.workspace(params.workspace),
+            profile=None if params.profile is None else self._catalog.profile(params.profile).name,
+            workspace=self._catalog.path_policy.workspace(params.workspace),
             max_parallel=params.max_parallel,
             max_iterations=params.max_iterations or cap,
             isolation=params.isolation,
@@ -135,7 +135,7 @@ class Plans:
         )
         _set_setup(plan, params.setup)
         if params.steps is None:
-            self._catalog.setup(plan.profile).backend.require_agent()
+            self._catalog.profile(plan.profile).backend.require_agent()
         else:
             graph.validate(params.steps)
             self._check_steps(plan, params.steps)
@@ -192,7 +192,7 @@ class Plans:
         setup_failed = plan.setup_status in graph.BROKEN
         drafts = params.action == "adapt" or not (steps or setup_failed)
         if drafts and params.action != "abort":
-            self._catalog.setup(plan.profile).backend.require_agent()
+            self._catalog.profile(plan.profile).backend.require_agent()
         budget, plan.budget = plan.budget, params.budget or plan.budget
         if params.action != "abort" and (overrun := scheduler.spending.overrun()):
             plan.budget = budget
@@ -322,12 +322,12 @@ class Plans:
     def _check_steps(self, plan: Plan, steps: Sequence[StepSpec]) -> str | None:
         """Returns the profile that the plan needs."""
         needs_agent = any(step.command is None and step.profile is None for step in steps)
-        profile = self._catalog.setup(plan.profile).name if needs_agent else plan.profile
+        profile = self._catalog.profile(plan.profile).name if needs_agent else plan.profile
         for step in {(s.profile, s.skill, s.command is None): s for s in steps}.values():
             if step.command is not None and step.profile is None:
                 continue
             try:
-                backend = self._catalog.setup(step.profile or profile).backend
+                backend = self._catalog.profile(step.profile or profile).backend
                 # A server's own skills are looked up when the step starts.
                 if step.skill is not None and backend.server is None:
                     self._runs.check_skill(step.skill, plan.workspace)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from pilotd.reach import opened_beneath
+from pilotd.safe_open import opened_beneath
 
 MOUNT = "/tmp/.cache"
 _PACKAGE_CACHES = {

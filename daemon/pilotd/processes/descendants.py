@@ -28,7 +28,7 @@ def start_time(pid: int) -> float:
 
 
 @dataclass
-class Family:
+class ProcessTree:
     """Processes are ours if they carry the marker, share a session we began, or descend from one.
 
     Every method blocks, so call them in a thread.
@@ -39,7 +39,7 @@ class Family:
     members: set[psutil.Process] = field(default_factory=set)
 
     @classmethod
-    def left_by(cls, run_id: str, roots: list[tuple[int, float]]) -> "Family":
+    def left_by(cls, run_id: str, roots: list[tuple[int, float]]) -> "ProcessTree":
         """After a restart a recorded pid may be a stranger's, so its start time must match."""
         sessions = set()
         for pid, started in roots:

@@ -15,7 +15,7 @@ import anyio.to_thread
 
 from pilotd.errors import RunFailed
 from pilotd.logs import log
-from pilotd.processes.descendants import Family, marker, start_time
+from pilotd.processes.descendants import ProcessTree, marker, start_time
 from pilotd.processes.environment import NO_KEYBOARD, without_paths_into
 from pilotd.processes.sandbox import Confinement, Sandbox
 from pilotd.store.journal import Journal
@@ -46,15 +46,15 @@ class Launch:
     tty: str | None = None
 
 
-class Child:
+class LocalProcess:
     """A process and all that it starts."""
 
     def __init__(
-        self, process: anyio.abc.Process, family: Family, on_ended: Callable[[], None]
+        self, process: anyio.abc.Process, tree: ProcessTree, on_ended: Callable[[], None]
     ) -> None:
         self._on_ended = on_ended
         self.process = process
-        self._family = family
+        self._tree = tree
         self._ended = False
 
     async def end_after_exit(self, reading: anyio.CancelScope) -> None:
@@ -65,10 +65,10 @@ class Child:
         reading.deadline = anyio.current_time() + _DRAIN_SECONDS
 
     async def close(self, grace: float = 0) -> None:
-        """End the whole family. With `grace`, first close stdin and let it leave by itself."""
+        """End the whole tree. With `grace`, first close stdin and let it leave by itself."""
         with anyio.CancelScope(shield=True):
             if grace and self.process.stdin and self.process.returncode is None:
-                await anyio.to_thread.run_sync(self._family.find)
+                await anyio.to_thread.run_sync(self._tree.find)
                 with anyio.move_on_after(grace):
                     await self.process.stdin.aclose()
                     await self.process.wait()
@@ -78,7 +78,7 @@ class Child:
 
     async def _end(self) -> bool:
         with anyio.CancelScope(shield=True):
-            self._ended = self._ended or await _end(self._family)
+            self._ended = self._ended or await _end(self._tree)
         return self._ended
 
 
@@ -88,7 +88,7 @@ class Launcher:
         self._journal = journal
         self._queries = queries
 
-    async def start(self, launch: Launch) -> Child:
+    async def start(self, launch: Launch) -> LocalProcess:
         """The caller must `close` the child."""
         # A run must be on disk before it has any effect, or a crash would repeat it unasked.
         await self._journal.committed()
@@ -96,7 +96,7 @@ class Launcher:
         process = await self._spawn(replace(launch, env={**launch.env, mark: "1"}))
         self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
         ended = partial(self._journal.process_ended, launch.run_id, launch.role)
-        return Child(process, Family(f"{mark}=", {process.pid}), ended)
+        return LocalProcess(process, ProcessTree(f"{mark}=", {process.pid}), ended)
 
     async def capture(
         self, launch: Launch, stdin: bytes, timeout: float
@@ -171,7 +171,7 @@ class Launcher:
         """End what was running when the last daemon died."""
 
         async def end(run_id: str, roots: list[tuple[int, float]]) -> None:
-            if await _end(Family.left_by(run_id, roots)):
+            if await _end(ProcessTree.left_by(run_id, roots)):
                 self._journal.process_ended(run_id)
 
         async with anyio.create_task_group() as tasks:
@@ -185,8 +185,8 @@ def describe_exit(code: int) -> str:
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
-async def _end(family: Family) -> bool:
-    if survivors := await anyio.to_thread.run_sync(family.end):
+async def _end(tree: ProcessTree) -> bool:
+    if survivors := await anyio.to_thread.run_sync(tree.end):
         log.error("process.survived", pids=survivors)
     return not survivors
 

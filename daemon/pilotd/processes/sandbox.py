@@ -13,7 +13,7 @@ from pilotd.logs import log
 from pilotd.processes import caches
 from pilotd.processes.needed_paths import RUN, TEMPORARY, Mount, needed_mounts
 from pilotd.processes.view import View, is_within
-from pilotd.reach import opened_beneath
+from pilotd.safe_open import opened_beneath
 
 # Not /tmp itself, where a name may be taken by a folder that is shown read-only.
 _SCRATCH = "/tmp/.scratch"

@@ -6,9 +6,16 @@ from dataclasses import replace
 import anyio
 import anyio.abc
 
-from pilotd.backends.catalog import Setup
+from pilotd.backends.catalog import ResolvedProfile
 from pilotd.backends.entry import BackendEntry
-from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Session, Settings
+from pilotd.backends.interface import (
+    SETTINGS,
+    Greeting,
+    Session,
+    SessionListener,
+    SessionSpec,
+    Settings,
+)
 from pilotd.errors import RunFailed
 from pilotd.runs.host import RunHost
 from pilotd.runs.record import overdue
@@ -24,7 +31,9 @@ class AgentProcess:
         self._scope = anyio.CancelScope()
         self._gone: anyio.Event | None = None
 
-    async def open(self, job: Job, host: Host, settings: Settings) -> tuple[Session, Greeting]:
+    async def open(
+        self, job: SessionSpec, host: SessionListener, settings: Settings
+    ) -> tuple[Session, Greeting]:
         try:
             with anyio.move_on_after(job.limits.startup_timeout):
                 session: Session = await self._tasks.start(self._keep, job, host)
@@ -47,7 +56,7 @@ class AgentProcess:
                 await self._gone.wait()
 
     async def _keep(
-        self, job: Job, host: Host, *, task_status: anyio.abc.TaskStatus[Session]
+        self, job: SessionSpec, host: SessionListener, *, task_status: anyio.abc.TaskStatus[Session]
     ) -> None:
         self._gone = anyio.Event()
         try:
@@ -58,7 +67,7 @@ class AgentProcess:
 
 
 class AgentLink:
-    def __init__(self, host: RunHost, setup: Setup, tasks: anyio.abc.TaskGroup) -> None:
+    def __init__(self, host: RunHost, setup: ResolvedProfile, tasks: anyio.abc.TaskGroup) -> None:
         self.session: Session | None = None
         # The list of skills that goes with the first prompt.
         self.introduction: str | None = None

@@ -8,7 +8,7 @@ from pilotd.runs.host import GO_ON
 from pilotd.runs.record import overdue
 from pilotd.runs.skill_work import SkillWork
 from pilotd.runs.structured import review
-from pilotd.runs.text import ending
+from pilotd.text import ending
 from pilotd_protocol import (
     ErrorKind,
     ItemKind,

@@ -6,7 +6,7 @@ import anyio
 
 from pilotd.backends.interface import SETTINGS, check_choice
 from pilotd.errors import RunFailed
-from pilotd.reach import Reach
+from pilotd.path_policy import PathPolicy
 from pilotd.runs.chat import Chat
 from pilotd.runs.service import LiveRun, Runs
 from pilotd_protocol import (
@@ -25,8 +25,8 @@ _RESUME_PATIENCE = 10
 
 
 class RunControls:
-    def __init__(self, runs: Runs, reach: Reach) -> None:
-        self._reach = reach
+    def __init__(self, runs: Runs, path_policy: PathPolicy) -> None:
+        self._reach = path_policy
         self._runs = runs
 
     async def cancel(self, run_id: str, by: str) -> Run:

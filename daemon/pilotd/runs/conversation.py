@@ -8,14 +8,14 @@ from pathlib import Path
 import anyio
 import anyio.lowlevel
 
-from pilotd.backends.catalog import Setup
+from pilotd.backends.catalog import ResolvedProfile
 from pilotd.backends.shell import run_command
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.processes.launcher import Launcher, describe_exit
 from pilotd.runs.agent_link import AgentLink
 from pilotd.runs.host import RunHost
 from pilotd.runs.record import Turn
-from pilotd.runs.text import Tail, headline
+from pilotd.text import Tail, headline
 from pilotd_protocol import Failure, FailureKind, ItemKind, Reply, RunStatus, ToolKind
 
 # A script returns to complete its run, or raises RunFailed.
@@ -33,7 +33,7 @@ class CommandResult:
 
 
 class Conversation:
-    def __init__(self, host: RunHost, setup: Setup | None, launcher: Launcher) -> None:
+    def __init__(self, host: RunHost, setup: ResolvedProfile | None, launcher: Launcher) -> None:
         self.record = host.record
         self.iterations = host.iterations
         self.folder = host.folder

@@ -11,8 +11,8 @@ from pilotd.config import ProfileConfig
 from pilotd.runs.question_ask import QuestionAsk
 from pilotd.runs.record import RunRecord
 from pilotd.skills import prompts
+from pilotd.skills.folder import Entry
 from pilotd.skills.service import MAX_LEARNED_CHARS, Skills
-from pilotd.skills.shelf import Entry
 from pilotd.tools.tool import Tool
 from pilotd_protocol import Choice, FormField, ItemKind, RunKind
 from pilotd_protocol.base import doc
@@ -56,8 +56,8 @@ class Equipment:
     @property
     def readable(self) -> list[Path]:
         """Where the files of the skills on offer are."""
-        ticked = [self._skills.library.folder / name for name in self._rules.skills]
-        learned = [self._learned.folder] if self._learned else []
+        ticked = [self._skills.library.path / name for name in self._rules.skills]
+        learned = [self._learned.path] if self._learned else []
         return [*ticked, *learned] if self._rules.load_skills else []
 
     def tools(self) -> list[Tool]:

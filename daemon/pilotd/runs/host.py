@@ -8,8 +8,8 @@ from typing import Any
 import anyio
 import msgspec
 
-from pilotd.backends.catalog import Setup
-from pilotd.backends.interface import Ask, Job, Settings, ToolEndpoint, ToolUpdate, shallow
+from pilotd.backends.catalog import ResolvedProfile
+from pilotd.backends.interface import Ask, SessionSpec, Settings, ToolEndpoint, ToolUpdate, shallow
 from pilotd.config import Autonomy
 from pilotd.errors import RunFailed
 from pilotd.permissions.broker import Asker, Broker, Request
@@ -20,10 +20,10 @@ from pilotd.runs.permission_ask import PermissionAsk
 from pilotd.runs.question_ask import QuestionAsk
 from pilotd.runs.record import RunRecord, Turn
 from pilotd.runs.site import Site
-from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import FINISHED
 from pilotd.skills.service import Skills
 from pilotd.store.journal import Journal, new_id
+from pilotd.text import Tail, headline
 from pilotd_protocol import (
     Choices,
     FailureKind,
@@ -58,7 +58,7 @@ class RunHost:
     def __init__(
         self,
         record: RunRecord,
-        setup: Setup | None,
+        setup: ResolvedProfile | None,
         journal: Journal,
         broker: Broker,
         log: AgentLog,
@@ -101,7 +101,7 @@ class RunHost:
     def questions(self) -> list[QuestionAsk]:
         return [question for question in self._questions if not question.settled.is_set()]
 
-    def job(self, *, command: bool, installing: bool = False) -> Job:
+    def job(self, *, command: bool, installing: bool = False) -> SessionSpec:
         """An agent that may only read cannot write. A command that a person approved can."""
         run, site = self.record.run, self.site
         writes = command or self.autonomy != "read_only"
@@ -112,7 +112,7 @@ class RunHost:
         # A link could show the sandbox whatever it leads to.
         around = tuple(str(path) for path in self._skills if path.resolve() == path)
         confinement = site.confinement(run.origin, folders, around, offline=offline)
-        return Job(
+        return SessionSpec(
             run.id,
             site.folder,
             self.record.limits,

@@ -7,8 +7,8 @@ import anyio
 from pilotd.backends.interface import Answer, ToolUpdate
 from pilotd.permissions.broker import Request
 from pilotd.runs.record import RunRecord
-from pilotd.runs.text import headline
 from pilotd.runs.transcript import merge
+from pilotd.text import headline
 from pilotd_protocol import Item, ItemKind, PendingKind, Permission, PermissionStatus, ToolKind
 
 # opencode can ask about a call just before it sends the call's arguments.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import anyio
 
 from pilotd.backends.entry import BackendEntry
-from pilotd.backends.interface import Answer, Job, Settings
+from pilotd.backends.interface import Answer, SessionSpec, Settings
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd.runs.agent_link import AgentProcess
@@ -60,7 +60,9 @@ async def probe(backend: BackendEntry, limits: Limits, confining: Confining) -> 
 
 
 @contextmanager
-def errand(limits: Limits, confining: Confining) -> Iterator[Job]:
+def errand(limits: Limits, confining: Confining) -> Iterator[SessionSpec]:
     """A job for an agent that belongs to no run, in an empty folder."""
     with tempfile.TemporaryDirectory(prefix="pilotd-", ignore_cleanup_errors=True) as folder:
-        yield Job(new_id("probe"), folder, limits, confining.confinement("probe", (folder,)))
+        yield SessionSpec(
+            new_id("probe"), folder, limits, confining.confinement("probe", (folder,))
+        )

@@ -12,10 +12,10 @@ from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd.logs import log, seconds_since
 from pilotd.runs.clock import Clock
-from pilotd.runs.text import Tail, headline
 from pilotd.runs.transcript import Transcript
 from pilotd.runs.transitions import RUN_TRANSITIONS, actions_of
 from pilotd.store.journal import Journal, new_id
+from pilotd.text import Tail, headline
 from pilotd_protocol import (
     AuthMethod,
     Failure,

@@ -10,7 +10,7 @@ import anyio.abc
 import anyio.lowlevel
 import anyio.to_thread
 
-from pilotd.backends.catalog import Catalog, Setup
+from pilotd.backends.catalog import Catalog, ResolvedProfile
 from pilotd.backends.interface import SETTINGS
 from pilotd.backends.jobs import NoAnswer
 from pilotd.config import SHELL_BACKEND, ProfileConfig
@@ -29,11 +29,11 @@ from pilotd.runs.remote import ordering
 from pilotd.runs.remote.job import RemoteJob
 from pilotd.runs.remote.state import Attempt, JobState, Task
 from pilotd.runs.site import Site
-from pilotd.runs.text import headline
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
+from pilotd.text import headline
 from pilotd.tools.server import ToolServer
 from pilotd.workspaces.access import CopyAccess
 from pilotd_protocol import (
@@ -65,7 +65,7 @@ Afterwards = Callable[[Failure | None], Awaitable[Failure | None]]
 @dataclass
 class LiveRun:
     record: RunRecord
-    setup: Setup | None
+    setup: ResolvedProfile | None
     host: RunHost
     conversation: Conversation
     chat: Chat | None = None
@@ -90,7 +90,7 @@ class Runs:
         self.stopping = False
         # Runs wait for it, so that the jobs which are at work get their slots back first.
         self.recovered = anyio.Event()
-        self._left: dict[str, tuple[RunRecord, Setup, JobState]] = {}
+        self._left: dict[str, tuple[RunRecord, ResolvedProfile, JobState]] = {}
         self._journal = journal
         self._queries = queries
         self._catalog = catalog
@@ -153,9 +153,9 @@ class Runs:
         record.observer = observer
         self._launch(record, setup, script, job, copy).afterwards = afterwards
 
-    def _setup_to_keep(self, run: Run, job: JobState | None) -> Setup | None:
+    def _setup_to_keep(self, run: Run, job: JobState | None) -> ResolvedProfile | None:
         try:
-            setup = self._catalog.setup(run.profile) if job or run.kind in _KEPT else None
+            setup = self._catalog.profile(run.profile) if job or run.kind in _KEPT else None
         except RpcError:
             return None
         same_kind = setup and (setup.backend.server is None) == (job is None)
@@ -165,14 +165,14 @@ class Runs:
             else None
         )
 
-    def check(self, params: RunStart) -> tuple[Setup, str | None]:
+    def check(self, params: RunStart) -> tuple[ResolvedProfile, str | None]:
         """Returns the run's profile and workspace."""
         if (params.skill is None) == (not params.prompt):
             raise BadInput('Give either a "prompt" or a "skill".')
         if params.skill is None and (params.workspace is None or params.input or params.parameters):
             raise BadInput('A prompt needs a "workspace", and takes no input or parameters.')
-        setup = self._catalog.setup(params.profile)
-        workspace = params.workspace and self._catalog.reach.workspace(params.workspace)
+        setup = self._catalog.profile(params.profile)
+        workspace = params.workspace and self._catalog.path_policy.workspace(params.workspace)
         if setup.backend.server is not None and params.skill is not None:
             if given := [name for name in (*SETTINGS, "files") if getattr(params, name)]:
                 raise BadInput(
@@ -183,8 +183,8 @@ class Runs:
         if params.scope == "server":
             raise BadInput(f'scope: the backend "{setup.backend.name}" is not a Skill-Runner.')
         if params.mode:
-            setup.backend.check_mode(params.mode, setup.profile.autonomy)
-        self._catalog.reach.files(params.files)
+            setup.backend.check_mode(params.mode, setup.rules.autonomy)
+        self._catalog.path_policy.files(params.files)
         return setup, workspace
 
     async def check_whole(self, params: RunStart) -> None:
@@ -195,7 +195,7 @@ class Runs:
                 self._skills.package, params.skill, workspace, params.scope
             )
             await anyio.to_thread.run_sync(
-                skill.check, params.input, params.parameters, None, setup.reach
+                skill.check, params.input, params.parameters, None, setup.path_policy
             )
 
     async def begin(self, params: RunStart, **own: Any) -> Run:
@@ -220,7 +220,12 @@ class Runs:
         )
 
     async def _begin_job(
-        self, params: RunStart, skill: str, setup: Setup, workspace: str | None, own: dict[str, Any]
+        self,
+        params: RunStart,
+        skill: str,
+        setup: ResolvedProfile,
+        workspace: str | None,
+        own: dict[str, Any],
     ) -> Run:
         task = Task(
             skill=skill,
@@ -259,7 +264,7 @@ class Runs:
         values = {"input": step.input, "parameter": step.parameters}
         try:
             skill = self._skills.package(step.skill or "", run.origin)
-            setup, folder = self._catalog.setup(run.profile), self.folder_of(run.id)
+            setup, folder = self._catalog.profile(run.profile), self.folder_of(run.id)
             site = self.live[run.id].host.site
             return skill_work.stage(
                 skill, folder, setup, values, site.folder, inputs_from=site.view
@@ -268,7 +273,11 @@ class Runs:
             raise RunFailed(FailureKind.INVALID_INPUT, str(error), "Change the step.") from None
 
     def _stage(
-        self, params: RunStart, setup: Setup, workspace: str | None, fields: dict[str, Any]
+        self,
+        params: RunStart,
+        setup: ResolvedProfile,
+        workspace: str | None,
+        fields: dict[str, Any],
     ) -> str:
         """Adds the skill run's own to `fields`. Blocks."""
         skill, run_id = (
@@ -293,7 +302,7 @@ class Runs:
         self,
         kind: RunKind,
         script: Script | None,
-        setup: Setup | None,
+        setup: ResolvedProfile | None,
         *,
         shell: bool = False,
         observer: Observer | None = None,
@@ -352,14 +361,14 @@ class Runs:
     def _launch(
         self,
         record: RunRecord,
-        setup: Setup | None,
+        setup: ResolvedProfile | None,
         script: Script | None,
         job: JobState | None,
         copy: CopyAccess | None = None,
     ) -> LiveRun:
         """With no script, the run is a chat or a skill run."""
         run, record.held_back = record.run, self.stopping
-        confining = self.confining(setup.profile if setup else self._catalog.rules(None))
+        confining = self.confining(setup.rules if setup else self._catalog.rules(None))
         run.sandboxed, run.sandbox_reason = confining.reason is None, confining.reason
         host = RunHost(
             record,

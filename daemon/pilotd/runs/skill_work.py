@@ -11,18 +11,18 @@ from typing import Any
 import anyio.to_thread
 import msgspec
 
-from pilotd.backends.catalog import Setup
+from pilotd.backends.catalog import ResolvedProfile
 from pilotd.errors import RunFailed
 from pilotd.processes.view import View
 from pilotd.runs.conversation import Conversation
 from pilotd.runs.record import RunRecord
 from pilotd.runs.structured import Contract
-from pilotd.runs.text import ending
 from pilotd.skills import importing, package, prompts
+from pilotd.skills.folder import read_skill
 from pilotd.skills.output import INPUTS, Outcome, Output
 from pilotd.skills.package import Package
-from pilotd.skills.shelf import read_skill
 from pilotd.state_folder import write_private
+from pilotd.text import ending
 from pilotd_protocol import Artifact, FailureKind, Run
 from pilotd_protocol.decoding import BadInput
 
@@ -32,7 +32,7 @@ INLINE_RESULT_BYTES = 256 * 1024
 def stage(
     source: Package,
     folder: Path,
-    setup: Setup,
+    setup: ResolvedProfile,
     values: dict[str, Any],
     workspace: str | None,
     *,
@@ -44,7 +44,7 @@ def stage(
     `inputs_from`, files are named as in that view, and may be relative to the workspace.
     """
     base, view = workspace if inputs_from else None, inputs_from or View()
-    files = source.check(values["input"], values["parameter"], base, setup.reach, view)
+    files = source.check(values["input"], values["parameter"], base, setup.path_policy, view)
     needed = source.manifest.mcp.required_servers if source.manifest else []
     if missing := [name for name in needed if name not in setup.mcp_servers]:
         raise BadInput(f"The skill needs MCP servers that the profile lacks: {', '.join(missing)}.")

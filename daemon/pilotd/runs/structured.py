@@ -9,10 +9,10 @@ import anyio.to_thread
 import msgspec
 
 from pilotd.errors import RunFailed
+from pilotd.json_finder import Candidate, find_objects
 from pilotd.runs.conversation import Conversation
-from pilotd.runs.json_finder import Candidate, find_objects
 from pilotd.runs.record import RunRecord, Turn
-from pilotd.runs.text import ending
+from pilotd.text import ending
 from pilotd_protocol import FailureKind, ItemKind, Reply, Validation
 from pilotd_protocol.decoding import BadInput
 

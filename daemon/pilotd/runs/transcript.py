@@ -6,8 +6,8 @@ import msgspec
 
 from pilotd.backends.interface import ToolUpdate
 from pilotd.permissions.inspection import describe
-from pilotd.runs.text import ending, headline
 from pilotd.store.journal import Journal
+from pilotd.text import ending, headline
 from pilotd_protocol import Item, ItemKind, Role, Run, ToolKind
 from pilotd_protocol.base import now
 

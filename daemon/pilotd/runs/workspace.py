@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pilotd.processes.view import View
-from pilotd.reach import opened_beneath
+from pilotd.safe_open import opened_beneath
 from pilotd.storable import file_time, storable
 from pilotd_protocol import ErrorKind, FileEntry, FilePiece, RpcError
 

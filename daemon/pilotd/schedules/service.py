@@ -15,13 +15,13 @@ import msgspec
 from pilotd.logs import log
 from pilotd.plans.service import Plans
 from pilotd.runs.service import Runs
-from pilotd.runs.text import headline
 from pilotd.schedules import timing
 from pilotd.schedules.firings import Firings
 from pilotd.schedules.timing import Timing
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
 from pilotd.store.queries import every
+from pilotd.text import headline
 from pilotd_protocol import (
     ErrorKind,
     Firing,

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from pilotd.skills import document, package
-from pilotd.skills.shelf import Shelf, problem, read_skill, skill_file
+from pilotd.skills.folder import SkillFolder, problem, read_skill, skill_file
 from pilotd_protocol import SkillPage
 from pilotd_protocol.decoding import BadInput
 
@@ -56,9 +56,9 @@ def copy_skill(source: Path, target: Path) -> None:
         copy.chmod(0o755 if path.stat().st_mode & stat.S_IXUSR else 0o644)
 
 
-def import_skills(library: Shelf, source: Path, replacing: Replacing) -> SkillPage:
-    library.folder.mkdir(mode=0o700, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".import-", dir=library.folder) as scratch:
+def import_skills(library: SkillFolder, source: Path, replacing: Replacing) -> SkillPage:
+    library.path.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".import-", dir=library.path) as scratch:
         found = source.parent if source.name.lower() == "skill.md" else source
         if found.is_file():
             found = _unpack(source, Path(scratch, "zip", source.stem.strip(".") or "skill"))
@@ -98,7 +98,7 @@ def _skill_folders(folder: Path, depth: int = 0) -> list[Path]:
 
 
 def _install(
-    library: Shelf, folder: Path, staging: Path, taken: list[str], replacing: Replacing
+    library: SkillFolder, folder: Path, staging: Path, taken: list[str], replacing: Replacing
 ) -> str:
     name = read_skill(folder, "library", named_by_folder=False).skill.name
     name = folder.name if document.name_problem(name) else name
@@ -106,7 +106,7 @@ def _install(
         raise BadInput(reason)
     if name in taken:
         raise BadInput(f'another skill here is also named "{name}".')
-    staged, target = staging / name, library.folder / name
+    staged, target = staging / name, library.path / name
     copy_skill(folder, staged)
     package.load(read_skill(staged, "library"))
     if target.exists():

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from pilotd.path_policy import PathPolicy
 from pilotd.processes.view import AS_ON_DISK, View
-from pilotd.reach import Reach
-from pilotd.skills.shelf import MAX_FILE_BYTES, Entry
+from pilotd.skills.folder import MAX_FILE_BYTES, Entry
 from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, suggestion
 
 _MANIFEST = "assets/runner.json"
@@ -56,7 +56,7 @@ class Signature:
         return self.manifest.runtime.dependencies if self.manifest else []
 
     def errors(self, which: str, value: Any) -> list[str]:
-        from pilotd.skills.schemas import misfits
+        from pilotd.json_schemas import misfits
 
         return misfits(self.schemas.get(which, {}), value, which, _ERRORS_SHOWN)
 
@@ -65,7 +65,7 @@ class Signature:
         given: dict[str, Any],
         parameters: dict[str, Any],
         base: str | None,
-        reach: Reach,
+        path_policy: PathPolicy,
         view: View = AS_ON_DISK,
     ) -> dict[str, str]:
         """Returns the path of each file input. `base` is what a relative one starts from."""
@@ -93,7 +93,7 @@ class Signature:
         if problems:
             raise BadInput(" ".join(problems[:_ERRORS_SHOWN]))
         for name, path in files.items():
-            reach.check(f"input.{name}", view.locate(path))
+            path_policy.check(f"input.{name}", view.locate(path))
         return files
 
 
@@ -136,7 +136,7 @@ def _schema(folder: Path, name: str) -> dict[str, Any]:
 
 
 def check_schema(schema: Any, name: str) -> dict[str, Any]:
-    from pilotd.skills.schemas import require_valid
+    from pilotd.json_schemas import require_valid
 
     require_valid(schema, name)
     return dict(schema)

@@ -14,9 +14,9 @@ from pilotd.logs import log
 from pilotd.masking import known_secrets
 from pilotd.skills import document, importing, package
 from pilotd.skills.document import Document
+from pilotd.skills.folder import MAX_FILE_BYTES, Entry, SkillFolder, problem, version_of
 from pilotd.skills.package import Package
 from pilotd.skills.secrets import find_secret
-from pilotd.skills.shelf import MAX_FILE_BYTES, Entry, Shelf, problem, version_of
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
 from pilotd_protocol import ErrorKind, RpcError, Run, Skill, SkillPage, SkillSave
@@ -37,7 +37,7 @@ class Skills:
         journal: Journal,
         queries: Queries,
     ) -> None:
-        self.library = Shelf(state, "skills", "library")
+        self.library = SkillFolder(state, "skills", "library")
         self._learned_folder = ""
         self._secrets: dict[str, str] = {}
         self._journal = journal
@@ -48,36 +48,38 @@ class Skills:
         """No learned skill may hold one of the `secrets`."""
         self._learned_folder, self._secrets = learned_folder, dict(secrets)
 
-    def learned(self, workspace: str) -> Shelf:
-        return Shelf(Path(workspace), self._learned_folder, "learned")
+    def learned(self, workspace: str) -> SkillFolder:
+        return SkillFolder(Path(workspace), self._learned_folder, "learned")
 
-    def shelves(self, workspace: str | None, scope: str | None) -> list[Shelf]:
+    def folders(self, workspace: str | None, scope: str | None) -> list[SkillFolder]:
         if scope == "learned" and workspace is None:
             raise BadInput("workspace: learned skills belong to one.")
         both = [*([self.learned(workspace)] if workspace else []), self.library]
-        return [shelf for shelf in both if scope in (None, shelf.scope)]
+        return [folder for folder in both if scope in (None, folder.scope)]
 
-    def shelf_of(self, name: str, workspace: str | None, scope: str | None = None) -> Shelf:
-        shelves = self.shelves(workspace, scope)
-        if found := next((shelf for shelf in shelves if shelf.has(name)), None):
+    def folder_holding(
+        self, name: str, workspace: str | None, scope: str | None = None
+    ) -> SkillFolder:
+        folders = self.folders(workspace, scope)
+        if found := next((folder for folder in folders if folder.has(name)), None):
             return found
-        known = (entry.skill.name for shelf in shelves for entry in shelf.scan()[0])
+        known = (entry.skill.name for folder in folders for entry in folder.scan()[0])
         raise RpcError(
             ErrorKind.NOT_FOUND, f'No skill is named "{name[:100]}". {suggestion(name, known)}'
         )
 
     def has(self, name: str, workspace: str | None) -> bool:
-        return any(shelf.has(name) for shelf in self.shelves(workspace, None))
+        return any(folder.has(name) for folder in self.folders(workspace, None))
 
     def package(self, name: str, workspace: str | None, scope: str | None = None) -> Package:
         """Blocks."""
-        shelf = self.shelf_of(name, workspace, scope)
+        folder = self.folder_holding(name, workspace, scope)
         try:
-            return package.load(shelf.read(name))
+            return package.load(folder.read(name))
         except BadInput as error:
             # With its version, a file that cannot be read can still be saved over.
-            version = version_of(shelf.content(name) or b"")
-            message = f"{shelf.folder / name}: {error}"
+            version = version_of(folder.content(name) or b"")
+            message = f"{folder.path / name}: {error}"
             raise RpcError(ErrorKind.INVALID_STATE, message, version=version) from None
 
     def whole(self, name: str, workspace: str | None, scope: str | None) -> Skill:
@@ -93,7 +95,7 @@ class Skills:
     def listed(self, workspace: str | None, scope: str | None) -> SkillPage:
         """Blocks."""
         page = SkillPage(items=[], problems=[])
-        for entries, problems in (shelf.scan() for shelf in self.shelves(workspace, scope)):
+        for entries, problems in (folder.scan() for folder in self.folders(workspace, scope)):
             page.problems += problems
             for entry in entries:
                 try:
@@ -122,11 +124,11 @@ class Skills:
             raise BadInput(" ".join(f"{p.path}: {p.reason}" for p in page.problems[:10]))
         return page
 
-    def save(self, params: SkillSave, workspace: str | None) -> Shelf:
+    def save(self, params: SkillSave, workspace: str | None) -> SkillFolder:
         """A person's save. It does not await, so nothing comes between its check and its write."""
-        name, shelves = params.name, self.shelves(workspace, params.scope)
-        shelf = next((shelf for shelf in shelves if shelf.has(name)), shelves[0])
-        current = shelf.content(name)
+        name, folders = params.name, self.folders(workspace, params.scope)
+        folder = next((folder for folder in folders if folder.has(name)), folders[0])
+        current = folder.content(name)
         if current is None and (reason := document.name_problem(name)):
             raise BadInput(f"name: {reason}")
         version = None if current is None else version_of(current)
@@ -136,8 +138,8 @@ class Skills:
                 f'The skill "{name}" has changed. Read it again, and pass its version.',
                 version=version,
             )
-        self._write(shelf, name, _edited(params, current))
-        return shelf
+        self._write(folder, name, _edited(params, current))
+        return folder
 
     def learn(self, run: Run, name: str, description: str, method: str, *, verified: bool) -> Entry:
         """An agent's save. Raises BadInput with a reason that it can act on."""
@@ -154,38 +156,40 @@ class Skills:
             {"name": name, "description": description.strip()}, f"{body}\n- Saved: {now():%Y-%m-%d}"
         )
         saved.mark(verified=verified, run_id=run.id)
-        shelf = self.learned(run.origin)
+        folder = self.learned(run.origin)
         # A second save by the same run must not push out the version from before the run.
-        first = f": {run.id}\n".encode() not in (shelf.content(name) or b"")
-        self._write(shelf, name, saved.render(), keep_replaced=first)
+        first = f": {run.id}\n".encode() not in (folder.content(name) or b"")
+        self._write(folder, name, saved.render(), keep_replaced=first)
         log.info("skill.learned", run_id=run.id, skill=name, verified=verified)
-        return shelf.read(name)
+        return folder.read(name)
 
     def confirm(self, run: Run, name: str) -> None:
         """The run that saved a skill has succeeded. The file may have changed or gone since."""
-        shelf = self.learned(run.origin)
+        folder = self.learned(run.origin)
         with suppress(BadInput):
-            saved = shelf.read(name)
+            saved = folder.read(name)
             if saved.skill.run_id == run.id and not saved.skill.verified:
-                shelf.write(name, document.confirmed(saved.text, name).encode())
+                folder.write(name, document.confirmed(saved.text, name).encode())
 
     def delete(self, name: str, workspace: str | None, scope: str | None) -> None:
-        shelf = self.shelf_of(name, workspace, scope)
-        self._keep_replaced(shelf, name)
-        shelf.remove(name)
+        folder = self.folder_holding(name, workspace, scope)
+        self._keep_replaced(folder, name)
+        folder.remove(name)
 
-    async def restore(self, name: str, workspace: str | None, scope: str | None) -> Shelf:
+    async def restore(self, name: str, workspace: str | None, scope: str | None) -> SkillFolder:
         """Swap the file with the one that it replaced, so a second restore undoes the first."""
         await self._journal.committed()
-        for shelf in self.shelves(workspace, scope):
-            if earlier := await self._queries.replaced_skill(str(shelf.folder), name):
-                self._keep_replaced(shelf, name)
-                shelf.write(name, earlier)
-                return shelf
+        for folder in self.folders(workspace, scope):
+            if earlier := await self._queries.replaced_skill(str(folder.path), name):
+                self._keep_replaced(folder, name)
+                folder.write(name, earlier)
+                return folder
         raise RpcError(ErrorKind.NOT_FOUND, f'There is no earlier version of "{name[:100]}".')
 
-    def _write(self, shelf: Shelf, name: str, text: str, *, keep_replaced: bool = True) -> None:
-        if shelf.scope == "learned" and len(text) > MAX_LEARNED_CHARS:
+    def _write(
+        self, folder: SkillFolder, name: str, text: str, *, keep_replaced: bool = True
+    ) -> None:
+        if folder.scope == "learned" and len(text) > MAX_LEARNED_CHARS:
             raise BadInput(
                 f"A learned skill holds {MAX_LEARNED_CHARS} characters at most, and with its front "
                 f"matter and provenance this has {len(text)}."
@@ -193,15 +197,15 @@ class Skills:
         if len(text.encode()) > MAX_FILE_BYTES or "\0" in text:
             raise BadInput(f"A skill holds {MAX_FILE_BYTES} bytes at most, and no NUL.")
         given = {f"sign-in secret {n}": value for n, value in enumerate(known_secrets.values, 1)}
-        if shelf.scope == "learned" and (secret := find_secret(text, self._secrets | given)):
+        if folder.scope == "learned" and (secret := find_secret(text, self._secrets | given)):
             raise BadInput(f"The skill holds {secret}. Say where the secret is kept instead.")
         if keep_replaced:
-            self._keep_replaced(shelf, name)
-        shelf.write(name, text.encode())
+            self._keep_replaced(folder, name)
+        folder.write(name, text.encode())
 
-    def _keep_replaced(self, shelf: Shelf, name: str) -> None:
-        if content := shelf.content(name):
-            self._journal.replaced_skill(str(shelf.folder), name, content)
+    def _keep_replaced(self, folder: SkillFolder, name: str) -> None:
+        if content := folder.content(name):
+            self._journal.replaced_skill(str(folder.path), name, content)
 
 
 def _edited(params: SkillSave, current: bytes | None) -> str:

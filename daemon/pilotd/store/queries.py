@@ -86,14 +86,14 @@ class Queries:
         archived: bool = False,
     ) -> Page[Run]:
         head = self._log.head
-        shelved = "IN (SELECT run_id FROM views WHERE viewer = ? AND archived)"
+        in_archive = "IN (SELECT run_id FROM views WHERE viewer = ? AND archived)"
         where = {
             "n < ?": position(page),
             "status = ?": status,
             "plan_id = ?": plan_id,
             "backend = ?": backend,
             "final = ?": final,
-            f"id {'' if archived else 'NOT'} {shelved}": viewer,
+            f"id {'' if archived else 'NOT'} {in_archive}": viewer,
         }
         rows, more = await self._reader.page("runs", "body", where, page.limit, descending=True)
         return _page([_decode(body, Run, head) for (body,) in rows], more, head)

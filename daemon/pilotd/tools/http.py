@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from pilotd.logs import log
-from pilotd.tools.tool import Kit
+from pilotd.tools.tool import RunTools
 from pilotd_protocol import __version__
 from pilotd_protocol.decoding import BadInput, suggestion
 
@@ -32,25 +32,25 @@ class _Uvicorn(uvicorn.Server):
         yield
 
 
-async def serve(listener: socket.socket, by_token: Mapping[str, Kit]) -> None:
-    def kit_of(request: Any) -> Kit | None:
+async def serve(listener: socket.socket, by_token: Mapping[str, RunTools]) -> None:
+    def tools_of(request: Any) -> RunTools | None:
         return by_token.get(request.headers.get("authorization", "").removeprefix("Bearer "))
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
-        kit = kit_of(context.request) or Kit()
-        kit.listed.set()
+        run_tools = tools_of(context.request) or RunTools()
+        run_tools.listed.set()
         listed = [
             types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema)
-            for tool in kit.refresh()
+            for tool in run_tools.refresh()
         ]
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(
         context: Context, call: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        kit = kit_of(context.request) or Kit()
-        kit.refresh()
-        tools = kit.known
+        run_tools = tools_of(context.request) or RunTools()
+        run_tools.refresh()
+        tools = run_tools.known
         try:
             if call.name not in tools:
                 raise BadInput(f"This run has no such tool. {suggestion(call.name, tools)}")
@@ -73,7 +73,7 @@ async def serve(listener: socket.socket, by_token: Mapping[str, Kit]) -> None:
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        if "origin" in request.headers or kit_of(request) is None:
+        if "origin" in request.headers or tools_of(request) is None:
             await Response(status_code=403)(scope, receive, send)
         elif request.method != "POST":
             # There is no stream of notices to hold open.

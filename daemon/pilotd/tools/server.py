@@ -15,7 +15,7 @@ from pilotd.backends.interface import ToolEndpoint
 from pilotd.config import McpServerConfig
 from pilotd.logs import log
 from pilotd.tools.loans import Loans
-from pilotd.tools.tool import Kit, Tool
+from pilotd.tools.tool import RunTools, Tool
 
 _BRIDGE = Path(__file__).with_name("stdio_bridge.py")
 
@@ -25,23 +25,23 @@ class ToolServer:
         self.loans = Loans()
         self._tasks = tasks
         self._url: str | None = None
-        self._kits: dict[str, Kit] = {}
+        self._by_token: dict[str, RunTools] = {}
 
     def open(self, tools: Callable[[], Sequence[Tool]]) -> tuple[str, ToolEndpoint]:
         """Returns a token, to `close` when the agent has gone."""
         url, token = self._url or self._listen(), secrets.token_urlsafe(32)
-        self._kits[token] = kit = Kit(tools)
+        self._by_token[token] = run_tools = RunTools(tools)
         return token, ToolEndpoint(
             http=McpServerConfig(url=url, headers={"Authorization": f"Bearer {token}"}),
             stdio=McpServerConfig(
                 command=[sys.executable, "-I", "-S", str(_BRIDGE), url], env={"TOOLS_TOKEN": token}
             ),
-            listed=lambda: kit.listed.wait(),
-            expect_listing=kit.expect_listing,
+            listed=lambda: run_tools.listed.wait(),
+            expect_listing=run_tools.expect_listing,
         )
 
     def close(self, token: str) -> None:
-        self._kits.pop(token, None)
+        self._by_token.pop(token, None)
 
     def _listen(self) -> str:
         listener = socket.create_server(("127.0.0.1", 0))
@@ -57,7 +57,7 @@ class ToolServer:
             await anyio.wait_readable(listener)
             try:
                 http = await anyio.to_thread.run_sync(importlib.import_module, "pilotd.tools.http")
-                await http.serve(listener, self._kits)
+                await http.serve(listener, self._by_token)
             except Exception:
                 log.exception("tools.server_failed")
         self._url = None

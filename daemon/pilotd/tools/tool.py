@@ -30,7 +30,7 @@ class Tool:
 
 
 @dataclass
-class Kit:
+class RunTools:
     """The tools of one run. Those on loan come and go."""
 
     current: Callable[[], Sequence[Tool]] = list

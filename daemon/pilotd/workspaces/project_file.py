@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pilotd.reach import Reach
+from pilotd.path_policy import PathPolicy
 from pilotd_protocol.decoding import BadInput, convert, decode_text, decode_toml
 
 NAME = "pilotd.toml"
@@ -17,12 +17,12 @@ class ProjectDefaults(Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     leave_out: list[str] | None = None
 
 
-def read_defaults(workspace: str, reach: Reach) -> ProjectDefaults:
+def read_defaults(workspace: str, path_policy: PathPolicy) -> ProjectDefaults:
     """Raises BadInput."""
     path = Path(workspace, NAME)
     if not os.path.lexists(path):
         return ProjectDefaults()
-    reach.check(NAME, str(path))
+    path_policy.check(NAME, str(path))
     try:
         if not path.is_file() or path.stat().st_size > _LARGEST:
             raise BadInput("it is not a file of at most 1 MiB.")

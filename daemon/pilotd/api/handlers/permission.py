@@ -32,6 +32,6 @@ async def decide(call: Call, params: PermissionDecide) -> Permission:
 
 @method(methods.PERMISSION_EXPLAIN)
 async def explain(call: Call, params: PermissionExplain) -> Explanation:
-    setup = call.services.catalog.setup(params.profile)
-    workspace = call.services.catalog.reach.workspace(params.workspace)
-    return call.services.broker.explain(setup.name, setup.profile, workspace, params)
+    profile = call.services.catalog.profile(params.profile)
+    workspace = call.services.catalog.path_policy.workspace(params.workspace)
+    return call.services.broker.explain(profile.name, profile.rules, workspace, params)

@@ -22,7 +22,7 @@ async def get(call: Call, params: ProfileRef) -> Profile:
 async def save(call: Call, params: ProfileSave) -> Profile:
     services = call.services
     for name in params.skills or ():
-        services.skills.shelf_of(name, None)
+        services.skills.folder_holding(name, None)
     changes = {
         key: value for key, value in msgspec.to_builtins(params).items() if value is not None
     }
@@ -39,7 +39,7 @@ async def delete(call: Call, params: ProfileRef) -> Empty:
 
 
 def _describe(catalog: Catalog, name: str) -> Profile:
-    setup = catalog.setup(name)
-    facts: dict[str, object] = {"id": name, "name": name, "backend": setup.backend.name}
+    profile = catalog.profile(name)
+    facts: dict[str, object] = {"id": name, "name": name, "backend": profile.backend.name}
     facts |= {"default": name == catalog.default(), "editable": catalog.editable(name)}
-    return msgspec.convert(msgspec.to_builtins(setup.profile) | facts, Profile)
+    return msgspec.convert(msgspec.to_builtins(profile.rules) | facts, Profile)

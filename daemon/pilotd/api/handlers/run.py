@@ -147,7 +147,7 @@ async def _files_of(call: Call, run_id: str, path: str) -> WorkspaceFiles:
     place = (
         (os.path.dirname(path), None) if path == run.result_path else (run.workspace, run.seen_at)
     )
-    return WorkspaceFiles(*place, call.services.catalog.reach.private)
+    return WorkspaceFiles(*place, call.services.catalog.path_policy.private)
 
 
 async def _mark(

@@ -21,7 +21,7 @@ from pilotd_protocol import (
 @method(methods.SKILL_LIST)
 async def list_skills(call: Call, params: SkillList) -> SkillPage:
     if params.scope == "server":
-        backend = call.services.catalog.setup(params.profile).backend
+        backend = call.services.catalog.profile(params.profile).backend
         listed = SkillPage(items=await backend.ask(lambda server: server.skills()), problems=[])
     else:
         listed = await anyio.to_thread.run_sync(
@@ -41,7 +41,7 @@ async def get(call: Call, params: SkillGet) -> Skill:
         params.name, _project(call, params)
     )
     if params.scope == "server" or (elsewhere and (params.profile or catalog.default())):
-        backend = catalog.setup(params.profile).backend
+        backend = catalog.profile(params.profile).backend
         if backend.server is not None or params.scope == "server":
             return await backend.ask(lambda server: server.skill(params.name))
     return await _whole(call, params, params.scope)
@@ -56,8 +56,8 @@ async def save(call: Call, params: SkillSave) -> Skill:
 
 @method(methods.SKILL_RESTORE)
 async def restore(call: Call, params: SkillRef) -> Skill:
-    shelf = await call.services.skills.restore(params.name, _project(call, params), params.scope)
-    return await _whole(call, params, shelf.scope)
+    folder = await call.services.skills.restore(params.name, _project(call, params), params.scope)
+    return await _whole(call, params, folder.scope)
 
 
 @method(methods.SKILL_DELETE)
@@ -69,12 +69,12 @@ async def delete(call: Call, params: SkillRef) -> Empty:
 @method(methods.SKILL_IMPORT)
 async def import_skills(call: Call, params: SkillImport) -> SkillPage:
     if os.path.isabs(params.path) and os.path.exists(params.path):
-        call.services.catalog.reach.check("path", params.path)
+        call.services.catalog.path_policy.check("path", params.path)
     return await call.services.skills.import_from(params.path, replace=params.replace)
 
 
 def _project(call: Call, params: SkillList | SkillRef | SkillGet) -> str | None:
-    return params.workspace and call.services.catalog.reach.workspace(params.workspace)
+    return params.workspace and call.services.catalog.path_policy.workspace(params.workspace)
 
 
 async def _whole(call: Call, params: SkillRef | SkillGet, scope: str | None) -> Skill:

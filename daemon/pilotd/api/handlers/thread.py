@@ -6,7 +6,7 @@ from pilotd_protocol.decoding import BadInput
 @method(methods.THREAD_CREATE)
 async def create(call: Call, params: ThreadCreate) -> Thread:
     return call.services.store.threads.create(
-        call.services.catalog.reach.workspace(params.workspace)
+        call.services.catalog.path_policy.workspace(params.workspace)
     )
 
 
@@ -30,5 +30,5 @@ async def add(call: Call, params: ThreadAdd) -> Thread:
 
 @method(methods.THREAD_LIST)
 async def list_threads(call: Call, params: ThreadList) -> Page[Thread]:
-    workspace = params.workspace and call.services.catalog.reach.workspace(params.workspace)
+    workspace = params.workspace and call.services.catalog.path_policy.workspace(params.workspace)
     return await call.services.store.threads.page(params, workspace)

@@ -35,4 +35,6 @@ async def list_tools(call: Call, params: PageParams) -> Page[LentTool]:
 
 
 def _resolve(call: Call, params: ToolRef) -> None:
-    params.workspace = params.workspace and call.services.catalog.reach.workspace(params.workspace)
+    params.workspace = params.workspace and call.services.catalog.path_policy.workspace(
+        params.workspace
+    )

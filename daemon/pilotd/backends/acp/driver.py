@@ -14,7 +14,7 @@ from pilotd.backends.acp.pipes import EXIT_GRACE, Pipes
 from pilotd.backends.acp.session import AcpSession
 from pilotd.backends.acp.sign_in import AgentSignIns
 from pilotd.backends.dialog import Dialog
-from pilotd.backends.interface import Host, Job, Session
+from pilotd.backends.interface import Session, SessionListener, SessionSpec
 from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Dialect, Preset
 from pilotd.config import AgentConfig
@@ -49,15 +49,17 @@ class AcpDriver:
         known = self._dialect.asking_modes or _COMMON_ASKING_MODES
         return mode in known or mode in self._config.asking_modes
 
-    async def serve(self, job: Job, host: Host, *, task_status: TaskStatus[Session]) -> None:
-        child = await self._launcher.start(self._launch(job))
+    async def serve(
+        self, spec: SessionSpec, listener: SessionListener, *, task_status: TaskStatus[Session]
+    ) -> None:
+        child = await self._launcher.start(self._launch(spec))
         try:
             async with anyio.create_task_group() as tasks:
-                inbound = Inbound(job, host, self._dialect, tasks)
-                tasks.start_soon(Pipes(self._name, child, inbound.peer, host).pump)
+                inbound = Inbound(spec, listener, self._dialect, tasks)
+                tasks.start_soon(Pipes(self._name, child, inbound.peer, listener).pump)
                 greeted = self._sign_ins.learn
                 task_status.started(
-                    AcpSession(job, host, self._dialect, inbound, self.keeps_asking, greeted)
+                    AcpSession(spec, listener, self._dialect, inbound, self.keeps_asking, greeted)
                 )
                 try:
                     await anyio.sleep_forever()
@@ -67,10 +69,10 @@ class AcpDriver:
         finally:
             await child.close(EXIT_GRACE)
 
-    async def sign_in(self, dialog: Dialog, job: Job) -> None:
-        await self._sign_ins.carry_out(dialog, partial(self._launch, job), job.limits)
+    async def sign_in(self, dialog: Dialog, spec: SessionSpec) -> None:
+        await self._sign_ins.carry_out(dialog, partial(self._launch, spec), spec.limits)
 
-    def _launch(self, job: Job) -> Launch:
+    def _launch(self, spec: SessionSpec) -> Launch:
         preset = self._preset
         hint = f"Set backends.{self._name}.command in the config"
         if preset:
@@ -78,16 +80,16 @@ class AcpDriver:
         env = preset.environment(self._config.env) if preset else self._config.env
         hint += ". Under systemd, add its folder to the PATH with `pilotctl service install`"
         return Launch(
-            run_id=job.run_id,
+            run_id=spec.run_id,
             role="agent",
             label=f'The backend "{self._name}"',
             hint=f"{hint}.",
             argv=[*self._command, *(preset.arguments if preset else ())],
-            folder=job.workspace,
+            folder=spec.workspace,
             env=env | self._keys.variables,
-            confinement=job.confinement and self._with_state(job.confinement),
-            python=job.python,
-            avoided=job.avoided,
+            confinement=spec.confinement and self._with_state(spec.confinement),
+            python=spec.python,
+            avoided=spec.avoided,
             conversational=True,
         )
 

@@ -14,7 +14,7 @@ from pilotd.backends.acp.elicitation import Elicitation, elicitation_result
 from pilotd.backends.acp.peer import Peer
 from pilotd.backends.acp.settings import SessionSettings
 from pilotd.backends.acp.usage import Meter
-from pilotd.backends.interface import Answer, Ask, Host, Job, ToolUpdate
+from pilotd.backends.interface import Answer, Ask, SessionListener, SessionSpec, ToolUpdate
 from pilotd.backends.presets.preset import Dialect
 from pilotd.logs import log
 from pilotd.masking import StreamMask
@@ -39,20 +39,26 @@ class _Refusal(Exception):
 
 
 class Inbound:
-    def __init__(self, job: Job, host: Host, dialect: Dialect, tasks: anyio.abc.TaskGroup) -> None:
-        self.peer = Peer(self, job.limits.max_agent_line_bytes)
-        self.room = host.room
+    def __init__(
+        self,
+        spec: SessionSpec,
+        listener: SessionListener,
+        dialect: Dialect,
+        tasks: anyio.abc.TaskGroup,
+    ) -> None:
+        self.peer = Peer(self, spec.limits.max_agent_line_bytes)
+        self.room = listener.room
         self.session_id: str | None = None
         self.settings = SessionSettings()
-        self.meter = Meter(dialect, job.usage)
+        self.meter = Meter(dialect, spec.usage)
         # A resumed session repeats its history, which the transcript already has.
-        self.replaying = job.session_id is not None
+        self.replaying = spec.session_id is not None
         self.replayed = 0
         self.configured = False
         # The agent's last words, if it has marked its turn as failed.
         self.turn_failure: str | None = None
-        self._job = job
-        self._host = host
+        self._spec = spec
+        self._listener = listener
         self._dialect = dialect
         self._tasks = tasks
         self._chunks: list[str] = []
@@ -83,25 +89,25 @@ class Inbound:
             text, self._chunks = self._mask("".join(self._chunks)), []
             if self.turn_failure is not None:
                 self.turn_failure = (self.turn_failure + text)[:2000]
-            self._host.text(self._chunks_of[0], text, self._chunks_of[1])
+            self._listener.text(self._chunks_of[0], text, self._chunks_of[1])
 
     async def noise(self, line: bytes) -> None:
         self._note_noise(line)
         await anyio.lowlevel.checkpoint()
 
     def _note_noise(self, line: bytes) -> None:
-        self._host.log(line[:2000] + b"\n")
+        self._listener.log(line[:2000] + b"\n")
         self._noise_lines += 1
         if self._noise_lines <= _NOISE_LINES_LOGGED:
             text = line[:200].decode(errors="replace")
             # Once there is a session, it may be a piece of a prompt or an answer.
             shown = {"line" if self.session_id is None else "text": text}
-            log.warning("agent.noise", run_id=self._job.run_id, **shown)
+            log.warning("agent.noise", run_id=self._spec.run_id, **shown)
 
     def publish_settings(self) -> None:
         """Until the session has the run's settings, its own would overwrite them."""
         if self.configured:
-            self._host.settings(self.settings.current, self.settings.choices)
+            self._listener.settings(self.settings.current, self.settings.choices)
 
     def _notification(self, message: wire.Envelope) -> None:
         if message.method == "session/update":
@@ -114,7 +120,7 @@ class Inbound:
                 ask.withdraw("withdrawn_by_agent")
         elif message.method == self._dialect.retry_notice:
             detail = wire.dig(msgspec.json.decode(message.params), "detail")
-            self._host.notice(f"The agent is retrying its provider: {str(detail)[:200]}")
+            self._listener.notice(f"The agent is retrying its provider: {str(detail)[:200]}")
 
     def _update(self, update: wire.Update, message: wire.Envelope) -> None:
         name = update.session_update
@@ -124,10 +130,10 @@ class Inbound:
             self._text(kind, update.message_id, [wire.block_text(update.content)])
             if update.meta and self._dialect.tokens_cover == "chunk":
                 self.meter.count(wire.dig(update.meta, "usage"))
-                self._host.usage(self.meter.usage)
+                self._listener.usage(self.meter.usage)
         else:
             self.flush()
-            self._host.alive()
+            self._listener.alive()
             self._other_update(name, update, message)
 
     def _text(self, kind: ItemKind, message_id: str | None, pieces: Iterable[str]) -> None:
@@ -144,15 +150,17 @@ class Inbound:
             return msgspec.convert(msgspec.json.decode(message.params)["update"], type_)
 
         if name in ("tool_call", "tool_call_update"):
-            self._host.tool(self._tool_update(update, announced=name == "tool_call"))
+            self._listener.tool(self._tool_update(update, announced=name == "tool_call"))
         elif name == "usage_update":
             is_mark = self.meter.updated(fields(wire.UsageUpdate))
-            self._host.usage(self.meter.usage)
+            self._listener.usage(self.meter.usage)
             if is_mark:
-                self._host.round_mark()
+                self._listener.round_mark()
         elif name == "plan":
             entries = fields(wire.TodoList).entries[:MAX_TODOS]
-            self._host.todos([Todo(entry.content[:1000], entry.status[:20]) for entry in entries])
+            self._listener.todos(
+                [Todo(entry.content[:1000], entry.status[:20]) for entry in entries]
+            )
         elif name == "config_option_update":
             self.settings.learn(fields(wire.Offer))
             self.publish_settings()
@@ -176,13 +184,13 @@ class Inbound:
             request = msgspec.json.decode(message.params, type=wire.PermissionRequest)
             self._admit(message, request.session_id)
             call = self._tool_update(request.tool_call)
-            ask = self._host.permission(call, wire.once_options(request.options))
+            ask = self._listener.permission(call, wire.once_options(request.options))
             render = wire.permission_result
         elif message.method == "elicitation/create":
             question = msgspec.json.decode(message.params, type=Elicitation)
             self._admit(message, question.session_id)
             text = "\n".join(filter(None, (question.message, question.url)))
-            ask, render = self._host.question(text, question.fields()), elicitation_result
+            ask, render = self._listener.question(text, question.fields()), elicitation_result
         else:
             raise _Refusal(-32601, "Method not found")
         # It was noted in order with the updates. Only the wait for an answer gets its own task.

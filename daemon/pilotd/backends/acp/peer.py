@@ -35,7 +35,7 @@ class AgentRefused(Exception):
         super().__init__(message[:2000] or "no reason given")
 
 
-class Listener(Protocol):
+class Receiver(Protocol):
     def message(self, message: Envelope) -> None:
         """A request or a notification."""
 
@@ -56,8 +56,8 @@ class _Call:
 
 
 class Peer:
-    def __init__(self, listener: Listener, max_line_bytes: int) -> None:
-        self._listener = listener
+    def __init__(self, receiver: Receiver, max_line_bytes: int) -> None:
+        self._receiver = receiver
         self._lines = WholeLines(max_line_bytes)
         self._ids = itertools.count(1)
         self._calls: dict[object, _Call] = {}
@@ -109,10 +109,10 @@ class Peer:
             try:
                 await self._take(known_secrets.mask_bytes(self._lines.feed(data or b"\n")))
             finally:
-                self._listener.flush()
+                self._receiver.flush()
             if not data:
                 return
-            await self._listener.room()
+            await self._receiver.room()
 
     async def _take(self, lines: bytes) -> None:
         try:
@@ -122,9 +122,9 @@ class Peer:
             for line in filter(None, lines.split(b"\n")):
                 if not self._receive(line):
                     # Noise is slow to rule out, and a flood of it must not hold up others.
-                    await self._listener.noise(line)
+                    await self._receiver.noise(line)
         else:
-            self._listener.chunks(chunks)
+            self._receiver.chunks(chunks)
 
     def _receive(self, line: bytes) -> bool:
         try:
@@ -138,7 +138,7 @@ class Peer:
                 return False
             message = mended
         if message.method is not None:
-            self._listener.message(message)
+            self._receiver.message(message)
         elif call := self._calls.pop(message.id, None):
             call.reply = message
             call.done.set()

@@ -10,7 +10,7 @@ from pilotd.backends.acp.peer import Peer
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.logs import log
 from pilotd.masking import StreamMask
-from pilotd.processes.launcher import Child, describe_exit
+from pilotd.processes.launcher import LocalProcess, describe_exit
 from pilotd_protocol import FailureKind
 
 # Time to save its session and leave, once its stdin closes.
@@ -29,11 +29,11 @@ class Owner(Protocol):
 class Pipes:
     """Whatever comes over the pipes can fail this session, and nothing else."""
 
-    def __init__(self, name: str, child: Child, peer: Peer, host: Owner) -> None:
+    def __init__(self, name: str, child: LocalProcess, peer: Peer, listener: Owner) -> None:
         self._name = name
         self._child = child
         self._peer = peer
-        self._host = host
+        self._listener = listener
         self._stderr = b""
         self._stderr_ended = anyio.Event()
 
@@ -53,15 +53,15 @@ class Pipes:
             except Exception:
                 log.exception("agent.reader_failed", backend=self._name)
                 self._peer.fail(internal_failure())
-            self._host.lost()
+            self._listener.lost()
 
     async def _keep_stderr(self, stream: ByteReceiveStream) -> None:
         mask = StreamMask()
         async for received in stream:
             data = mask(received.decode("latin-1")).encode("latin-1")
-            self._host.log(data)
+            self._listener.log(data)
             self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
-            await self._host.room()
+            await self._listener.room()
         self._stderr_ended.set()
 
     async def _exit_reason(self) -> RunFailed:

@@ -12,7 +12,7 @@ from pilotd.backends.acp import wire
 from pilotd.backends.acp.failures import agent_failure
 from pilotd.backends.acp.inbound import Inbound
 from pilotd.backends.acp.requests import greet, request
-from pilotd.backends.interface import SETTINGS, Greeting, Host, Job, Settings
+from pilotd.backends.interface import SETTINGS, Greeting, SessionListener, SessionSpec, Settings
 from pilotd.backends.presets.preset import Dialect
 from pilotd.config import OWN_SERVER, McpServerConfig
 from pilotd.errors import RunFailed
@@ -36,15 +36,15 @@ _STOPS = {
 class AcpSession:
     def __init__(
         self,
-        job: Job,
-        host: Host,
+        spec: SessionSpec,
+        listener: SessionListener,
         dialect: Dialect,
         inbound: Inbound,
         keeps_asking: Callable[[str], bool],
         greeted: Callable[[wire.Initialized], None],
     ) -> None:
-        self._job = job
-        self._host = host
+        self._spec = spec
+        self._listener = listener
         self._dialect = dialect
         self._inbound = inbound
         self._peer = inbound.peer
@@ -66,8 +66,8 @@ class AcpSession:
             )
             if wire.dig(hello.agent_capabilities, *path) not in (None, False)
         ]
-        servers = dict(self._job.mcp_servers)
-        if tools := self._job.tools:
+        servers = dict(self._spec.mcp_servers)
+        if tools := self._spec.tools:
             tools.expect_listing()
             http = self._dialect.mcp_over_http or wire.dig(
                 hello.agent_capabilities, "mcpCapabilities", "http"
@@ -115,7 +115,7 @@ class AcpSession:
         )
         if self._dialect.tokens_cover != "chunk":
             inbound.meter.count(result.usage)
-            self._host.usage(inbound.meter.usage)
+            self._listener.usage(inbound.meter.usage)
         if inbound.turn_failure is not None:
             raise agent_failure("its turn", inbound.turn_failure.strip() or "no reason given")
         if result.stop_reason in _STOPS:
@@ -134,17 +134,17 @@ class AcpSession:
         return self._dialect.asking_modes[0]
 
     async def _open(self, ways_back: list[str], mcp: dict[str, McpServerConfig]) -> str:
-        inbound, job = self._inbound, self._job
+        inbound, spec = self._inbound, self._spec
         servers = [_mcp_server(name, server) for name, server in mcp.items()]
-        params: dict[str, Any] = {"cwd": job.workspace, "mcpServers": servers}
+        params: dict[str, Any] = {"cwd": spec.workspace, "mcpServers": servers}
         if self._dialect.session_meta:
             params["_meta"] = self._dialect.session_meta
-        if job.session_id is None:
+        if spec.session_id is None:
             session = await self._request("session/new", wire.NewSession, **params)
             inbound.session_id = session.session_id
             inbound.settings.learn(session)
             return session.session_id
-        inbound.session_id = job.session_id
+        inbound.session_id = spec.session_id
         cause = "It can neither resume nor load a session."
         for method in ways_back:
             try:
@@ -159,7 +159,7 @@ class AcpSession:
             while seen != inbound.replayed:
                 seen = inbound.replayed
                 await anyio.sleep(_REPLAY_QUIET)
-            return job.session_id
+            return spec.session_id
         raise RunFailed(
             FailureKind.RESUME_FAILED,
             f"The agent could not continue the conversation. {cause}",

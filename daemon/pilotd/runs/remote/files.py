@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 import msgspec
 
 from pilotd.skills import importing
+from pilotd.skills.folder import FILE
 from pilotd.skills.output import MAX_ARTIFACTS
 from pilotd.skills.package import Package
-from pilotd.skills.shelf import FILE
 from pilotd.storable import storable
 from pilotd_protocol import Artifact
 from pilotd_protocol.decoding import BadInput

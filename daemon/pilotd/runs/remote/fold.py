@@ -6,7 +6,7 @@ from pilotd.backends.jobs import JobRecord
 from pilotd.runs.host import RunHost
 from pilotd.runs.remote.hold import JobHold
 from pilotd.runs.structured import MAX_REPAIRS, REVISION_CHARS
-from pilotd.runs.text import TAIL_CHARS, ending, headline
+from pilotd.text import TAIL_CHARS, ending, headline
 from pilotd_protocol import Item, ItemKind, Role, Validation
 
 _REMEMBERED_MESSAGES = 16

@@ -8,7 +8,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
-from pilotd.backends.catalog import Setup
+from pilotd.backends.catalog import ResolvedProfile
 from pilotd.backends.dialog import Dialog
 from pilotd.backends.jobs import JobRecord, JobStatus, NoAnswer, Refused
 from pilotd.errors import RunFailed
@@ -47,7 +47,12 @@ class RemoteJob:
     """A person's requests are noted at once. `play` carries them out."""
 
     def __init__(
-        self, host: RunHost, setup: Setup, skills: Skills, journal: Journal, state: JobState
+        self,
+        host: RunHost,
+        setup: ResolvedProfile,
+        skills: Skills,
+        journal: Journal,
+        state: JobState,
     ) -> None:
         self.hold = JobHold(host, setup.backend, journal, state)
         self._host = host

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from pilotd.backends.catalog import Setup
+from pilotd.backends.catalog import ResolvedProfile
 from pilotd.backends.jobs import JobOrder, Refused
-from pilotd.reach import Reach
+from pilotd.path_policy import PathPolicy
 from pilotd.runs.remote import files
 from pilotd.runs.remote.state import Task
 from pilotd.skills.package import Manifest, Package, Signature
@@ -16,7 +16,7 @@ from pilotd_protocol import ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput, suggestion
 
 
-async def prepare(task: Task, setup: Setup, skills: Skills, folder: Path) -> JobOrder:
+async def prepare(task: Task, setup: ResolvedProfile, skills: Skills, folder: Path) -> JobOrder:
     """Raises BadInput, RpcError, or NoAnswer if the skill is the server's."""
     signature: Signature
     if task.scope == "server" or (task.scope is None and not skills.has(task.skill, task.project)):
@@ -27,7 +27,7 @@ async def prepare(task: Task, setup: Setup, skills: Skills, folder: Path) -> Job
         )
     if task.interactive and signature.manifest and "interactive" not in signature.modes:
         raise BadInput(f'interactive: the skill "{task.skill}" has no such mode.')
-    inside = await anyio.to_thread.run_sync(_pack, task, signature, folder, setup.reach)
+    inside = await anyio.to_thread.run_sync(_pack, task, signature, folder, setup.path_policy)
     return JobOrder(
         installed=None if isinstance(signature, Package) else task.skill,
         input=task.input | inside,
@@ -39,7 +39,7 @@ async def prepare(task: Task, setup: Setup, skills: Skills, folder: Path) -> Job
     )
 
 
-async def _installed(name: str, setup: Setup) -> Signature:
+async def _installed(name: str, setup: ResolvedProfile) -> Signature:
     server = setup.backend.server
     assert server is not None
     try:
@@ -57,8 +57,10 @@ async def _installed(name: str, setup: Setup) -> Signature:
     return Signature(manifest=manifest, schemas=skill.schemas or {})
 
 
-def _pack(task: Task, signature: Signature, folder: Path, reach: Reach) -> dict[str, str]:
-    paths = signature.check(task.input, task.parameters, task.base, reach)
+def _pack(
+    task: Task, signature: Signature, folder: Path, path_policy: PathPolicy
+) -> dict[str, str]:
+    paths = signature.check(task.input, task.parameters, task.base, path_policy)
     try:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         (folder / "files").mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pilotd.runs.json_finder import find_objects
+from pilotd.json_finder import find_objects
 from pilotd.runs.structured import Contract, read_answer
 from pilotd_protocol.decoding import BadInput
 

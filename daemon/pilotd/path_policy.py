@@ -1,8 +1,6 @@
 """Which folders and files a client may point the daemon at."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +9,7 @@ from pilotd_protocol import ErrorKind, RpcError
 
 
 @dataclass
-class Reach:
+class PathPolicy:
     # The daemon's own files. Whoever could have it read them would gain its every power.
     private: tuple[Path, ...]
     # Where runs work, inside those.
@@ -52,24 +50,3 @@ class Reach:
         if problem:
             raise RpcError(ErrorKind.FORBIDDEN, f'{key}: "{given[:500]}" {problem}.')
         return str(path)
-
-
-@contextmanager
-def opened_beneath(root: Path, names: Iterable[str], *, create: bool = False) -> Iterator[int]:
-    """Name by name and following no link, so that an agent cannot swap one in after a check.
-
-    With `create` they are folders, and are made if need be.
-    """
-    flags = os.O_NOFOLLOW | os.O_NONBLOCK | (os.O_DIRECTORY if create else 0)
-    descriptor = os.open(root, os.O_DIRECTORY if create else flags)
-    try:
-        for name in names:
-            if create:
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=descriptor)
-            inner = os.open(name, flags, dir_fd=descriptor)
-            os.close(descriptor)
-            descriptor = inner
-        yield descriptor
-    finally:
-        os.close(descriptor)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pilotd.reach import opened_beneath
+from pilotd.safe_open import opened_beneath
 from pilotd.skills import document
 from pilotd.skills.document import Document
 from pilotd.storable import file_time, storable
@@ -85,24 +85,24 @@ def problem(path: Path, error: Exception) -> SkillProblem:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SkillFolder:
     root: Path
     # From `root`. No link on this path is followed for a write.
     relative: str
     scope: str
 
     @property
-    def folder(self) -> Path:
+    def path(self) -> Path:
         return self.root / self.relative
 
     def scan(self) -> tuple[list[Entry], list[SkillProblem]]:
         entries, problems = [], []
         try:
-            folders = sorted(p for p in self.folder.iterdir() if p.is_dir() and p.name[0] != ".")
+            folders = sorted(p for p in self.path.iterdir() if p.is_dir() and p.name[0] != ".")
         except (FileNotFoundError, NotADirectoryError):
             return [], []
         except OSError as error:
-            return [], [problem(self.folder, error)]
+            return [], [problem(self.path, error)]
         for folder in folders:
             try:
                 entries.append(read_skill(folder, self.scope))
@@ -112,21 +112,21 @@ class Shelf:
 
     def has(self, name: str) -> bool:
         plain = name and name.isprintable() and name[0] != "." and "/" not in name
-        return bool(plain) and skill_file(self.folder / name) is not None
+        return bool(plain) and skill_file(self.path / name) is not None
 
     def read(self, name: str) -> Entry:
-        return read_skill(self.folder / name, self.scope)
+        return read_skill(self.path / name, self.scope)
 
     def content(self, name: str) -> bytes | None:
         """The file as it is, readable or not."""
-        path = skill_file(self.folder / name) if self.has(name) else None
+        path = skill_file(self.path / name) if self.has(name) else None
         if path is None or path.is_symlink() or not path.is_file():
             return None
         with path.open("rb") as file:
             return file.read(MAX_FILE_BYTES + 1)
 
     def write(self, name: str, content: bytes) -> None:
-        existing = skill_file(self.folder / name)
+        existing = skill_file(self.path / name)
         with self._opened(name) as folder:
             draft = f".{FILE}.new"
             with suppress(FileNotFoundError):
@@ -142,11 +142,11 @@ class Shelf:
 
     def remove(self, name: str) -> None:
         """Of a learned skill only the file goes, since a person may have put others beside it."""
-        existing = skill_file(self.folder / name)
+        existing = skill_file(self.path / name)
         with self._opened(name) as folder:
             os.unlink(existing.name if existing else FILE, dir_fd=folder)
         with suppress(OSError):
-            (shutil.rmtree if self.scope == "library" else os.rmdir)(self.folder / name)
+            (shutil.rmtree if self.scope == "library" else os.rmdir)(self.path / name)
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[int]:
@@ -157,4 +157,4 @@ class Shelf:
         except OSError as error:
             linked = isinstance(error, NotADirectoryError) or error.errno == errno.ELOOP
             cause = "a link or a file is in the way" if linked else error.strerror
-            raise BadInput(f"Cannot write in {self.folder / name}: {cause}.") from None
+            raise BadInput(f"Cannot write in {self.path / name}: {cause}.") from None
