@@ -7,4 +7,5 @@ with pilotd_client.connect() as pilot:
     pilot.plan.approve(plan.id, revision=plan.revision)
     plan = pilot.plan.wait(plan.id)  # until it ends, or needs a person
     print(plan.status, [step.summary for step in plan.steps], plan.pending)
-    print(pilot.plan.diff(plan.id).patch)  # pilot.plan.apply(plan.id) keeps it
+    diff = pilot.plan.diff(plan.id)
+    print(diff.patch)  # pilot.plan.apply(plan.id, snapshot=diff.snapshot) keeps it

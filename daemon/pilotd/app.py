@@ -22,19 +22,24 @@ from pilotd.logs import log
 from pilotd.notifications.notifier import Notifier
 from pilotd.path_policy import PathPolicy
 from pilotd.permissions.broker import Broker
+from pilotd.placement.local import LocalPlacement
+from pilotd.plans.preparing import Preparation
 from pilotd.plans.service import Plans
 from pilotd.processes.launcher import Launcher
 from pilotd.processes.sandbox import Sandbox
 from pilotd.reloading import Reloader
 from pilotd.runs.controls import RunControls
-from pilotd.runs.remote.watch import watch_servers
-from pilotd.runs.service import Runs
+from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.registry import Runs
+from pilotd.runs.skill_runner.watch import watch_servers
+from pilotd.runs.standalone import StandaloneRuns
 from pilotd.schedules.firings import Firings
 from pilotd.schedules.service import Schedules
 from pilotd.service_manager import ServiceManager
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store, open_store
+from pilotd.tools.loans import Loans
 from pilotd.tools.server import ToolServer
 from pilotd.upkeep.backups import Backups
 from pilotd.upkeep.doctor import Doctor
@@ -61,70 +66,85 @@ class Daemon:
         with self._folder.held(), self._manager.activated_socket() or bind(address) as bound:
             listener = Listener(bound, self._config)
             async with open_store(self._folder.database) as store:
-                launcher, catalog = self._backends(store)
+                tasks = anyio.create_task_group()
+                placement, catalog = self._backends(store, tasks)
                 async with anyio.create_task_group() as writing:
                     writing.start_soon(store.writer.run, name="writer")
                     writing.start_soon(self._manager.feed_watchdog, name="watchdog")
                     with anyio.open_signal_receiver(
                         signal.SIGTERM, signal.SIGINT, signal.SIGHUP
                     ) as signals:
-                        async with anyio.create_task_group() as tasks:
+                        async with tasks:
                             tasks.start_soon(self._obey, signals, tasks, name="signals")
-                            await self._start(store, launcher, catalog, listener, tasks)
+                            await self._start(store, placement, catalog, listener, tasks)
                         store.journal.stopped()
                         with anyio.move_on_after(_LAST_COMMIT_SECONDS):
                             await store.journal.committed()
                     writing.cancel_scope.cancel()
         log.info("daemon.stopped")
 
-    def _backends(self, store: Store) -> tuple[Launcher, Catalog]:
+    def _backends(self, store: Store, tasks: anyio.abc.TaskGroup) -> tuple[LocalPlacement, Catalog]:
         folder, source = self._folder, self._source
         own = [folder.path, *source.private_files(self._config)]
-        path_policy = PathPolicy(
-            tuple(Path(os.path.realpath(p)) for p in own), (folder.copies, folder.work)
-        )
-        launcher = Launcher(
-            store.journal, store.queries, Sandbox(path_policy.private, folder.caches)
-        )
+        private = tuple(Path(os.path.realpath(path)) for path in own)
+        launcher = Launcher(store.journal, store.queries, Sandbox(private, folder.caches))
+        placement = LocalPlacement(launcher, ToolServer(tasks), private)
+        path_policy = PathPolicy(private, (folder.copies, folder.work))
         try:
-            return launcher, Catalog(self._config, launcher, folder.keys, path_policy)
+            return placement, Catalog(self._config, placement, folder.keys, path_policy)
         except BadInput as error:
             raise CannotStart(f"{source.path}: {error}") from None
 
     async def _start(
         self,
         store: Store,
-        launcher: Launcher,
+        placement: LocalPlacement,
         catalog: Catalog,
         listener: Listener,
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         journal, queries, folder = store.journal, store.queries, self._folder
+        launcher = placement.launcher
         broker = Broker(journal, queries, catalog.path_policy.private)
         skills = Skills(folder.path, journal, queries)
         copies = Copies(folder.copies, launcher, catalog.path_policy.private, catalog.limits)
         reloader = Reloader(self._source, folder, listener, catalog, skills, copies)
-        tools = ToolServer(tasks)
-        runs = Runs(journal, queries, catalog, broker, launcher, skills, tools, folder, tasks)
-        plans = Plans(journal, queries, runs, catalog, copies, broker.grants, tasks)
+        loans = Loans()
+        runs = Runs(
+            RunDependencies(
+                journal=journal,
+                queries=queries,
+                catalog=catalog,
+                broker=broker,
+                placement=placement,
+                skills=skills,
+                loans=loans,
+                state=folder,
+            )
+        )
+        standalone = StandaloneRuns(runs, catalog, store, tasks)
+        preparation = Preparation(catalog, placement, copies)
+        plans = Plans(journal, queries, runs, catalog, copies, preparation, broker.grants, tasks)
         notifier = Notifier(store, catalog, launcher, tasks)
         health = Health(folder, store.writer, catalog, runs)
-        firings = Firings(store, runs, plans, notifier, health.admit_work, tasks)
+        firings = Firings(store, standalone, plans, notifier, health.admit_work, tasks)
         services = Services(
             store=store,
             catalog=catalog,
             broker=broker,
             runs=runs,
+            standalone=standalone,
+            placement=placement,
             controls=RunControls(runs, catalog.path_policy),
             plans=plans,
             skills=skills,
             sign_ins=SignIns(catalog, runs, tasks),
-            schedules=Schedules(store, runs, plans, firings, tasks),
+            schedules=Schedules(store, runs, standalone, plans, firings, tasks),
             notifier=notifier,
             tokens=Tokens(folder.token(), await queries.tokens(), journal),
-            loans=tools.loans,
+            loans=loans,
             health=health,
-            doctor=Doctor(self._source, catalog, runs, health, copies.git),
+            doctor=Doctor(self._source, catalog, placement, health, copies.git),
             retention=Retention(store, catalog, runs, copies, folder),
             backups=Backups(folder, journal),
             reload=reloader.reload,
@@ -133,7 +153,7 @@ class Daemon:
             started_at=now(),
         )
         # This logs a sandbox that is missing.
-        launcher.sandbox.problem()
+        placement.sandbox_problem()
         folder.reserve_space()
         await _recover(services, launcher)
         tasks.start_soon(watch_servers, catalog, journal, queries, name="servers")
@@ -175,8 +195,8 @@ async def _recover(services: Services, launcher: Launcher) -> None:
     await store.views.forget_connections()
     await services.notifier.listen()
     await services.broker.recover()
-    await services.runs.recover()
-    await services.plans.recover(after_a_stop=store.was_stopped)
+    await services.plans.recover("stop" if store.was_stopped else "crash")
+    await services.standalone.recover()
     services.runs.recovered.set()
     await services.schedules.recover()
     await store.journal.committed()
@@ -184,7 +204,7 @@ async def _recover(services: Services, launcher: Launcher) -> None:
 
 
 async def _stop(services: Services | None, grace: float, everything: anyio.CancelScope) -> None:
-    """This ends the runs' processes. The next start records that, as after a crash."""
+    """Stop the daemon and its runs' processes. The next start records that, as after a crash."""
     if services is not None and grace:
         with anyio.move_on_after(grace):
             await services.runs.wind_down()

@@ -16,7 +16,11 @@ class RunFailed(Exception):
         self.failure = Failure(kind, storable(message), storable(hint))
 
 
-def internal_failure() -> RunFailed:
-    return RunFailed(
-        FailureKind.INTERNAL, "A fault in the daemon ended the run.", "See the daemon's log."
-    )
+def internal_failure(ended: str = "the run") -> RunFailed:
+    message = f"A fault in the daemon ended {ended}."
+    return RunFailed(FailureKind.INTERNAL, message, "See the daemon's log.")
+
+
+def cancelled_by(who: str) -> RunFailed:
+    hint = "Part of the work may have been done."
+    return RunFailed(FailureKind.CANCELLED, f"Cancelled by {who}.", hint)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pilotd.json_finder import find_objects
-from pilotd.runs.structured import Contract, read_answer
+from pilotd.runs.answers import Contract, read_answer
 from pilotd_protocol.decoding import BadInput
 
 

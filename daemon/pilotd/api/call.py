@@ -16,9 +16,11 @@ from pilotd.backends.catalog import Catalog
 from pilotd.config.source import ConfigSource
 from pilotd.notifications.notifier import Notifier
 from pilotd.permissions.broker import Broker
+from pilotd.placement.interface import Placement
 from pilotd.plans.service import Plans
 from pilotd.runs.controls import RunControls
-from pilotd.runs.service import Runs
+from pilotd.runs.registry import Runs
+from pilotd.runs.standalone import StandaloneRuns
 from pilotd.schedules.service import Schedules
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
@@ -41,7 +43,9 @@ class Services:
     catalog: Catalog
     broker: Broker
     runs: Runs
+    standalone: StandaloneRuns
     controls: RunControls
+    placement: Placement
     plans: Plans
     skills: Skills
     sign_ins: SignIns

@@ -24,10 +24,10 @@ class _Collected(Collector):
 
     def add(self, name: str, meaning: str, samples: Samples | float, labels: str = "") -> None:
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        tree = kind(f"pilotd_{name}", meaning, labels=labels.split())
+        family = kind(f"pilotd_{name}", meaning, labels=labels.split())
         for values, number in (samples if isinstance(samples, Mapping) else {(): samples}).items():
-            tree.add_metric(values, number)
-        self._families.append(tree)
+            family.add_metric(values, number)
+        self._families.append(family)
 
 
 async def page(services: Services, connections: int) -> str:

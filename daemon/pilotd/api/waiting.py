@@ -18,7 +18,7 @@ async def wait_for(
     with anyio.move_on_after(params.timeout):
         while True:
             # Watch first, so that a change during the read is not missed.
-            watch = event_log.watch(object_id)
+            watch = event_log.watch(object_id, attention=params.until == "attention")
             current = await read(object_id)
             if current.final or (params.until == "attention" and current.pending):
                 return current

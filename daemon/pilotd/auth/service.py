@@ -9,13 +9,12 @@ from pilotd.auth.submissions import fitted, secrets_in, submission_of
 from pilotd.backends.catalog import Catalog
 from pilotd.backends.dialog import Dialog, Submission
 from pilotd.backends.entry import BackendEntry
-from pilotd.backends.jobs import ADMIN_TERMINAL
 from pilotd.errors import RunFailed
 from pilotd.logs import log
 from pilotd.masking import known_secrets
 from pilotd.processes.terminal import Terminal
-from pilotd.runs.probe import errand, probe
-from pilotd.runs.service import LiveRun, Runs
+from pilotd.runs.executor import Executor
+from pilotd.runs.registry import Runs
 from pilotd.store.journal import new_id
 from pilotd_protocol import (
     AuthKind,
@@ -52,16 +51,16 @@ class SignIns:
 
     async def start(self, params: AuthStart, by: str) -> SignIn:
         given = submission_of(params.secret, params.credentials)
-        backend, live, methods = await self._offer(params.run_id, params.backend_id)
+        backend, executor, methods = await self._offer(params.run_id, params.backend_id)
         method = next((method for method in methods if method.id == params.method_id), None)
         if method is None:
             hint = suggestion(params.method_id, (method.id for method in methods))
             raise BadInput(f'method_id: "{params.method_id[:100]}" is not on offer. {hint}')
-        if (given.secret and method.kind is not AuthKind.SECRET and not backend.server) or (
+        if (given.secret and not backend.takes_secret_for(method)) or (
             given.credentials and method.kind is not AuthKind.FILE
         ):
             raise BadInput(f'The method "{method.id}" does not start with that.')
-        dialog = self._under_way(backend, method) or self._begin(backend, live, method, by)
+        dialog = self._under_way(backend, method) or self._begin(backend, executor, method, by)
         sign_in = await _settled(dialog)
         if given != Submission() and sign_in.status is SignInStatus.WAITING:
             return await self._hand(dialog, given)
@@ -90,26 +89,21 @@ class SignIns:
 
     async def _offer(
         self, run_id: str | None, backend_id: str | None
-    ) -> tuple[BackendEntry, LiveRun | None, list[AuthMethod]]:
+    ) -> tuple[BackendEntry, Executor | None, list[AuthMethod]]:
         if (run_id is None) == (backend_id is None):
             raise BadInput('Give either a "run_id" or a "backend_id".')
-        for live in self._runs.live.values():
-            run = live.record.run
+        for executor in self._runs.live.values():
+            run = executor.record.run
             waiting = next((p for p in run.pending if p.kind is PendingKind.AUTH), None)
-            if waiting and live.setup and (run.id == run_id or run.backend == backend_id):
-                return live.setup.backend, live, waiting.methods
+            if waiting and (run.id == run_id or run.backend == backend_id):
+                return executor.spec.required_profile.backend, executor, waiting.methods
         if run_id is not None:
             run = await self._runs.finished(run_id)
             message = f"The run {run.id} is {run.status}, and does not wait for a sign-in."
             raise RpcError(ErrorKind.INVALID_STATE, message, status=run.status)
         backend = self._catalog.backend(backend_id or "")
-        if backend.driver is None:
-            # The server's other methods belong to a job.
-            return backend, None, [ADMIN_TERMINAL]
-        if backend.known.state is BackendState.IDLE:
-            rules = self._catalog.rules(backend.name)
-            await probe(backend, self._catalog.limits, self._runs.confining(rules))
-        return backend, None, backend.driver.auth_methods()
+        rules = self._catalog.rules(backend.name)
+        return backend, None, await backend.auth_methods(self._catalog.limits, rules)
 
     def _under_way(self, backend: BackendEntry, method: AuthMethod) -> Dialog | None:
         """A backend has one sign-in at a time. Choosing another method ends it."""
@@ -121,26 +115,26 @@ class SignIns:
         return None
 
     def _begin(
-        self, backend: BackendEntry, live: LiveRun | None, method: AuthMethod, by: str
+        self, backend: BackendEntry, executor: Executor | None, method: AuthMethod, by: str
     ) -> Dialog:
         if len(self._dialogs) >= MAX_KEPT:
             raise RpcError(ErrorKind.OVERLOADED, "There were too many sign-ins. Wait a little.")
         sign_in = SignIn(
             id=new_id("signin"),
             backend=backend.name,
-            run_id=live.record.run.id if live else None,
+            run_id=executor.record.run.id if executor else None,
             method=method,
             deadline=now() + timedelta(seconds=SIGN_IN_SECONDS),
         )
         dialog = self._dialogs[sign_in.id] = Dialog(sign_in)
-        self._tasks.start_soon(self._keep, dialog, backend, live, by, name=sign_in.id)
+        self._tasks.start_soon(self._keep, dialog, backend, executor, by, name=sign_in.id)
         return dialog
 
     async def _keep(
-        self, dialog: Dialog, backend: BackendEntry, live: LiveRun | None, by: str
+        self, dialog: Dialog, backend: BackendEntry, executor: Executor | None, by: str
     ) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._carry_out, dialog, backend, live)
+            tasks.start_soon(self._carry_out, dialog, backend, executor)
             with anyio.move_on_after(SIGN_IN_SECONDS):
                 await dialog.until(lambda _: False)
             dialog.end(SignInStatus.FAILED, f"It was not finished within {SIGN_IN_SECONDS} s.")
@@ -150,20 +144,15 @@ class SignIns:
         await anyio.sleep(_LINGER)
         del self._dialogs[dialog.sign_in.id]
 
-    async def _carry_out(self, dialog: Dialog, backend: BackendEntry, live: LiveRun | None) -> None:
+    async def _carry_out(
+        self, dialog: Dialog, backend: BackendEntry, executor: Executor | None
+    ) -> None:
         try:
-            if backend.server is None:
-                rules = (
-                    live.setup.rules if live and live.setup else self._catalog.rules(backend.name)
-                )
-                with errand(self._catalog.limits, self._runs.confining(rules)) as job:
-                    await backend.agent.sign_in(dialog, job)
-            elif live and live.job and dialog.method != ADMIN_TERMINAL:
-                await live.job.sign_in(dialog)
+            if executor is not None:
+                await executor.sign_in(dialog)
             else:
-                message = "Open the terminal on this page, sign in to the engine, and confirm here."
-                dialog.show(message, takes="confirmation", url=backend.server.admin_page)
-                await dialog.submission()
+                rules = self._catalog.rules(backend.name)
+                await backend.sign_in(dialog, self._catalog.limits, rules)
         except RunFailed as error:
             dialog.end(SignInStatus.FAILED, str(error))
         except Exception:

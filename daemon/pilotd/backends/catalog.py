@@ -8,11 +8,15 @@ from typing import Any
 
 import msgspec
 
+from pilotd.backends.agent_backend import AgentBackend
 from pilotd.backends.entry import BackendEntry
 from pilotd.backends.interface import SETTINGS, Settings
+from pilotd.backends.keys import Keys
 from pilotd.backends.presets import PRESETS
+from pilotd.backends.server_backend import ServerBackend
 from pilotd.config import (
     AgentConfig,
+    BackendConfig,
     Config,
     Limits,
     McpServerConfig,
@@ -21,7 +25,7 @@ from pilotd.config import (
 from pilotd.config.checking import check_config
 from pilotd.logs import log
 from pilotd.path_policy import PathPolicy
-from pilotd.processes.launcher import Launcher
+from pilotd.placement.local import LocalPlacement
 from pilotd_protocol import ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput, convert, suggestion
 
@@ -39,17 +43,17 @@ class ResolvedProfile:
 
     @property
     def settings(self) -> Settings:
-        given = self.backend.server.config if self.backend.server else None
-        return {name: getattr(self.rules, name) or getattr(given, name, None) for name in SETTINGS}
+        given = self.backend.default_settings
+        return {name: getattr(self.rules, name) or given.get(name) for name in SETTINGS}
 
 
 class Catalog:
     def __init__(
-        self, config: Config, launcher: Launcher, keys: Path, path_policy: PathPolicy
+        self, config: Config, local: LocalPlacement, keys: Path, path_policy: PathPolicy
     ) -> None:
         self.path_policy = path_policy
         self.backends: dict[str, BackendEntry] = {}
-        self._launcher = launcher
+        self._local = local
         self._keys = keys
         # Profiles saved over RPC: all that are stored, and those that fit the config.
         self._stored: dict[str, dict[str, Any]] = {}
@@ -59,10 +63,7 @@ class Catalog:
     def load(self, config: Config) -> None:
         """Put a config in force. Raises BadInput, and then nothing has changed."""
         wanted = {**{name: AgentConfig() for name in PRESETS}, **config.backends}
-        entries = {
-            name: BackendEntry(name, entry, config.limits, self._launcher, self._keys)
-            for name, entry in wanted.items()
-        }
+        entries = {name: self._entry(name, entry, config.limits) for name, entry in wanted.items()}
         _check_modes(config, entries)
         for name, old in self.backends.items():
             # Its runs share the slots, the sign-ins and any new credentials with later ones.
@@ -84,7 +85,7 @@ class Catalog:
         return name not in self.config.profiles
 
     def restore(self, saved: dict[str, dict[str, Any]]) -> None:
-        """One that no longer fits the config stays stored, and unused until it does."""
+        """Load saved profiles. One that does not fit the config stays stored, and is not used."""
         self._stored = dict(saved)
         for name, settings in saved.items():
             try:
@@ -93,7 +94,7 @@ class Catalog:
                 log.warning("profile.unusable", profile=name, error=str(error))
 
     def save(self, name: str, changes: dict[str, Any]) -> dict[str, Any]:
-        """Returns the profile's settings, to be stored."""
+        """Change a saved profile. Returns its settings, to be stored."""
         self._require_editable(name)
         self._adopt(self._saved | {name: self._saved.get(name, {}) | changes})
         self._stored[name] = self._saved[name]
@@ -105,6 +106,12 @@ class Catalog:
             raise RpcError(ErrorKind.NOT_FOUND, f'No saved profile is named "{name[:100]}".')
         self._adopt({key: settings for key, settings in self._saved.items() if key != name})
         del self._stored[name]
+
+    def _entry(self, name: str, config: BackendConfig, limits: Limits) -> BackendEntry:
+        keys = Keys(self._keys, name)
+        if isinstance(config, AgentConfig):
+            return AgentBackend(name, config, limits, keys, self._local)
+        return ServerBackend(name, config, limits, keys)
 
     def _require_editable(self, name: str) -> None:
         if not self.editable(name):

@@ -26,9 +26,8 @@ class Dialog:
         self.sign_in = sign_in
         self.method = sign_in.method
         self.terminal: Terminal | None = None
-        self.on_change: Callable[[], None] = lambda: None
         self._submission: Submission | None = None
-        self._changed = anyio.Event()
+        self.changed = anyio.Event()
 
     def show(
         self,
@@ -56,27 +55,30 @@ class Dialog:
     def submit(self, submission: Submission) -> None:
         self._submission = submission
         self._change(status=SignInStatus.WORKING, error=None)
-        self.on_change()
+
+    @property
+    def has_submission(self) -> bool:
+        return self._submission is not None
 
     def take(self) -> Submission | None:
         submission, self._submission = self._submission, None
         return submission
 
     async def submission(self) -> Submission:
-        """Never returns once the sign-in has ended: whoever carries it out is then cancelled."""
+        """Wait for what the person hands in. If the sign-in ends first, the caller is cancelled."""
         while (submission := self.take()) is None:
-            await self._changed.wait()
+            await self.changed.wait()
         return submission
 
     def end(self, status: SignInStatus, error: str | None = None) -> None:
-        """The first ending stands."""
+        """End the sign-in, unless it has ended."""
         self._submission = None
         error = error and known_secrets.mask(error)[:2000]
         self._change(status=status, final=True, error=error, takes=None, url=None, user_code=None)
 
     async def until(self, condition: Callable[[SignIn], bool]) -> SignIn:
         while not (self.sign_in.final or condition(self.sign_in)):
-            await self._changed.wait()
+            await self.changed.wait()
         return self.sign_in
 
     def _change(self, **changes: object) -> None:
@@ -84,8 +86,8 @@ class Dialog:
         if not self.sign_in.final and (changed != self.sign_in or self._submission is not None):
             changed.version += 1
             self.sign_in = changed
-            self._changed.set()
-            self._changed = anyio.Event()
+            self.changed.set()
+            self.changed = anyio.Event()
 
 
 class SignInCount:

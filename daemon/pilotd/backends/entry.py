@@ -1,111 +1,90 @@
-"""One configured backend."""
+"""What all configured backends have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import TypeVar
 
 import anyio
 import msgspec
 
-from pilotd.backends.acp.driver import AcpDriver
-from pilotd.backends.dialog import SignInCount
-from pilotd.backends.interface import Driver, Greeting
-from pilotd.backends.jobs import JobServer, NoAnswer, Refused
+from pilotd.backends.dialog import Dialog, SignInCount
+from pilotd.backends.interface import Driver, Settings
+from pilotd.backends.jobs import JobServer
 from pilotd.backends.keys import Keys
-from pilotd.backends.presets import PRESETS
-from pilotd.config import (
-    Autonomy,
-    BackendConfig,
-    Limits,
-    ServerConfig,
-)
-from pilotd.logs import log
-from pilotd.processes.launcher import Launcher
-from pilotd_protocol import Backend, BackendState, Choices, ErrorKind, Failure, RpcError
-from pilotd_protocol.decoding import BadInput
+from pilotd.config import Autonomy, BackendConfig, Limits, ProfileConfig
+from pilotd_protocol import AuthMethod, Backend, BackendState, ErrorKind, Failure, RpcError
 
 T = TypeVar("T")
 
 
-class BackendEntry:
-    """A backend, its slots (first come, first served) and what it last showed.
+class BackendEntry(ABC):
+    """A backend, its slots (first come, first served) and what is `known` of its state."""
 
-    It has either a `driver`, for an agent, or a `server` of jobs.
-    """
+    # Whether it has skills of its own, besides those that the daemon gives it.
+    has_skills = False
 
-    def __init__(
-        self, name: str, config: BackendConfig, limits: Limits, launcher: Launcher, keys: Path
-    ) -> None:
+    def __init__(self, name: str, config: BackendConfig, limits: Limits, keys: Keys) -> None:
         self.name = name
         self.slots = anyio.CapacityLimiter(config.max_runs)
-        self.probing = anyio.Lock()
         self.sign_ins = SignInCount()
-        self.keys = Keys(keys, name)
-        self.driver: Driver | None = None
-        self.server: JobServer | None = None
-        self.config = config
-        self._launcher = launcher
+        self.keys = keys
         self.configure(config, limits)
 
     def configure(self, config: BackendConfig, limits: Limits) -> None:
-        """Processes that are running keep what they were started with."""
-        name, self.config = self.name, config
+        """Put a config in force. Processes that are running keep what they were started with."""
+        self.config = config
         self.slots.total_tokens = config.max_runs
-        self.known = known = Backend(id=name, kind="acp", preset=None, max_runs=config.max_runs)
-        if isinstance(config, ServerConfig):
-            # Its HTTP client is slow to import, and most daemons need none.
-            from pilotd.backends.skill_runner.server import SkillRunner
-
-            self.server = SkillRunner(name, config, limits, self._contacted)
-            known.kind, known.url = "skill-runner", config.url
-            known.engine, known.model = config.engine, config.model
-        else:
-            known.preset = config.preset or (name if name in PRESETS else None)
-            preset = PRESETS.get(known.preset or "")
-            self.driver = AcpDriver(name, config, preset, self._launcher, self.keys)
-
-    @property
-    def agent(self) -> Driver:
-        return self.require_agent()
-
-    def require_agent(self) -> Driver:
-        if self.driver is None:
-            raise RpcError(
-                ErrorKind.INVALID_PARAMS,
-                f'The backend "{self.name}" is a Skill-Runner: it runs skills, and has no prompts, '
-                "planner or modes. Give a skill, or choose another profile.",
-            )
-        return self.driver
+        self.known = Backend(id=self.name, kind="acp", preset=None, max_runs=config.max_runs)
 
     @property
     def installed(self) -> bool:
-        return self.driver is None or self.driver.installed()
+        return True
+
+    @property
+    def default_settings(self) -> Settings:
+        return {}
+
+    @abstractmethod
+    def require_agent(self) -> Driver:
+        """Its agent. Raises RpcError if it takes no prompts."""
+
+    @abstractmethod
+    def require_server(self) -> JobServer:
+        """Its server. Raises BadInput if it has none."""
+
+    @abstractmethod
+    async def probe(self, limits: Limits, rules: ProfileConfig) -> None:
+        """Try the backend once, and leave the outcome in `known`."""
+
+    @abstractmethod
+    async def auth_methods(self, limits: Limits, rules: ProfileConfig) -> list[AuthMethod]:
+        """The ways to sign in that need no run."""
+
+    @abstractmethod
+    async def sign_in(self, dialog: Dialog, limits: Limits, rules: ProfileConfig) -> None:
+        """Carry out a sign-in. Returns on success, or raises RunFailed."""
+
+    def takes_secret_for(self, method: AuthMethod) -> bool:
+        """Whether a sign-in by this method may start with a secret."""
+        return True
+
+    async def diagnose(self, limits: Limits, rules: ProfileConfig) -> Failure | None:
+        """What keeps it from working, for `doctor`. May raise RpcError."""
+        await self.probe(limits, rules)
+        return self.known.error
 
     async def ask(self, request: Callable[[JobServer], Awaitable[T]]) -> T:
-        """A request to its server on a client's behalf."""
-        if self.server is None:
-            raise BadInput(f'The backend "{self.name}" is not a Skill-Runner.')
-        try:
-            return await request(self.server)
-        except NoAnswer as error:
-            raise RpcError(ErrorKind.UNAVAILABLE, f"{error} {error.failure.hint}") from None
-        except Refused as error:
-            kind = ErrorKind.NOT_FOUND if error.unknown else ErrorKind.UNAVAILABLE
-            raise RpcError(kind, f'The Skill-Runner "{self.name}" says: {error}.') from None
+        """Send a request to its server on a client's behalf."""
+        return await request(self.require_server())
 
     def check_mode(self, mode: str, autonomy: Autonomy) -> None:
-        if not self.agent.keeps_asking(mode) and autonomy != "auto":
+        if not self.require_agent().keeps_asking(mode) and autonomy != "auto":
             raise RpcError(
                 ErrorKind.FORBIDDEN,
                 f'In the mode "{mode[:100]}" the agent may act without asking, which needs a '
                 f'profile with autonomy "auto". If it does ask, add the mode to '
                 f"backends.{self.name}.asking_modes in the config.",
             )
-
-    def started(self, greeting: Greeting, choices: Choices) -> None:
-        known = self.known
-        known.state, known.error = BackendState.CONNECTED, None
-        known.agent, known.version, known.choices = greeting.name, greeting.version, choices
 
     def failed(self, failure: Failure) -> None:
         self.known.state, self.known.error = BackendState.ERROR, failure
@@ -117,14 +96,3 @@ class BackendEntry:
             active_runs=self.slots.borrowed_tokens,
             queued_runs=self.slots.statistics().tasks_waiting,
         )
-
-    def _contacted(self, failure: Failure | None) -> None:
-        was_down = self.known.error is not None
-        if failure is None:
-            self.known.state, self.known.error = BackendState.CONNECTED, None
-        else:
-            self.failed(failure)
-        if failure is not None and not was_down:
-            log.warning("backend.down", backend=self.name, error=failure.message)
-        elif failure is None and was_down:
-            log.info("backend.up", backend=self.name)

@@ -1,6 +1,6 @@
-"""What a run and a backend know of each other."""
+"""The interface between a run and an agent."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from pilotd.backends.dialog import Dialog
 from pilotd.config import Limits, McpServerConfig
-from pilotd.processes.sandbox import Confinement
+from pilotd.placement.interface import Placement
+from pilotd.processes.launch import Confinement
+from pilotd.tools.tool import ToolEndpoint
 from pilotd_protocol import (
     AuthMethod,
     Choice,
@@ -77,6 +79,7 @@ class Greeting:
     version: str | None
     session_id: str
     resumable: bool
+    choices: Choices
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class Answer:
 
 
 class Ask(Protocol):
-    """A request of the agent's that the host has taken note of."""
+    """A request of the agent's that its run has recorded."""
 
     async def answer(self) -> Answer: ...
 
@@ -96,13 +99,13 @@ class Ask(Protocol):
 
 
 class SessionListener(Protocol):
-    """The run, as its backend sees it."""
+    """Takes all that an agent sends during a session, in order."""
 
     def text(self, kind: ItemKind, text: str, message_id: str | None) -> None: ...
 
     def tool(self, update: ToolUpdate) -> None: ...
 
-    def permission(self, call: ToolUpdate, options: list[PermissionOption]) -> Ask: ...
+    async def permission(self, call: ToolUpdate, options: list[PermissionOption]) -> Ask: ...
 
     def question(self, message: str, fields: list[FormField]) -> Ask: ...
 
@@ -131,19 +134,10 @@ class SessionListener(Protocol):
 
 
 @dataclass(frozen=True)
-class ToolEndpoint:
-    """Two ways to the daemon's own tools."""
-
-    http: McpServerConfig
-    stdio: McpServerConfig
-    # Returns once the agent has fetched the list of them.
-    listed: Callable[[], Awaitable[object]]
-    # Each new process has to fetch it again.
-    expect_listing: Callable[[], None]
-
-
-@dataclass(frozen=True)
 class SessionSpec:
+    """Where and how an agent's session is opened."""
+
+    placement: Placement
     run_id: str
     workspace: str
     limits: Limits

@@ -10,6 +10,7 @@ MIB = 1 << 20
 SHELL_BACKEND = "shell"
 # The MCP server of the daemon's own tools.
 OWN_SERVER = "pilotd"
+BUILTIN_TOOLS = LOAD_SKILL, SAVE_SKILL, ASK_USER = "load_skill", "save_skill", "ask_user"
 
 Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
 Count = Annotated[int, Meta(ge=1)]

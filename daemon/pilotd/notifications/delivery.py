@@ -14,7 +14,8 @@ import msgspec
 from pilotd.config import NotificationConfig
 from pilotd.config.checking import is_local
 from pilotd.errors import RunFailed
-from pilotd.processes.launcher import Launch, Launcher, describe_exit
+from pilotd.processes.launch import Launch, describe_exit
+from pilotd.processes.launcher import Launcher
 from pilotd.store.journal import new_id
 from pilotd_protocol import Notice
 
@@ -68,10 +69,10 @@ async def _run(body: bytes, command: list[str], launcher: Launcher) -> str | Non
         conversational=True,
     )
     try:
-        child = await launcher.start(launch)
+        process = await launcher.start(launch)
     except RunFailed as error:
         return str(error)
-    process, errors = child.process, bytearray()
+    errors = bytearray()
 
     async def drain(stream: anyio.abc.ByteReceiveStream | None, kept: bytearray) -> None:
         assert stream is not None
@@ -80,7 +81,7 @@ async def _run(body: bytes, command: list[str], launcher: Launcher) -> str | Non
 
     try:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(child.end_after_exit, tasks.cancel_scope)
+            tasks.start_soon(process.stop_after_exit, tasks.cancel_scope)
             tasks.start_soon(drain, process.stdout, bytearray())
             tasks.start_soon(drain, process.stderr, errors)
             assert process.stdin is not None
@@ -89,5 +90,5 @@ async def _run(body: bytes, command: list[str], launcher: Launcher) -> str | Non
                 await process.stdin.aclose()
         code = await process.wait()
     finally:
-        await child.close()
+        await process.stop()
     return f"It {describe_exit(code)}: {errors.decode(errors='replace').strip()}" if code else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import PurePath
 from typing import Literal
 
@@ -14,7 +15,8 @@ from pilotd.permissions import inspection
 from pilotd.permissions.grants import Grants
 from pilotd.permissions.policy import Action, Scope, Verdict, by_deny_rules, judge
 from pilotd.permissions.resolving import action_of
-from pilotd.processes.view import View
+from pilotd.placement.interface import RunPaths
+from pilotd.processes.paths import AS_ON_DISK
 from pilotd.store.journal import Journal, new_id
 from pilotd.store.queries import Queries, every
 from pilotd_protocol import (
@@ -48,10 +50,10 @@ _STATUS = {"allow": PermissionStatus.ALLOWED, "deny": PermissionStatus.DENIED}
 
 @dataclass(frozen=True)
 class Asker:
-    """A run, and what governs it."""
+    """A run that asks for permissions, and the rules that apply to it."""
 
     run: Run
-    view: View
+    paths: RunPaths
     rules: ProfileConfig
     autonomy: Autonomy
     timeout: float
@@ -61,7 +63,33 @@ class Asker:
     @property
     def workspace(self) -> str:
         """As the run sees it, which is how its calls name paths."""
-        return self.view.as_seen(self.run.workspace)
+        return self.paths.view.as_seen(self.run.workspace)
+
+    async def examine(self, call: Item, lent: LentTool | None = None) -> "ExaminedCall":
+        """Find out what a call would touch."""
+        if lent is not None:
+            # The daemon does not know what its arguments mean, so they name no file or command.
+            subject = GrantSubject(kind=ToolKind.OTHER, tool=lent.id)
+            effect: Literal["read", "write"] = "write" if lent.writes else "read"
+            action = Action(ToolKind.OTHER, lent.id, None, subject=subject, lent=effect)
+            return ExaminedCall(call, _detail(call, lent), action, lent)
+        detail, kind = _detail(call, None), call.tool_kind or ToolKind.OTHER
+        action = await self.paths.ask(partial(action_of, kind, detail, self.workspace, self.paths))
+        return ExaminedCall(call, detail, action, None)
+
+
+@dataclass(frozen=True)
+class ExaminedCall:
+    item: Item
+    detail: PermissionDetail
+    action: Action
+    lent: LentTool | None
+
+    @classmethod
+    def withdrawn(cls, call: Item, lent: LentTool | None) -> "ExaminedCall":
+        """For a request that is recorded and never judged."""
+        detail = _detail(call, lent)
+        return cls(call, detail, Action(ToolKind.OTHER, detail.tool, None), lent)
 
 
 class Request:
@@ -71,15 +99,11 @@ class Request:
         self,
         broker: "Broker",
         asker: Asker,
-        call: Item,
+        examined: ExaminedCall,
         options: list[PermissionOption],
         changed: Callable[[Permission], None],
-        lent: LentTool | None = None,
     ) -> None:
-        run = asker.run
-        detail = (
-            PermissionDetail(tool=lent.id, input=call.input) if lent else inspection.describe(call)
-        )
+        run, call, detail, lent = asker.run, examined.item, examined.detail, examined.lent
         who = f'step "{run.step_id}"' if run.step_id else f"{run.kind} {run.id}"
         source = f"{who} on {run.backend}"
         self.asker = asker
@@ -102,12 +126,7 @@ class Request:
             deadline=now() + timedelta(seconds=asker.timeout),
             created_at=now(),
         )
-        self.action = action_of(self.permission.kind, detail, asker.workspace, asker.view)
-        if lent is not None:
-            # Its arguments are its own affair, and name no file or command of ours.
-            subject = GrantSubject(kind=ToolKind.OTHER, tool=lent.id)
-            effect: Literal["read", "write"] = "write" if lent.writes else "read"
-            self.action = Action(ToolKind.OTHER, lent.id, None, subject=subject, lent=effect)
+        self.action = examined.action
         self._broker = broker
 
     async def outcome(self) -> Permission:
@@ -140,17 +159,16 @@ class Broker:
     def open(
         self,
         asker: Asker,
-        call: Item,
+        call: ExaminedCall,
         options: list[PermissionOption],
         closed_by: str | None,
         changed: Callable[[Permission], None],
-        lent: LentTool | None = None,
     ) -> Request:
         """Record a request, and settle it at once if no person is needed.
 
         `closed_by` says why the run may be granted nothing more.
         """
-        request = Request(self, asker, call, options, changed, lent)
+        request = Request(self, asker, call, options, changed)
         if closed_by is not None:
             request.withdraw(closed_by)
         elif not self._settle_by_rule(request):
@@ -160,12 +178,12 @@ class Broker:
             changed(request.permission)
         return request
 
-    def screen(self, asker: Asker, call: Item) -> str | None:
-        """A person has approved a plan's own command. Returns a deny rule that still stops it."""
+    async def screen(self, asker: Asker, call: Item) -> str | None:
+        """The deny rule that stops a plan's own command, if any. A person has approved it."""
         rules = asker.rules
         if not (rules.deny_commands or rules.deny_paths):
             return None
-        request = Request(self, asker, call, [], lambda _: None)
+        request = Request(self, asker, await asker.examine(call), [], lambda _: None)
         verdict = by_deny_rules(request.action, self._scope_of(asker))
         if verdict is None or verdict.outcome != "deny":
             return None
@@ -183,7 +201,7 @@ class Broker:
         detail = PermissionDetail(tool=asked.tool or "", command=asked.command, paths=paths)
         folder, grants = PurePath(workspace), self.grants.matching(profile, workspace)
         scope = Scope(rules, rules.autonomy, folder, folder, self._private, grants)
-        verdict = judge(action_of(kind, detail, workspace), scope)
+        verdict = judge(action_of(kind, detail, workspace, AS_ON_DISK), scope)
         return Explanation(profile=profile, outcome=verdict.outcome, rule=verdict.rule)
 
     async def decide(self, answer: PermissionDecide, by: str) -> Permission:
@@ -264,6 +282,10 @@ class Broker:
             rule=rule,
             seconds=seconds_since(permission.created_at),
         )
+
+
+def _detail(call: Item, lent: LentTool | None) -> PermissionDetail:
+    return PermissionDetail(tool=lent.id, input=call.input) if lent else inspection.describe(call)
 
 
 def _check(answer: PermissionDecide, request: Request) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
-from pilotd.config import OWN_SERVER, Autonomy, ProfileConfig
+from pilotd.config import BUILTIN_TOOLS, OWN_SERVER, Autonomy, ProfileConfig
 from pilotd.permissions import commands
 from pilotd.permissions.shell import Command, Line
 from pilotd_protocol import Grant, GrantSubject, ToolKind
@@ -25,10 +25,9 @@ READS = (ToolKind.READ, ToolKind.SEARCH, ToolKind.THINK)
 EDITS = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
 # Each agent joins a server's name and a tool's in its own way.
 _OWN_TOOL = re.compile(rf"(?:mcp_+)?{OWN_SERVER}(?:_+|\.|: )(\w+)")
-_BUILT_IN = ("load_skill", "save_skill", "ask_user")
 
 # None if the agent did not say which files it will touch, or one of them cannot be resolved.
-Paths = tuple[PurePath, ...] | None
+ResolvedPaths = tuple[PurePath, ...] | None
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Part:
 
     command: Command
     reads_only: bool
-    paths: Paths
+    paths: ResolvedPaths
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Action:
     kind: ToolKind
     tool: str
     # What the tool touches. For a command, the folders that it may run in.
-    paths: Paths
+    paths: ResolvedPaths
     # Every path that it names, as written and as resolved.
     mentions: tuple[PurePath, ...] = ()
     line: Line | None = None
@@ -77,10 +76,10 @@ class Scope:
     skills: Sequence[PurePath] = ()
     brokered_tools: Collection[str] = ()
 
-    def contains(self, paths: Paths) -> bool:
+    def contains(self, paths: ResolvedPaths) -> bool:
         return paths is not None and all(path.is_relative_to(self.workspace) for path in paths)
 
-    def holds(self, paths: Paths) -> bool:
+    def holds(self, paths: ResolvedPaths) -> bool:
         return self.contains(paths) and not self.exposes(paths or ())
 
     def exposes(self, paths: Iterable[PurePath]) -> bool:
@@ -124,7 +123,7 @@ def judge(action: Action, scope: Scope) -> Verdict:
         action.line is None
         and action.kind not in (*READS, *EDITS)
         and (own := _OWN_TOOL.fullmatch(action.tool))
-        and (own[1] in _BUILT_IN or own[1] in scope.brokered_tools)
+        and (own[1] in BUILTIN_TOOLS or own[1] in scope.brokered_tools)
     ):
         return Verdict("allow", "own_tool")
     if scope.autonomy == "read_only" and not action.reads_only:

@@ -1,4 +1,4 @@
-"""What a call would touch: the part of judging that needs the disk."""
+"""What a call would touch: the part of judging that needs the disk. It blocks."""
 
 import os
 import re
@@ -8,9 +8,9 @@ from pathlib import PurePath
 
 from pilotd.permissions import commands, shell
 from pilotd.permissions.inspection import strings_at
-from pilotd.permissions.policy import EDITS, READS, Action, Part, Paths
+from pilotd.permissions.policy import EDITS, READS, Action, Part, ResolvedPaths
 from pilotd.permissions.reading import operands_if_reading
-from pilotd.processes.view import AS_ON_DISK, View
+from pilotd.placement.interface import RunPaths
 from pilotd.storable import storable
 from pilotd_protocol import GrantSubject, PermissionDetail, ToolKind
 
@@ -19,18 +19,16 @@ _MAX_FOLDERS = 16
 _PATTERN_KEYS = ("pattern", "include", "glob")
 
 
-def action_of(
-    kind: ToolKind, detail: PermissionDetail, workspace: str, view: View = AS_ON_DISK
-) -> Action:
+def action_of(kind: ToolKind, detail: PermissionDetail, workspace: str, disk: RunPaths) -> Action:
     if detail.command is not None:
-        return _command_action(detail, detail.command, workspace, view)
+        return _command_action(detail, detail.command, workspace, disk)
     named = detail.paths
     if kind is ToolKind.SEARCH:
         patterns = strings_at(detail.input, _PATTERN_KEYS)
         named = [*(named or ["."]), *(p for p in patterns if p.startswith(("/", "~")) or ".." in p)]
     elif kind is ToolKind.THINK:
         named = named or ["."]
-    paths = _resolve(view, named, [workspace]) or None
+    paths = _resolve(disk, named, [workspace]) or None
     subject = None
     if paths:
         relative = sorted({_relative(path, workspace) for path in paths})
@@ -38,7 +36,7 @@ def action_of(
         subject = GrantSubject(kind=kind, paths=relative, tool=tool)
     elif kind not in (*READS, *EDITS, ToolKind.EXECUTE) or _is_tool_call(detail):
         subject = GrantSubject(kind=kind, tool=detail.tool)
-    return Action(kind, detail.tool, paths, _mentions(view, named, [workspace]), subject=subject)
+    return Action(kind, detail.tool, paths, _mentions(disk, named, [workspace]), subject=subject)
 
 
 def _is_tool_call(detail: PermissionDetail) -> bool:
@@ -46,32 +44,32 @@ def _is_tool_call(detail: PermissionDetail) -> bool:
     return isinstance(detail.input, dict) and {"server", "tool"} <= detail.input.keys()
 
 
-def _command_action(detail: PermissionDetail, text: str, workspace: str, view: View) -> Action:
+def _command_action(detail: PermissionDetail, text: str, workspace: str, disk: RunPaths) -> Action:
     line = shell.parse(text)
-    start = os.path.join(workspace, os.path.expanduser(detail.folder or "."))
+    start = os.path.join(workspace, disk.expand_user(detail.folder or "."))
     # A `cd` may fail, so a later command may run in any of these.
     folders, parts, words = [start], [], list(line.files)
     for command in line.commands:
         operands = operands_if_reading(command) if line.plain else None
-        names = _expand(view, operands or (), folders)
-        parts.append(Part(command, operands is not None, _resolve(view, names, folders)))
+        names = _expand(disk, operands or (), folders)
+        parts.append(Part(command, operands is not None, _resolve(disk, names, folders)))
         words += _may_name_files(command) if operands is None else operands
         if len(command) == 2 and command[0].text == "cd":
-            target = os.path.expanduser(command[1].text.replace("\0", ""))
+            target = disk.expand_user(command[1].text.replace("\0", ""))
             folders += [os.path.join(folder, target) for folder in folders]
             folders = folders[: _MAX_FOLDERS + 1]
     wrapped = (run for run in commands.everything_run(line) if run not in line.commands)
     words += (word for run in wrapped for word in _may_name_files(run))
     # A path can follow `--option=` or git's `REVISION:`.
     tails = (re.split("[=:]", word.text, maxsplit=1)[-1] for word in words)
-    mentioned = [*detail.paths, *_expand(view, set(words), folders), *tails]
-    in_folders = _resolve(view, [*detail.paths, *folders], [workspace])
+    mentioned = [*detail.paths, *_expand(disk, set(words), folders), *tails]
+    in_folders = _resolve(disk, [*detail.paths, *folders], [workspace])
     folder = _relative(PurePath(os.path.normpath(start)), workspace)
     return Action(
         ToolKind.EXECUTE,
         detail.tool,
         in_folders if len(folders) <= _MAX_FOLDERS else None,
-        _mentions(view, mentioned, folders),
+        _mentions(disk, mentioned, folders),
         line,
         tuple(parts) if line.plain else (),
         GrantSubject(kind=ToolKind.EXECUTE, command=text, paths=[folder]),
@@ -87,7 +85,7 @@ def _is_path(word: shell.Word) -> bool:
     return word.known or bool(re.fullmatch(r"~(/[\w./-]*)?", word.text))
 
 
-def _expand(view: View, words: Iterable[shell.Word], folders: Sequence[str]) -> list[str]:
+def _expand(disk: RunPaths, words: Iterable[shell.Word], folders: Sequence[str]) -> list[str]:
     names = []
     for word in words:
         names.append(word.text)
@@ -97,29 +95,29 @@ def _expand(view: View, words: Iterable[shell.Word], folders: Sequence[str]) -> 
             names.append("")
         if word.wildcard and not deep and "\0" not in "".join(folders):
             for folder in folders:
-                names += islice(view.glob(word.text, folder), _MAX_PATHS + 1)
+                names += islice(disk.glob(word.text, folder), _MAX_PATHS + 1)
     return names
 
 
-def _resolve(view: View, names: Sequence[str], folders: Sequence[str]) -> Paths:
+def _resolve(disk: RunPaths, names: Sequence[str], folders: Sequence[str]) -> ResolvedPaths:
     """Follow links and `..`. If any name cannot be understood, none is vouched for."""
     odd = any(not name or name.startswith("~") or len(name) > 4096 for name in names)
     if odd or len(names) > _MAX_PATHS:
         return None
     try:
         joined = (os.path.join(folder, name) for folder in folders for name in names)
-        return tuple(PurePath(view.resolve(path)) for path in joined)
+        return tuple(PurePath(disk.resolve(path)) for path in joined)
     except (OSError, ValueError):
         return None
 
 
-def _mentions(view: View, names: Sequence[str], folders: Sequence[str]) -> tuple[PurePath, ...]:
+def _mentions(disk: RunPaths, names: Sequence[str], folders: Sequence[str]) -> tuple[PurePath, ...]:
     found: list[PurePath] = []
     for name in list(dict.fromkeys(names))[: 2 * _MAX_PATHS]:
         if name and "\0" not in name:
-            name = os.path.expanduser(name)
+            name = disk.expand_user(name)
             found += (PurePath(os.path.normpath(os.path.join(folder, name))) for folder in folders)
-            found += _resolve(view, [name], folders) or ()
+            found += _resolve(disk, [name], folders) or ()
     return tuple(found)
 
 

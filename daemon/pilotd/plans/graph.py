@@ -68,62 +68,63 @@ def revise(plan_id: str, current: Sequence[Step], specs: Sequence[StepSpec]) -> 
     return steps
 
 
-class Frontier:
-    """Which steps can start. It follows each change, so a step costs the same in any plan."""
+class StepGraph:
+    """Which steps can start. It is told of each change, so a step costs the same in any plan."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self.running: set[str] = set()
-        self.unfinished = {step.id for step in steps}
-        self._steps = steps
+        self.steps = {step.id: step for step in steps}
+        self.unfinished = len(steps)
+        self._in_order = steps
         self._places = {step.id: place for place, step in enumerate(steps)}
-        self._awaited = {step.id: set(step.depends_on) for step in steps}
-        self._dependants = _dependants(steps)
+        # How many of each step's dependencies have yet to complete.
+        self._awaited = {step.id: len(step.depends_on) for step in steps}
+        self._dependants: defaultdict[str, list[Step]] = defaultdict(list)
         self._ready: list[int] = []
+        for step in steps:
+            for dependency in step.depends_on:
+                self._dependants[dependency].append(step)
         for step in steps:
             self.moved(step)
 
     def moved(self, step: Step) -> None:
-        self.running.discard(step.id)
-        if step.status is StepStatus.RUNNING:
-            self.running.add(step.id)
-        elif step.status is StepStatus.COMPLETED:
-            self.unfinished.discard(step.id)
-            for name in self._dependants[step.id]:
-                self._awaited[name].discard(step.id)
-                self._offer(name)
+        if step.status is StepStatus.COMPLETED:
+            self.unfinished -= 1
+            for dependant in self._dependants[step.id]:
+                self._awaited[dependant.id] -= 1
+                self._offer(dependant)
         else:
-            self._offer(step.id)
+            self._offer(step)
 
-    def take(self) -> Step | None:
+    def take_ready(self) -> Step | None:
         """The first pending step whose dependencies have all completed."""
         while self._ready:
-            if (step := self._steps[heappop(self._ready)]).status is StepStatus.PENDING:
-                return step
+            place = heappop(self._ready)
+            # A step may have been offered twice.
+            repeated = self._ready and self._ready[0] == place
+            if not repeated and self._in_order[place].status is StepStatus.PENDING:
+                return self._in_order[place]
         return None
 
-    def _offer(self, name: str) -> None:
-        if not self._awaited[name]:
-            heappush(self._ready, self._places[name])
+    def dependencies(self, step: Step) -> list[Step]:
+        return [self._in_order[n] for n in sorted({self._places[id_] for id_ in step.depends_on})]
 
+    def dependants(self, step: Step) -> list[Step]:
+        return self._dependants[step.id]
 
-def blocked_ids(steps: Sequence[Step]) -> set[str]:
-    """Steps that depend, at any distance, on one that failed or was cancelled."""
-    dependants = _dependants(steps)
-    blocked: set[str] = set()
-    frontier = [step.id for step in steps if step.status in BROKEN]
-    while frontier:
-        fresh = set(dependants[frontier.pop()]) - blocked
-        blocked |= fresh
-        frontier += fresh
-    return blocked
+    def after(self, steps: Sequence[Step]) -> set[str]:
+        """The ids of the steps that depend on any of these, at any distance."""
+        found: set[str] = set()
+        waiting = list(steps)
+        while waiting:
+            for step in self.dependants(waiting.pop()):
+                if step.id not in found:
+                    found.add(step.id)
+                    waiting.append(step)
+        return found
 
-
-def _dependants(steps: Sequence[Step]) -> defaultdict[str, list[str]]:
-    dependants = defaultdict(list)
-    for step in steps:
-        for dependency in step.depends_on:
-            dependants[dependency].append(step.id)
-    return dependants
+    def _offer(self, step: Step) -> None:
+        if step.status is StepStatus.PENDING and not self._awaited[step.id]:
+            heappush(self._ready, self._places[step.id])
 
 
 def _problems(step: StepSpec, ids: Counter[str]) -> list[str]:

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from pilotd.plans import graph
-from pilotd.runs.conversation import Conversation
-from pilotd.runs.structured import Contract, ask_for_result
+from pilotd.runs.answers import Contract
+from pilotd.runs.spec import Task
 from pilotd_protocol import Plan, RpcError, StepInput, StepSpec, StepStatus
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -29,13 +29,12 @@ class Proposal(msgspec.Struct):
     steps: list[StepSpec]
 
 
-async def draft(plan: Plan, conversation: Conversation) -> None:
-    """Leaves a Proposal as the run's result."""
-    prompt = _prompt(plan, conversation.iterations.cap)
-    await ask_for_result(conversation, prompt, Contract(_FORM, partial(parse, plan)))
+def task(plan: Plan, rounds: int) -> Task:
+    """The planner's task, whose answer is a Proposal."""
+    return Task(_prompt(plan, rounds), Contract(_FORM, partial(parse, plan)))
 
 
-def _prompt(plan: Plan, rounds: int | None) -> str:
+def _prompt(plan: Plan, rounds: int) -> str:
     parts = [
         "You are the planner. Break the goal below into steps, and do not carry them out. "
         "You may read and search the files in the working folder; you cannot change anything. "
@@ -90,7 +89,7 @@ def parse(plan: Plan, value: Any) -> Proposal:
 
 
 def _tidy(step: Any) -> Any:
-    """Models write null or "" for a field that they have nothing for."""
+    """Drop keys that are empty or not the planner's. Models write null or "" for nothing."""
     if not isinstance(step, dict):
         return step
     return {k: v for k, v in step.items() if k not in _NOT_THE_PLANNERS and v not in (None, "")}

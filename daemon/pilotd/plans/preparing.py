@@ -7,8 +7,9 @@ import msgspec
 
 from pilotd.backends.catalog import Catalog
 from pilotd.config import ProfileConfig
+from pilotd.placement.interface import Placement
+from pilotd.placement.sandbox_policy import SandboxPolicy
 from pilotd.plans import warnings
-from pilotd.runs.service import Runs
 from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.inventory import Inventory, Selection
 from pilotd.workspaces.project_file import ProjectDefaults, read_defaults
@@ -18,9 +19,9 @@ from pilotd_protocol.decoding import BadInput
 
 
 class Preparation:
-    def __init__(self, catalog: Catalog, runs: Runs, copies: Copies) -> None:
+    def __init__(self, catalog: Catalog, placement: Placement, copies: Copies) -> None:
         self._catalog = catalog
-        self._runs = runs
+        self._placement = placement
         self._copies = copies
 
     def with_defaults(self, params: PlanCreate) -> PlanCreate:
@@ -65,4 +66,7 @@ class Preparation:
         return [self._catalog.rules(name) for name in sorted(names or {agents}, key=str)]
 
     def _no_sandbox_because(self, profiles: list[ProfileConfig]) -> str | None:
-        return next(filter(None, (self._runs.confining(rules).reason for rules in profiles)), None)
+        return next(
+            filter(None, (SandboxPolicy.of(rules, self._placement).reason for rules in profiles)),
+            None,
+        )

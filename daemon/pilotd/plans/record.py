@@ -1,52 +1,58 @@
-"""A live plan's record: its status, its steps' statuses, and what it waits for."""
+"""Saves a live plan and its steps, and keeps the list of what it waits for."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
-from itertools import takewhile
 from typing import Any
 
 import anyio
+import anyio.abc
 
 from pilotd.logs import log, seconds_since
 from pilotd.plans import graph
-from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS, actions_of
+from pilotd.plans.state import PlanState
+from pilotd.plans.transitions import actions_of
 from pilotd.store.journal import Journal, new_id
-from pilotd_protocol import (
-    Changes,
-    Decision,
-    Pending,
-    PendingKind,
-    Plan,
-    PlanStatus,
-    Run,
-    Step,
-    StepStatus,
-)
+from pilotd_protocol import Changes, Decision, Pending, PendingKind, PlanStatus, Run, Step
 from pilotd_protocol.base import now
 
-REASON_CHARS = 4000
+# Saving a plan takes time in proportion to its steps. So a plan of more steps than this, when
+# only `pending` has changed, pauses between saves for a time in the same proportion.
+_SMALL_PLAN, _PAUSE_PER_STEP = 50, 0.001
+_LINES_PER_EVENT = 100
 
 
 class PlanRecord:
-    def __init__(self, journal: Journal, plan: Plan) -> None:
-        # Called in the transaction that ends the plan.
-        self.on_end: Callable[[], None] = lambda: None
-        self.plan = plan
-        self.frontier = graph.Frontier(plan.steps)
+    def __init__(self, journal: Journal, state: PlanState, tasks: anyio.abc.TaskGroup) -> None:
+        self.state = state
+        self.plan = state.plan
         self.ended = anyio.Event()
-        self.log = log.bind(plan_id=plan.id, schedule_id=plan.schedule_id)
+        self.log = log.bind(plan_id=self.plan.id, schedule_id=self.plan.schedule_id)
         self._journal = journal
+        self._tasks = tasks
+        self._saved_pending = self.plan.pending
+        self._next_pending_save = 0.0
+        self._save_is_due = False
+        self._lines = 0
 
-    @property
-    def approved(self) -> bool:
-        return any(approval.revision == self.plan.revision for approval in self.plan.approvals)
+    def save(self, *, new_status: bool = False, synced: bool = True) -> None:
+        plan = self.plan
+        if new_status:
+            plan.pending = self._own_pending()
+            seconds = {"seconds": seconds_since(plan.created_at)} if plan.final else {}
+            self.log.info("plan.status", status=plan.status, revision=plan.revision, **seconds)
+        plan.actions, self._saved_pending = actions_of(plan), plan.pending
+        self._journal.plan(plan, new_status, synced=synced)
+        if plan.final:
+            self.ended.set()
 
-    def broken_steps(self) -> list[Step]:
-        return [step for step in self.plan.steps if step.status in graph.BROKEN]
+    def save_step(self, step: Step) -> None:
+        self._log_line("step.status", step_id=step.id, run_id=step.run_id, status=step.status)
+        self._journal.step(self.plan, step)
+        self.state.graph.steps[step.id].seq = step.seq
 
-    def save(self, *, new_status: bool = False) -> None:
-        self.plan.actions = actions_of(self.plan)
-        self._journal.plan(self.plan, new_status)
+    def save_spent(self) -> None:
+        self._journal.spent(self.plan)
 
     def set_changes(self, changes: Changes) -> None:
         if changes is not self.plan.changes:
@@ -54,86 +60,55 @@ class PlanRecord:
             self.log.info("plan.changes", changes=changes)
             self.save()
 
-    def save_spent(self) -> None:
-        self._journal.spent(self.plan)
-
-    @property
-    def planner_attempts(self) -> int:
-        """Drafts since the last thing that a person decided."""
-        recent = takewhile(lambda d: d.by == "daemon", reversed(self.plan.decisions))
-        return 1 + sum(decision.step_id is None for decision in recent)
-
-    def decide(self, step: Step | None, action: str, reason: str, by: str) -> None:
-        """The caller saves the plan."""
-        step_id = step.id if step else None
-        self.log.info("plan.decided", step_id=step_id, action=action, by=by)
-        self.plan.decisions.append(
-            Decision(
-                step_id=step_id,
-                attempt=step.attempts if step else self.planner_attempts,
-                action=action,
-                reason=reason[:REASON_CHARS],
-                by=by,
-                time=now(),
-            )
-        )
-
-    def is_escalated(self, step: Step) -> bool:
-        last = next((d for d in reversed(self.plan.decisions) if d.step_id == step.id), None)
-        return last is not None and (last.action, last.attempt) == ("escalate", step.attempts)
-
-    def move(self, status: PlanStatus, **changes: Any) -> None:
-        plan = self.plan
-        # A plan that was never saved is taking its first status.
-        if plan.seq and status not in PLAN_TRANSITIONS[plan.status]:
-            raise AssertionError(f"a plan cannot go from {plan.status} to {status}")
-        for name, value in changes.items():
-            setattr(plan, name, value)
-        if "steps" in changes:
-            self.frontier = graph.Frontier(plan.steps)
-        plan.status, plan.final = status, not PLAN_TRANSITIONS[status]
-        plan.pending = self._own_pending()
-        if plan.final:
-            for step in plan.steps:
-                if step.status is StepStatus.PENDING:
-                    self.move_step(step, StepStatus.CANCELLED)
-            plan.finished_at, plan.cancelling = now(), False
-            self.ended.set()
-            self.on_end()
-        seconds = {"seconds": seconds_since(plan.created_at)} if plan.final else {}
-        self.log.info("plan.status", status=status, revision=plan.revision, **seconds)
-        self.save(new_status=True)
-
-    def move_step(self, step: Step, status: StepStatus, **changes: Any) -> None:
-        if status not in STEP_TRANSITIONS[step.status]:
-            raise AssertionError(f"a step cannot go from {step.status} to {status}")
-        step.status = status
-        self.frontier.moved(step)
-        for name, value in changes.items():
-            setattr(step, name, value)
-        self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=status)
-        self._journal.step(self.plan, step)
-
     def count_iterations(self, step: Step, iterations: int) -> None:
         if step.iterations != iterations:
             step.iterations = iterations
             self._journal.step(self.plan, step, synced=False)
 
-    def update_blocked(self) -> None:
-        blocked = graph.blocked_ids(self.plan.steps)
-        for step in self.plan.steps:
-            if step.status is StepStatus.PENDING and step.id in blocked:
-                self.move_step(step, StepStatus.BLOCKED)
-            elif step.status is StepStatus.BLOCKED and step.id not in blocked:
-                self.move_step(step, StepStatus.PENDING)
+    def log_decision(self, decision: Decision) -> None:
+        self._log_line(
+            "plan.decided", step_id=decision.step_id, action=decision.action, by=decision.by
+        )
+
+    @contextmanager
+    def bounded_log(self) -> Iterator[None]:
+        """Limit the lines about steps, since writing thousands at once would hold up clients."""
+        self._lines = 0
+        yield
+        if self._lines > _LINES_PER_EVENT:
+            self.log.info("plan.more_changes", count=self._lines - _LINES_PER_EVENT)
 
     def mirror_pending(self, run: Run) -> None:
-        """A plan waits for whatever its runs wait for, oldest first."""
-        kept = [p for p in self.plan.pending if p.run_id != run.id or p in run.pending]
+        """Make the plan wait for whatever its runs wait for, oldest first."""
+        plan = self.plan
+        kept = [p for p in plan.pending if p.run_id != run.id or p in run.pending]
         pending = [*kept, *(p for p in run.pending if p not in kept)]
-        if pending != self.plan.pending:
-            self.plan.pending = pending
-            self.save()
+        if pending == plan.pending:
+            return
+        plan.pending = pending
+        if anyio.current_time() >= self._next_pending_save:
+            self._save_pending()
+        elif not self._save_is_due:
+            # Nothing is lost meanwhile: a read of the plan takes `pending` from its runs.
+            self._save_is_due = True
+            self._tasks.start_soon(self._save_pending_later)
+
+    def _save_pending(self) -> None:
+        if self.plan.pending != self._saved_pending:
+            self.save(synced=False)
+            if (steps := len(self.plan.steps)) > _SMALL_PLAN:
+                self._next_pending_save = anyio.current_time() + steps * _PAUSE_PER_STEP
+
+    async def _save_pending_later(self) -> None:
+        while anyio.current_time() < self._next_pending_save:
+            await anyio.sleep_until(self._next_pending_save)
+        self._save_is_due = False
+        self._save_pending()
+
+    def _log_line(self, event: str, **fields: object) -> None:
+        self._lines += 1
+        if self._lines <= _LINES_PER_EVENT:
+            self.log.info(event, **fields)
 
     def _own_pending(self) -> list[Pending]:
         plan = self.plan
@@ -152,7 +127,7 @@ class PlanRecord:
             return []
         failures = [
             ask(PendingKind.FAILURE, step.error.message, step_id=step.id, run_id=step.run_id)
-            for step in self.broken_steps()
+            for step in self.state.broken_steps()
             if step.error
         ]
         why = plan.error.message if plan.error else ""

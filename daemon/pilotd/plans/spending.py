@@ -1,4 +1,4 @@
-"""What a plan has spent, against its budget."""
+"""Adds up what a plan's runs spend, and watches the budget of time."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -7,8 +7,7 @@ import anyio
 import anyio.abc
 import msgspec
 
-from pilotd.errors import RunFailed
-from pilotd_protocol import FailureKind, Plan, Run, RunStatus, Spent, Usage
+from pilotd_protocol import Plan, Run, RunStatus, Spent, Usage
 
 N = TypeVar("N", int, float)
 
@@ -28,7 +27,7 @@ class Spending:
         self._counted: dict[str, Usage] = {}
         self._working: set[str] = set()
         self._since = 0.0
-        self._alarm = anyio.CancelScope()
+        self._timer = anyio.CancelScope()
 
     def observe(self, run: Run) -> bool:
         """Take in a run's change. Returns whether the totals are worth saving."""
@@ -47,20 +46,8 @@ class Spending:
         if run.status is RunStatus.RUNNING:
             self._working.add(run.id)
         if was_working != bool(self._working):
-            self._set_alarm()
+            self._restart_timer()
         return run.final or (spent.tokens, spent.cost) != (before.tokens, before.cost)
-
-    def overrun(self) -> RunFailed | None:
-        self._tick()
-        for name in ("seconds", "tokens", "cost"):
-            limit, spent = getattr(self._plan.budget, name), getattr(self._plan.spent, name)
-            if limit is not None and spent is not None and spent >= limit:
-                return RunFailed(
-                    FailureKind.BUDGET_EXCEEDED,
-                    f"The plan has used up its budget: {name} {spent:g} of {limit:g}.",
-                    "Retry with a larger budget, or abort.",
-                )
-        return None
 
     def _tick(self) -> None:
         now, spent = anyio.current_time(), self._plan.spent
@@ -70,23 +57,23 @@ class Spending:
             )
         self._since = now
 
-    def _set_alarm(self) -> None:
-        self._alarm.cancel()
+    def _restart_timer(self) -> None:
+        self._timer.cancel()
         if self._working and self._plan.budget.seconds is not None:
-            self._alarm = anyio.CancelScope()
-            self._tasks.start_soon(self._ring, self._alarm, self._plan.budget.seconds)
+            self._timer = anyio.CancelScope()
+            self._tasks.start_soon(self._watch_time, self._timer, self._plan.budget.seconds)
 
-    async def _ring(self, alarm: anyio.CancelScope, limit: float) -> None:
-        with alarm:
+    async def _watch_time(self, timer: anyio.CancelScope, limit: float) -> None:
+        with timer:
             while self._plan.spent.seconds < limit:
                 # Saved as it goes, or a crash would hand the time back.
                 interval = min(max(limit / 20, 0.1), 10)
                 await anyio.sleep(min(interval, limit - self._plan.spent.seconds))
-                if alarm.cancel_called:
+                if timer.cancel_called:
                     return
                 self._tick()
                 self._save()
-            if not alarm.cancel_called:
+            if not timer.cancel_called:
                 self._out_of_time()
 
 

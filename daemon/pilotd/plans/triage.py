@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from pilotd.plans import planner
-from pilotd.runs.conversation import Conversation
-from pilotd.runs.structured import Contract, ask_for_result
+from pilotd.runs.answers import Contract
+from pilotd.runs.spec import Task
 from pilotd_protocol import FailureKind, Plan, Step, StepSpec
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -53,7 +53,7 @@ def no_retry_because(step: Step, cap: int) -> str | None:
 
 
 def by_rule(plan: Plan, step: Step, cap: int) -> Verdict | None:
-    """None leaves it to the planner."""
+    """What follows a failed step, or None if the planner must judge it."""
     assert step.error is not None
     kind = step.error.kind
     if kind in PASSING_FAULTS:
@@ -68,8 +68,8 @@ def by_rule(plan: Plan, step: Step, cap: int) -> Verdict | None:
     return None
 
 
-async def consult(plan: Plan, step: Step, cap: int, conversation: Conversation) -> None:
-    """Leaves a Verdict as the run's result."""
+def task(plan: Plan, step: Step, cap: int) -> Task:
+    """The planner's task after a failure, whose answer is a Verdict."""
     assert step.error is not None
     obstacle = no_retry_because(step, cap)
     left = cap - step.iterations
@@ -92,9 +92,7 @@ async def consult(plan: Plan, step: Step, cap: int, conversation: Conversation) 
         '"guidance": <for retry: what to do differently>, "steps": <for adapt: the new steps>}\n'
         f"Each step is {planner.STEP_FORM}"
     )
-    await ask_for_result(
-        conversation, "\n\n".join(parts), Contract(form, partial(_parse, plan, obstacle))
-    )
+    return Task("\n\n".join(parts), Contract(form, partial(_parse, plan, obstacle)))
 
 
 def _parse(plan: Plan, obstacle: str | None, value: Any) -> Verdict:

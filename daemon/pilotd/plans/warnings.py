@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from enum import StrEnum
 from graphlib import TopologicalSorter
 
+from pilotd.placement.sandbox_policy import TURNED_OFF
 from pilotd.processes.sandbox import remedy
-from pilotd.runs.confining import TURNED_OFF
 from pilotd.storable import storable
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.leftovers import Leftovers

@@ -1,12 +1,11 @@
-"""The one place where processes start."""
+"""The one place where processes start on this machine."""
 
 import os
 import shutil
-import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -17,7 +16,8 @@ from pilotd.errors import RunFailed
 from pilotd.logs import log
 from pilotd.processes.descendants import ProcessTree, marker, start_time
 from pilotd.processes.environment import NO_KEYBOARD, without_paths_into
-from pilotd.processes.sandbox import Confinement, Sandbox
+from pilotd.processes.launch import Launch
+from pilotd.processes.sandbox import Sandbox
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
 from pilotd_protocol import FailureKind
@@ -25,55 +25,46 @@ from pilotd_protocol import FailureKind
 _DRAIN_SECONDS = 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Launch:
-    run_id: str
-    role: str
-    label: str
-    hint: str
-    argv: Sequence[str]
-    folder: str
-    # Goes over the daemon's environment. None removes a variable.
-    env: Mapping[str, str | None] = field(default_factory=dict)
-    confinement: Confinement | None = None
-    # A virtual environment for what the program runs. The program itself is found without it.
-    python: str | None = None
-    # No entry of the daemon's environment may lead into this folder.
-    avoided: str | None = None
-    # An agent is talked to over its pipes. A command reads nothing and has one output.
-    conversational: bool = False
-    # The path of a pseudo-terminal to run on, in place of pipes.
-    tty: str | None = None
-
-
 class LocalProcess:
-    """A process and all that it starts."""
+    """A process and all that it starts. `placement.interface.Process` describes the methods."""
 
     def __init__(
-        self, process: anyio.abc.Process, tree: ProcessTree, on_ended: Callable[[], None]
+        self,
+        process: anyio.abc.Process,
+        tree: ProcessTree,
+        search_path: str,
+        on_ended: Callable[[], None],
     ) -> None:
+        assert process.stdout is not None
+        self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
+        self.search_path = search_path
         self._on_ended = on_ended
-        self.process = process
+        self._process = process
         self._tree = tree
         self._ended = False
 
-    async def end_after_exit(self, reading: anyio.CancelScope) -> None:
-        """Descendants that outlive the process would keep its pipes from ever ending."""
-        await self.process.wait()
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.returncode
+
+    async def wait(self) -> int:
+        return await self._process.wait()
+
+    async def stop_after_exit(self, reading: anyio.CancelScope) -> None:
+        await self.wait()
+        # Descendants would keep its pipes open. One that we could not trace may still do so.
         await self._end()
-        # One that we could not trace may still hold them.
         reading.deadline = anyio.current_time() + _DRAIN_SECONDS
 
-    async def close(self, grace: float = 0) -> None:
-        """End the whole tree. With `grace`, first close stdin and let it leave by itself."""
+    async def stop(self, grace: float = 0) -> None:
         with anyio.CancelScope(shield=True):
-            if grace and self.process.stdin and self.process.returncode is None:
+            if grace and self.stdin and self.exit_code is None:
                 await anyio.to_thread.run_sync(self._tree.find)
                 with anyio.move_on_after(grace):
-                    await self.process.stdin.aclose()
-                    await self.process.wait()
+                    await self.stdin.aclose()
+                    await self.wait()
             if await self._end():
-                await self.process.aclose()
+                await self._process.aclose()
                 self._on_ended()
 
     async def _end(self) -> bool:
@@ -89,14 +80,15 @@ class Launcher:
         self._queries = queries
 
     async def start(self, launch: Launch) -> LocalProcess:
-        """The caller must `close` the child."""
+        """The caller must `stop` the process."""
         # A run must be on disk before it has any effect, or a crash would repeat it unasked.
         await self._journal.committed()
         mark = marker(launch.run_id, launch.role)
         process = await self._spawn(replace(launch, env={**launch.env, mark: "1"}))
         self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
         ended = partial(self._journal.process_ended, launch.run_id, launch.role)
-        return LocalProcess(process, ProcessTree(f"{mark}=", {process.pid}), ended)
+        path = launch.env.get("PATH") or os.environ.get("PATH", os.defpath)
+        return LocalProcess(process, ProcessTree(f"{mark}=", {process.pid}), path, ended)
 
     async def capture(
         self, launch: Launch, stdin: bytes, timeout: float
@@ -177,12 +169,6 @@ class Launcher:
         async with anyio.create_task_group() as tasks:
             for run_id, roots in (await self._queries.processes()).items():
                 tasks.start_soon(end, run_id, roots)
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
 async def _end(tree: ProcessTree) -> bool:

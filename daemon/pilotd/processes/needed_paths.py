@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
-from pilotd.processes.view import View
+from pilotd.processes.paths import AS_ON_DISK
 
 TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
 RUN = Path("/run")
@@ -27,7 +27,7 @@ def needed_mounts(names: Iterable[str], env: Mapping[str, str]) -> list[Mount]:
     for name in {*named, "/etc/resolv.conf", "/run/current-system"}:
         if not (name.startswith("/") and os.path.isfile(name) | os.path.isdir(name)):
             continue
-        end, passed = View().follow(name)
+        end, passed = AS_ON_DISK.follow(name)
         for path, top in product(map(Path, (*passed, end)), TEMPORARY):
             if top in path.parents:
                 shown.add(top / path.relative_to(top).parts[0])

@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
 
 from pilotd.logs import log
 from pilotd.processes import caches
+from pilotd.processes.launch import Confinement
 from pilotd.processes.needed_paths import RUN, TEMPORARY, Mount, needed_mounts
 from pilotd.processes.view import View, is_within
 from pilotd.safe_open import opened_beneath
@@ -47,26 +48,6 @@ _APPARMOR_REMEDY = (
 _QUICK_TRIAL, _SLOW_TRIAL_PAUSE = 1.0, 60.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Confinement:
-    """What a process may do. Everything that is not named can be read, and not written."""
-
-    writable: tuple[str, ...]
-    # Shown although they lie in the daemon's state folder, or in a private one.
-    readable: tuple[str, ...] = ()
-    # The user's folder. Runs for the same one share a cache.
-    origin: str
-    # Where a plan's copy appears. It can be written if its place on disk is `writable`.
-    view: View = field(default_factory=View)
-    # Paths among the view's originals that appear empty.
-    masked: tuple[str, ...] = ()
-    # Links whose targets are shown in their place, since the copy may cover those.
-    followed: tuple[str, ...] = ()
-    network: bool = True
-    # For an agent that nests a sandbox of its own, which cannot be done as root.
-    not_root: bool = False
-
-
 class Sandbox:
     def __init__(self, hidden: Sequence[Path], caches: Path) -> None:
         self._hidden = hidden
@@ -97,7 +78,12 @@ class Sandbox:
         view, hidden = confinement.view, [*self._hidden, *_browser_profiles()]
         cache = self._caches / caches.cache_name(confinement.origin)
         caches.prepare(cache, env, hidden)
-        needed = [*argv, folder, confinement.origin, *confinement.writable, *confinement.readable]
+        state = [os.path.expanduser(path) for path in confinement.state]
+        for path_to_make in (path for path in state if path.endswith("/")):
+            with suppress(OSError):
+                os.makedirs(path_to_make, mode=0o700, exist_ok=True)
+        changeable = (*confinement.writable, *state)
+        needed = [*argv, folder, confinement.origin, *changeable, *confinement.readable]
         # The bridge to the daemon's tools runs from here, and uv may be beside it.
         needed += [sys.executable, __file__]
         # Sockets there (Docker, D-Bus, tmux) would run anything on a process's behalf.
@@ -108,7 +94,7 @@ class Sandbox:
         shown = needed_mounts(needed, env)
         shown = [(at, words) for at, words in shown if not any(map(at.is_relative_to, hidden))]
         shown += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
-        writable = (Path(os.path.realpath(path)) for path in confinement.writable)
+        writable = (Path(os.path.realpath(path)) for path in changeable)
         shown += [(path, ["--bind-try", path, path]) for path in writable]
         # Nothing of the user's folder may show through the copy, and the copy has one path.
         covered = [path for path in (view.seen, view.disk) if path]

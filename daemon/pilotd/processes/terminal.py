@@ -10,7 +10,8 @@ from dataclasses import replace
 import anyio
 
 from pilotd.masking import known_secrets
-from pilotd.processes.launcher import Launch, Launcher
+from pilotd.processes.launch import Launch
+from pilotd.processes.launcher import Launcher
 from pilotd.store.journal import new_id
 from pilotd_protocol import ErrorKind, RpcError, TerminalOutput
 
@@ -42,14 +43,14 @@ class Terminal:
         self.resize(80, 24)
         try:
             env = {"TERM": "xterm-256color", **launch.env}
-            child = await launcher.start(replace(launch, env=env, tty=os.ttyname(slave)))
+            process = await launcher.start(replace(launch, env=env, tty=os.ttyname(slave)))
             try:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._listen, master)
-                    self._code = await child.process.wait()
+                    self._code = await process.wait()
                     tasks.cancel_scope.cancel()
             finally:
-                await child.close()
+                await process.stop()
             while self._take(master):
                 pass
             assert self._code is not None

@@ -1,18 +1,17 @@
-"""What people ask of a run: each request is checked, then handed to the run."""
+"""What people ask of a run: each request is checked, then handed to its executor."""
 
 from contextlib import suppress
 
 import anyio
 
-from pilotd.backends.interface import SETTINGS, check_choice
-from pilotd.errors import RunFailed
+from pilotd.backends.interface import SETTINGS
+from pilotd.errors import cancelled_by
 from pilotd.path_policy import PathPolicy
-from pilotd.runs.chat import Chat
-from pilotd.runs.service import LiveRun, Runs
+from pilotd.runs.executor import Executor
+from pilotd.runs.registry import Runs
 from pilotd_protocol import (
     ErrorKind,
     FailureKind,
-    Reply,
     RpcError,
     Run,
     RunConfigure,
@@ -34,9 +33,9 @@ class RunControls:
             run = await self._runs.finished(run_id)
             if run.error and run.error.kind is FailureKind.CANCELLED:
                 return run
-        live = await self._open(run_id, "cancel")
-        self._runs.cancel(run_id, by)
-        return await live.record.until(lambda run: run.final)
+        record = (await self._open(run_id, "cancel")).record
+        record.stop(cancelled_by(by))
+        return await record.until(lambda run: run.final)
 
     async def reply(self, params: RunReply) -> Run:
         if not (params.text or params.option_id or params.files or params.decline) and (
@@ -44,84 +43,45 @@ class RunControls:
         ):
             raise BadInput("A reply needs text, option_id, fields, files or decline.")
         self._reach.files(params.files)
-        live = self._runs.live.get(params.run_id)
-        run = live.record.run if live else await self._runs.finished(params.run_id)
+        executor = self._runs.live.get(params.run_id)
+        run = executor.record.run if executor else await self._runs.finished(params.run_id)
         named = params.interaction_id
         if named is not None and not any(p.interaction_id == named for p in run.pending):
             raise RpcError(ErrorKind.ALREADY_SETTLED, "That question is no longer open.")
-        live = await self._open(params.run_id, "reply")
-        if live.job is not None:
-            live.job.reply(params)
-            return run
-        questions = (q for q in live.host.questions if named in (None, q.pending.id))
-        if question := next(questions, None):
-            question.reply(params)
-            return run
-        offered = [option.id for option in run.question.options] if run.question else []
-        if params.fields is not None or params.decline or params.option_id not in (None, *offered):
-            options = f", or an option_id: {', '.join(offered)}" if offered else ""
-            raise BadInput(
-                f"No question with that option or with fields is open. Reply with text{options}."
-            )
-        text = "\n".join(filter(None, (params.option_id, params.text)))
-        _chat(live).reply(Reply(text, params.files))
+        (await self._open(params.run_id, "reply")).reply(params)
         return run
 
     async def configure(self, params: RunConfigure) -> Run:
-        live = await self._open(params.run_id, "configure")
-        record = live.record
-        settings = {name: value for name in SETTINGS if (value := getattr(params, name))}
-        assert live.setup is not None
-        if params.mode and params.mode != record.run.mode:
-            if record.run.session_id:
-                check_choice("mode", params.mode, record.run.choices.modes)
-            live.setup.backend.check_mode(params.mode, live.host.autonomy)
-        try:
-            told = await live.conversation.link.configure(settings)
-        except RunFailed as error:
-            raise RpcError(ErrorKind.INVALID_STATE, error.failure.message) from None
-        except TimeoutError:
-            raise RpcError(ErrorKind.INVALID_STATE, "The agent did not answer in time.") from None
-        if not told and not record.run.final:
-            for name, value in settings.items() if record.run.session_id else ():
-                check_choice(name, value, getattr(record.run.choices, f"{name}s"))
-            # The efforts on offer depend on the model, so an old one may no longer be there.
-            stale = {"effort": None} if params.model not in (None, record.run.model) else {}
-            record.update(**stale | settings, synced=True)
-        return record.run
+        executor = await self._open(params.run_id, "configure")
+        await executor.configure({n: value for n in SETTINGS if (value := getattr(params, n))})
+        return executor.record.run
 
     async def interrupt(self, run_id: str) -> Run:
-        live = await self._open(run_id, "interrupt")
-        turns = live.record.run.turns
-        _chat(live).interrupt()
-        return await live.record.until(lambda run: run.pending or run.turns > turns)
+        executor = await self._open(run_id, "interrupt")
+        await executor.interrupt()
+        return executor.record.run
 
     async def finish(self, run_id: str) -> Run:
-        live = await self._open(run_id, "finish")
-        at_once = _chat(live).finish()
-        return await live.record.until(lambda _: not at_once)
+        executor = await self._open(run_id, "finish")
+        await executor.finish()
+        return executor.record.run
 
     async def connect(self, run_id: str) -> Run:
-        live = await self._open(run_id, "connect")
-        if live.setup is not None and live.record.run.status is RunStatus.WAITING_AUTH:
+        executor = await self._open(run_id, "connect")
+        if executor.record.run.status is RunStatus.WAITING_AUTH:
             # The person has signed in by other means, which serves the other runs too.
-            [waiting] = live.record.run.pending
-            live.setup.backend.sign_ins.rise()
+            [waiting] = executor.record.run.pending
+            executor.spec.required_profile.backend.sign_ins.rise()
             with anyio.move_on_after(_RESUME_PATIENCE):
-                await live.record.until(lambda run: waiting not in run.pending)
+                await executor.record.until(lambda run: waiting not in run.pending)
         else:
-            (live.job or _chat(live)).connect()
-        return live.record.run
+            executor.connect()
+        return executor.record.run
 
     async def disconnect(self, run_id: str, by: str) -> Run:
-        live = await self._open(run_id, "disconnect")
-        if live.job is not None:
-            live.job.disconnect(by)
-            return live.record.run
-        chat = _chat(live)
-        before = chat.disconnects
-        chat.disconnect(by)
-        return await live.record.until(lambda _: chat.disconnects > before)
+        executor = await self._open(run_id, "disconnect")
+        await executor.disconnect(by)
+        return executor.record.run
 
     async def disconnect_backend(self, name: str, by: str) -> None:
         async def let_go(run_id: str) -> None:
@@ -130,26 +90,24 @@ class RunControls:
                 await self.disconnect(run_id, by)
 
         async with anyio.create_task_group() as tasks:
-            for run_id, live in self._runs.live.items():
-                if live.record.run.backend == name and "disconnect" in live.record.run.actions:
+            for run_id, executor in self._runs.live.items():
+                if (
+                    executor.record.run.backend == name
+                    and "disconnect" in executor.record.run.actions
+                ):
                     tasks.start_soon(let_go, run_id)
 
-    async def _open(self, run_id: str, action: str) -> LiveRun:
-        live = self._runs.live.get(run_id)
-        run = live.record.run if live else await self._runs.finished(run_id)
-        # One that is on its way out would drop a reply, however it looks.
-        ending = live and action != "cancel" and (live.record.stopping or live.conversation.closing)
-        if live is None or ending or action not in run.actions:
+    async def _open(self, run_id: str, action: str) -> Executor:
+        executor = self._runs.live.get(run_id)
+        run = executor.record.run if executor else await self._runs.finished(run_id)
+        # A run that is ending would drop a reply, although its status does not show that yet.
+        ending = executor and action != "cancel" and (executor.record.stopping or executor.closing)
+        if executor is None or ending or action not in run.actions:
             status = "ending" if ending else run.status
-            possible = f" It allows: {', '.join(run.actions)}." if live and not ending else ""
+            possible = f" It allows: {', '.join(run.actions)}." if executor and not ending else ""
             raise RpcError(
                 ErrorKind.INVALID_STATE,
                 f"The {run.kind} run {run.id} is {status}, and does not allow {action}.{possible}",
                 status=run.status,
             )
-        return live
-
-
-def _chat(live: LiveRun) -> Chat:
-    assert live.chat is not None
-    return live.chat
+        return executor

@@ -1,22 +1,28 @@
 """A live run's record: its status, what it waits for, and its transcript."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import anyio
+import anyio.to_thread
 import msgspec
 
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd.logs import log, seconds_since
 from pilotd.runs.clock import Clock
+from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.iterations import Iterations
+from pilotd.runs.log_file import LogFile
 from pilotd.runs.transcript import Transcript
-from pilotd.runs.transitions import RUN_TRANSITIONS, actions_of
-from pilotd.store.journal import Journal, new_id
-from pilotd.text import Tail, headline
+from pilotd.runs.transitions import RUN_TRANSITIONS
+from pilotd.state_folder import write_private
+from pilotd.store.journal import new_id
+from pilotd.text import headline
 from pilotd_protocol import (
+    Artifact,
     AuthMethod,
     Failure,
     FailureKind,
@@ -28,19 +34,11 @@ from pilotd_protocol import (
 )
 from pilotd_protocol.base import now
 
-Observer = Callable[[Run], None]
+# Hears of each change of a run inside its transaction. It must start nothing.
+RunListener = Callable[[Run], None]
 
-
-@dataclass
-class Turn:
-    """What the agent has said and been refused since the prompt."""
-
-    said: Tail = field(default_factory=Tail)
-    last_message: Tail = field(default_factory=Tail)
-    denied: list[str] = field(default_factory=list)
-    acted: bool = False
-    # Why a person cut it short without ending the run.
-    cut: str | None = None
+INLINE_RESULT_BYTES = 256 * 1024
+_ACTIONS = ("reply", "configure", "interrupt", "finish", "connect", "disconnect", "cancel")
 
 
 def overdue(pending: Pending) -> RunFailed:
@@ -55,25 +53,28 @@ def overdue(pending: Pending) -> RunFailed:
 
 
 class RunRecord:
-    """The observer hears of each change inside its transaction."""
+    """`actions` gives what the executor allows now, and `on_stop` makes it stop."""
 
     def __init__(
-        self, journal: Journal, run: Run, limits: Limits, observer: Observer | None = None
+        self,
+        uses: RunDependencies,
+        run: Run,
+        limits: Limits,
+        actions: Callable[[], set[str]] = set,
+        on_stop: Callable[[], None] = lambda: None,
+        listener: RunListener | None = None,
     ) -> None:
         self.run = run
         waits = ("permission_timeout", "auth_timeout", "abandon_after") if run.wait_limit else ()
         shorter = {name: min(getattr(limits, name), run.wait_limit or 0) for name in waits}
         self.limits = msgspec.structs.replace(limits, **shorter)
-        # The daemon is stopping, so the run begins no work that it is not already at.
+        # The daemon is stopping, so the run must not take a slot and begin new work.
         self.held_back = False
         self.clock = Clock(limits)
-        self.transcript = Transcript(journal, run)
-        self.turn: Turn | None = None
-        self.turns_after_denials = 0
+        self.transcript = Transcript(uses.journal, run)
         self.stopping: RunFailed | None = None
         # Stops the run at its next round, so that an answer which is on its way still counts.
         self.exhausted: RunFailed | None = None
-        self.on_stop: Callable[[], None] = lambda: None
         self.changed = anyio.Event()
         self.log = log.bind(
             run_id=run.id,
@@ -82,11 +83,19 @@ class RunRecord:
             backend=run.backend,
             schedule_id=run.schedule_id,
         )
-        self._journal = journal
-        self.observer = observer
+        self.committed = uses.journal.committed
+        self._journal = uses.journal
+        self._log_file = LogFile(uses.state.logs, run.id)
+        self._logged_bytes = 0
+        self._actions = actions
+        self._on_stop = on_stop
+        self._listener = listener
 
     def save(self, *, new_status: bool = False, synced: bool = False) -> None:
-        self.run.actions = actions_of(self.run, in_turn=self.turn is not None)
+        allowed = set() if self.run.final else {"cancel", *self._actions()}
+        # A sign-in made by other means is announced with `connect`.
+        allowed |= {"connect"} if self.run.status is RunStatus.WAITING_AUTH else set()
+        self.run.actions = [action for action in _ACTIONS if action in allowed]
         self.transcript.bytes_written += self._journal.run(self.run, new_status, synced)
         self.changed.set()
         self.changed = anyio.Event()
@@ -97,8 +106,8 @@ class RunRecord:
             setattr(self.run, name, value)
         if changes:
             self.save(new_status="status" in changes, synced=synced)
-            if self.observer:
-                self.observer(self.run)
+            if self._listener:
+                self._listener(self.run)
 
     def move(self, status: RunStatus, **changes: Any) -> None:
         if status is not self.run.status and status not in RUN_TRANSITIONS[self.run.status]:
@@ -141,17 +150,55 @@ class RunRecord:
         self.move(RunStatus.WAITING_AUTH, pending=[pending], question=None, synced=True)
         return pending
 
-    def closed_by(self) -> str | None:
-        """Why the agent may be granted nothing more, if that is so."""
-        if self.stopping:
-            return self.stopping.failure.kind.value
-        return "turn_ended" if self.turn is None else self.turn.cut
+    async def keep_result(self, folder: Path, result: Any, files: list[Artifact]) -> None:
+        """Save a skill's result as a file in `folder`, and on the run unless it is large."""
+        path, encoded = folder / "result.json", msgspec.json.encode(result)
+        await anyio.to_thread.run_sync(write_private, path, encoded)
+        inline = result if len(encoded) <= INLINE_RESULT_BYTES else None
+        self.update(result=inline, result_path=str(path), artifacts=files)
+
+    def retract_result(self) -> None:
+        """For a result that the check has disproved."""
+        self.update(result=None, result_path=None, artifacts=[])
+
+    def write_log(self, data: bytes) -> None:
+        self._logged_bytes += len(data)
+        self._log_file.write(data)
+
+    async def room(self) -> None:
+        """Wait until the store can take more output. Past the limit, stop the run."""
+        limit = self.limits.max_output_bytes
+        if self.transcript.bytes_written + self._logged_bytes > limit:
+            message = f"The run's output passed {limit} bytes."
+            hint = "Send large output to a file, or raise limits.max_output_bytes in the config."
+            self.stop(RunFailed(FailureKind.OUTPUT_LIMIT, message, hint))
+            # Reading no further bounds what an agent can store while it is being stopped.
+            await anyio.sleep_forever()
+        await self._journal.room()
+
+    def stop_if_over(self, iterations: Iterations) -> None:
+        """At the start of a round, stop a run that is past its cap or its plan's budget."""
+        if self.exhausted:
+            self.stop(self.exhausted)
+        elif iterations.exceeded:
+            message = f"The agent was stopped at its cap of {iterations.cap} iterations."
+            hint = "Split the work into smaller steps, or retry to renew the iterations."
+            self.stop(RunFailed(FailureKind.ITERATION_CAP, message, hint))
+
+    async def watch_clock(self) -> None:
+        """Stop the run when it passes a limit on time."""
+
+        def note_silence(notice: str) -> None:
+            self.log.warning("run.command_silent")
+            self.transcript.add(ItemKind.STATUS, notice)
+
+        self.stop(await self.clock.overrun(note_silence))
 
     def stop(self, reason: RunFailed) -> None:
-        """The first reason stands, whatever the agent says afterwards."""
+        """Make the run end. The first reason stands, whatever the agent says afterwards."""
         if self.stopping is None:
             self.stopping = reason
-            self.on_stop()
+            self._on_stop()
 
     def disconnect(self, why: str, error: Failure | None = None) -> None:
         self.transcript.add(ItemKind.STATUS, why, status=RunStatus.DISCONNECTED.value)

@@ -1,4 +1,4 @@
-"""Folds chunks and partial updates into items, so that no client has to."""
+"""Joins chunks and partial updates into items, so that no client has to."""
 
 from typing import Any
 

@@ -12,7 +12,8 @@ import msgspec
 from pilotd.logs import log, seconds_since
 from pilotd.notifications.notifier import Notifier
 from pilotd.plans.service import Plans
-from pilotd.runs.service import Runs
+from pilotd.runs.spec import Owner
+from pilotd.runs.standalone import StandaloneRuns
 from pilotd.storable import storable
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
@@ -27,7 +28,7 @@ class Firings:
     def __init__(
         self,
         store: Store,
-        runs: Runs,
+        runs: StandaloneRuns,
         plans: Plans,
         notifier: Notifier,
         admit_work: Callable[[], None],
@@ -92,13 +93,13 @@ class Firings:
         self._notifier.about_schedule(schedule, "waiting", "paused", f"It is paused. {reason}")
 
     async def _start(self, schedule: Schedule, by: str) -> dict[str, str]:
-        own = {"schedule_id": schedule.id, "wait_limit": schedule.wait_limit}
+        owner = Owner(schedule_id=schedule.id, wait_limit=schedule.wait_limit)
         if (run := schedule.run) is not None:
             run = msgspec.structs.replace(run, title=run.title or schedule.title)
-            return {"run_id": (await self._runs.begin(run, **own)).id}
+            return {"run_id": (await self._runs.start(run, owner)).id}
         assert schedule.plan is not None
         plan = msgspec.structs.replace(schedule.plan, title=schedule.plan.title or schedule.title)
-        return {"plan_id": (await self._plans.create(plan, by if plan.steps else None, **own)).id}
+        return {"plan_id": (await self._plans.create(plan, owner, by if plan.steps else None)).id}
 
     async def _follow(self, schedule: Schedule, firing: Firing) -> None:
         try:

@@ -14,7 +14,8 @@ import msgspec
 
 from pilotd.logs import log
 from pilotd.plans.service import Plans
-from pilotd.runs.service import Runs
+from pilotd.runs.registry import Runs
+from pilotd.runs.standalone import StandaloneRuns
 from pilotd.schedules import timing
 from pilotd.schedules.firings import Firings
 from pilotd.schedules.timing import Timing
@@ -60,10 +61,17 @@ class _Timer:
 
 class Schedules:
     def __init__(
-        self, store: Store, runs: Runs, plans: Plans, firings: Firings, tasks: anyio.abc.TaskGroup
+        self,
+        store: Store,
+        runs: Runs,
+        standalone: StandaloneRuns,
+        plans: Plans,
+        firings: Firings,
+        tasks: anyio.abc.TaskGroup,
     ) -> None:
         self._store = store
         self._runs = runs
+        self._standalone = standalone
         self._plans = plans
         self._firings = firings
         self._tasks = tasks
@@ -144,7 +152,7 @@ class Schedules:
         when = (schedule.cron, schedule.every) if keeps_time else (given.cron, given.every)
         due = Timing.of(*when, given.timezone or schedule.timezone)
         if run is not None:
-            await self._runs.check_whole(run)
+            await self._standalone.check(run)
             title = run.title or run.skill or run.prompt or ""
         elif plan is not None:
             title = (await self._plans.check(plan)).title

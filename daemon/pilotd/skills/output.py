@@ -1,19 +1,19 @@
 """What a skill run must answer, and the reading of that answer. It blocks on the disk."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from operator import getitem
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
-from pilotd.processes.view import AS_ON_DISK, View
+from pilotd.json_finder import find_last_array
+from pilotd.placement.interface import RunPaths
 from pilotd.skills.package import Package, read_json
 from pilotd.storable import storable
 from pilotd_protocol import Artifact, Choice, FileSlot, Question
@@ -25,7 +25,6 @@ MAX_RESULT_BYTES = 64 << 20
 MAX_ARTIFACTS = 1000
 _SEARCHED_FOLDERS = 2000
 _NOT_SEARCHED = ("node_modules", "__pycache__")
-_ARRAYS_TRIED = 50
 _FILE_TYPES = ("artifact", "artifact-manifest", "file")
 
 
@@ -53,13 +52,14 @@ class Outcome:
 @dataclass(frozen=True)
 class Output:
     package: Package
-    workspace: Path
+    # As the run sees it.
+    workspace: PurePath
     interactive: bool
     # A result file from before this is another run's.
     since: float
     # False in a folder that other runs may write to.
     alone: bool
-    view: View = AS_ON_DISK
+    paths: RunPaths
 
     @property
     def form(self) -> str:
@@ -93,16 +93,10 @@ class Output:
         return Outcome(question=_question(value))
 
     def whole(self, answer: str) -> Outcome | None:
-        """A plain skill's array of objects, whose last item must not pass for the result."""
-        last = answer.rfind("}") + 1
-        closing = re.compile(r"[\s\]]*\]").match(answer, last)
-        if self.package.manifest is not None or not (last and closing):
+        """Take a plain skill's array of objects whole, or its last item would be the result."""
+        if self.package.manifest is not None or (array := find_last_array(answer)) is None:
             return None
-        for opening in islice(re.finditer(r"\[", answer), _ARRAYS_TRIED):
-            with suppress(msgspec.DecodeError, RecursionError):
-                items = msgspec.json.decode(answer[opening.start() : closing.end()])
-                return self._final({"items": items})
-        return self.fallback(answer)
+        return self.fallback(answer) if array.error else self._final({"items": array.value})
 
     def fallback(self, answer: str) -> Outcome | None:
         """For a turn whose answer holds nothing that fits. Raises BadInput for a bad file."""
@@ -111,9 +105,8 @@ class Output:
         newest = max(self._result_files(), default=None)
         if newest is None or newest[0] < self.since:
             return None
-        value = read_json(
-            self.workspace, os.path.relpath(newest[1], self.workspace), MAX_RESULT_BYTES
-        )
+        name = os.path.relpath(newest[1], self.workspace)
+        value = read_json(self.workspace, name, MAX_RESULT_BYTES, self.paths)
         if not isinstance(value, dict):
             raise BadInput(f"{self._file_name} must hold a JSON object.")
         return self._final(value)
@@ -125,19 +118,20 @@ class Output:
         return manifest.entrypoint.result_json_filename or f"{manifest.id}.result.json"
 
     def _files(self) -> Iterator[str]:
-        for folder, inner, names in islice(os.walk(self.workspace), _SEARCHED_FOLDERS):
-            inner[:] = sorted(n for n in inner if n[0] != "." and n not in _NOT_SEARCHED)
-            yield from (os.path.join(folder, name) for name in sorted(names))
+        folders = self.paths.walk(
+            str(self.workspace), lambda name: name[0] != "." and name not in _NOT_SEARCHED
+        )
+        return chain.from_iterable(islice(folders, _SEARCHED_FOLDERS))
 
     def _result_files(self) -> Iterator[tuple[float, str]]:
         for path in self._files():
-            if os.path.basename(path) == self._file_name:
-                yield os.lstat(path).st_mtime, path
+            if os.path.basename(path) == self._file_name and (file := self.paths.file(path)):
+                yield file.modified, path
 
     def _written(self) -> Iterator[Artifact]:
         """A plain skill cannot name its files, so all that it left in its own folder count."""
         for path in self._files() if self.alone else ():
-            if path.isprintable() and not Path(path).is_relative_to(self.workspace / INPUTS):
+            if path.isprintable() and not PurePath(path).is_relative_to(self.workspace / INPUTS):
                 with suppress(BadInput):
                     yield self._artifact(path, "file", "")
 
@@ -157,9 +151,9 @@ class Output:
         schema = next((part for part in parts if part.get("x-type") in _FILE_TYPES), None)
         if isinstance(value, str) and schema:
             kind = schema["x-type"]
-            yield (found := self._artifact(value, str(schema.get("x-role", kind)), where))
+            yield self._artifact(value, str(schema.get("x-role", kind)), where)
             if kind == "artifact-manifest":
-                listed = read_json(self.workspace, found.path)
+                listed = read_json(self.workspace, value, paths=self.paths)
                 if not isinstance(listed, dict):
                     raise BadInput(f"{where}: {value} must hold a flat JSON object of paths.")
                 yield from (self._artifact(str(path), role, where) for role, path in listed.items())
@@ -175,11 +169,12 @@ class Output:
                 yield from self._artifacts([part.get("items") for part in parts], inner, where)
 
     def _artifact(self, name: str, role: str, where: str) -> Artifact:
-        named = os.path.join(self.view.as_seen(str(self.workspace)), name)
-        path = Path(self.view.locate(named)) if self.view.is_file(named) else None
-        if not (path and path.is_relative_to(self.workspace)):
+        path = os.path.join(self.workspace, name)
+        file = self.paths.file(path)
+        place = PurePath(self.paths.locate(path)) if file else None
+        if not (file and place and place.is_relative_to(self.paths.locate(str(self.workspace)))):
             raise BadInput(f'{where}: "{name[:200]}" is not a file in the working folder.')
-        return Artifact(storable(str(path)), role[:200], path.stat().st_size)
+        return Artifact(storable(str(place)), role[:200], file.size)
 
 
 def _parts(schemas: list[Any], root: Any) -> list[dict[str, Any]]:

@@ -2,14 +2,16 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from pilotd.path_policy import PathPolicy
-from pilotd.processes.view import AS_ON_DISK, View
+from pilotd.placement.interface import RunPaths
+from pilotd.processes.paths import AS_ON_DISK
+from pilotd.processes.view import is_within
 from pilotd.skills.folder import MAX_FILE_BYTES, Entry
 from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, suggestion
 
@@ -66,7 +68,7 @@ class Signature:
         parameters: dict[str, Any],
         base: str | None,
         path_policy: PathPolicy,
-        view: View = AS_ON_DISK,
+        paths: RunPaths = AS_ON_DISK,
     ) -> dict[str, str]:
         """Returns the path of each file input. `base` is what a relative one starts from."""
         declared = self.schemas.get("input", {}).get("properties", {})
@@ -74,7 +76,7 @@ class Signature:
         files: dict[str, str] = {}
         for name, value in given.items():
             path = os.path.join(base or "", value) if isinstance(value, str) else ""
-            is_file = os.path.isabs(path) and view.is_file(path)
+            is_file = os.path.isabs(path) and paths.file(path) is not None
             spec = declared.get(name)
             if self.manifest is None:
                 files |= {name: path} if is_file else {}
@@ -93,7 +95,7 @@ class Signature:
         if problems:
             raise BadInput(" ".join(problems[:_ERRORS_SHOWN]))
         for name, path in files.items():
-            path_policy.check(f"input.{name}", view.locate(path))
+            path_policy.check(f"input.{name}", paths.locate(path))
         return files
 
 
@@ -119,26 +121,25 @@ def load(entry: Entry) -> Package:
     return Package(entry, manifest=manifest, schemas=schemas)
 
 
-def read_json(folder: Path, name: str, limit: int = MAX_FILE_BYTES) -> Any:
+def read_json(
+    folder: PurePath, name: str, limit: int = MAX_FILE_BYTES, paths: RunPaths = AS_ON_DISK
+) -> Any:
     try:
-        path = (folder / name).resolve()
-        if not (path.is_relative_to(folder.resolve()) and path.is_file()):
+        path = paths.resolve(str(folder / name))
+        file = paths.file(path) if is_within(path, paths.resolve(str(folder))) else None
+        if file is None:
             raise BadInput("it is missing, or outside the folder")
-        if path.stat().st_size > limit:
+        if file.size > limit:
             raise BadInput(f"it is over {limit} bytes")
-        return decode_json(decode_text(path.read_bytes()))
+        return decode_json(decode_text(paths.read(path)))
     except (OSError, ValueError) as error:
         raise BadInput(f"{name[:200]}: {error}.") from None
 
 
 def _schema(folder: Path, name: str) -> dict[str, Any]:
-    return check_schema(read_json(folder, name), name)
-
-
-def check_schema(schema: Any, name: str) -> dict[str, Any]:
     from pilotd.json_schemas import require_valid
 
-    require_valid(schema, name)
+    require_valid(schema := read_json(folder, name), name)
     return dict(schema)
 
 

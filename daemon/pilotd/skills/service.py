@@ -10,6 +10,7 @@ import anyio
 import anyio.from_thread
 import anyio.to_thread
 
+from pilotd.config import ProfileConfig
 from pilotd.logs import log
 from pilotd.masking import known_secrets
 from pilotd.skills import document, importing, package
@@ -50,6 +51,12 @@ class Skills:
 
     def learned(self, workspace: str) -> SkillFolder:
         return SkillFolder(Path(workspace), self._learned_folder, "learned")
+
+    def on_offer(self, rules: ProfileConfig, workspace: str | None) -> list[Path]:
+        """The folders that hold the skills which a profile may load."""
+        ticked = [self.library.path / name for name in rules.skills]
+        learned = [self.learned(workspace).path] if workspace else []
+        return [*ticked, *learned] if rules.load_skills else []
 
     def folders(self, workspace: str | None, scope: str | None) -> list[SkillFolder]:
         if scope == "learned" and workspace is None:

@@ -85,11 +85,11 @@ class Journal:
         self.on_change(run, new_status)
         return len(body)
 
-    def plan(self, plan: Plan, new_status: bool) -> None:
+    def plan(self, plan: Plan, new_status: bool, *, synced: bool) -> None:
         plan.seq, plan.updated_at = self._next, now()
         for step in plan.steps:
             step.seq = plan.seq
-        body = self._object(EventType.PLAN_UPDATED, plan, None, plan.id, synced=True)
+        body = self._object(EventType.PLAN_UPDATED, plan, None, plan.id, synced)
         done = plan.final and plan.changes is not Changes.PENDING
         settled = plan.updated_at.timestamp() if done else None
         self._writer.put(_PLANS, (plan.id, plan.status.value, plan.seq, settled, body))

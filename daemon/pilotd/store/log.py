@@ -10,7 +10,7 @@ import anyio
 import msgspec
 
 from pilotd.store.reader import PAGE_BYTES, Reader
-from pilotd_protocol import EventType
+from pilotd_protocol import Event, EventType
 
 RECENT_BYTES = 3 << 20
 _ENTRIES_PER_READ = 2000
@@ -53,7 +53,7 @@ class EventLog:
         self._recent_bytes = 0
         self._recent_after = head
         self._grew = anyio.Event()
-        self._watches: WeakValueDictionary[str, Watch] = WeakValueDictionary()
+        self._watches: WeakValueDictionary[tuple[str | None, bool], Watch] = WeakValueDictionary()
 
     @classmethod
     async def open(cls, reader: Reader) -> Self:
@@ -71,8 +71,10 @@ class EventLog:
         for entry in entries:
             self._recent_bytes += len(entry.body)
             field = _CHANGES.get(entry.type)
-            if field and (watch := self._watches.pop(getattr(entry, field), None)):
-                watch.changed.set()
+            if field and self._watches:
+                self._wake(getattr(entry, field), False, True)
+                if (entry.plan_id, True) in self._watches and _run_waits(entry):
+                    self._wake(entry.plan_id, True)
         if self._recent_bytes > RECENT_BYTES:
             self._forget_oldest()
         self._grew.set()
@@ -88,9 +90,12 @@ class EventLog:
         while self.head <= seq:
             await self._grew.wait()
 
-    def watch(self, object_id: str) -> "Watch":
-        """Fires at the next committed change of a run or plan."""
-        return self._watches.setdefault(object_id, Watch())
+    def watch(self, object_id: str, *, attention: bool = False) -> "Watch":
+        """Fires at the next committed change of a run or plan.
+
+        With `attention`, it also fires when one of the plan's runs waits for a person.
+        """
+        return self._watches.setdefault((object_id, attention), Watch())
 
     async def read(
         self, after: int, selection: Selection, limit: int = _ENTRIES_PER_READ
@@ -109,6 +114,11 @@ class EventLog:
         }
         rows, more = await self._reader.page("events", "body", conditions, limit, key="seq")
         return [body for (body,) in rows], more or head
+
+    def _wake(self, object_id: str | None, *attention: bool) -> None:
+        for kind in attention:
+            if watch := self._watches.pop((object_id, kind), None):
+                watch.changed.set()
 
     def _read_recent(self, after: int, selection: Selection, limit: int) -> tuple[list[bytes], int]:
         bodies: list[bytes] = []
@@ -130,6 +140,11 @@ class EventLog:
             count += 1
         self._recent_after = self._recent[count - 1].seq
         del self._recent[:count]
+
+
+def _run_waits(entry: Entry) -> bool:
+    run = msgspec.json.decode(entry.body, type=Event).data.run
+    return run is not None and bool(run.pending)
 
 
 class Watch:

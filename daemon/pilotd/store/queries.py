@@ -21,6 +21,7 @@ from pilotd_protocol import (
     Pending,
     Permission,
     Plan,
+    PlanStatus,
     RpcError,
     Run,
     Schedule,
@@ -38,6 +39,10 @@ _PLAN_COLUMNS = """body, (
 ), (
     SELECT json_array(spending.seq, json(CAST(spending.body AS TEXT))) FROM spending
     WHERE spending.plan_id = plans.id AND spending.seq > plans.seq
+), (
+    SELECT json_group_array(json(entry.value))
+    FROM runs INDEXED BY runs_by_final, json_each(CAST(runs.body AS TEXT), '$.pending') AS entry
+    WHERE plans.status IN ('drafting', 'running') AND runs.final = 0 AND runs.plan_id = plans.id
 )"""
 _INBOX = """
     SELECT entry.value FROM runs, json_each(CAST(body AS TEXT), '$.pending') AS entry
@@ -258,10 +263,14 @@ def _decode(body: bytes, type_: type[Stored], head: int) -> Stored:
 
 
 def _decode_plan(row: Row, head: int) -> Plan:
-    body, later, spending = row
+    body, later, spending, of_runs = row
     plan = _decode(body, Plan, head)
     changed = {step.id: step for step in msgspec.json.decode(f"[{later or ''}]", type=list[Step])}
     plan.steps = [changed.get(step.id, step) for step in plan.steps]
+    # A large plan is not saved at each change of what its runs wait for.
+    if plan.status in (PlanStatus.DRAFTING, PlanStatus.RUNNING):
+        pending = msgspec.json.decode(of_runs, type=list[Pending])
+        plan.pending = sorted(pending, key=lambda entry: entry.created_at)
     if spending is not None:
         seq, plan.spent = msgspec.json.decode(spending, type=tuple[int, Spent])
         plan.seq = max(plan.seq, seq)

@@ -7,8 +7,8 @@ from typing import Any
 import anyio
 import msgspec
 
+from pilotd.config import BUILTIN_TOOLS
 from pilotd.logs import log
-from pilotd.skills.package import Signature, check_schema
 from pilotd_protocol import (
     ErrorKind,
     LentTool,
@@ -21,8 +21,8 @@ from pilotd_protocol import (
 from pilotd_protocol.decoding import BadInput, convert
 
 MAX_TOOLS = 256
+_ERRORS_SHOWN = 10
 MAX_SCHEMA_BYTES = 64 * 1024
-_OWN_NAMES = ("load_skill", "save_skill", "ask_user")
 
 # Sends a request to one client, and returns its result. Raises BadInput, or ConnectionError.
 Lender = Callable[[str, object], Awaitable[Any]]
@@ -34,8 +34,9 @@ class Loan:
     lender: Lender
 
     def check(self, arguments: object) -> None:
-        signature = Signature(schemas={"arguments": self.tool.input_schema})
-        if errors := signature.errors("arguments", arguments):
+        from pilotd.json_schemas import misfits
+
+        if errors := misfits(self.tool.input_schema, arguments, "arguments", _ERRORS_SHOWN):
             raise BadInput(" ".join(errors))
 
     async def call(self, arguments: dict[str, Any], run_id: str, permission_id: str | None) -> str:
@@ -87,13 +88,15 @@ class Loans:
         }
 
     def register(self, params: ToolRegister, principal: str, lender: Lender) -> LentTool:
+        from pilotd.json_schemas import require_valid
+
         name, schema = _id(params.host, params.name), params.input_schema or {"type": "object"}
         if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES or schema.get("type") != "object":
             raise BadInput(
                 f'input_schema: it has "type": "object", and {MAX_SCHEMA_BYTES} bytes at most.'
             )
-        check_schema(schema, "input_schema")
-        if name in _OWN_NAMES or self._lenders(name, params.workspace) - {principal}:
+        require_valid(schema, "input_schema")
+        if name in BUILTIN_TOOLS or self._lenders(name, params.workspace) - {principal}:
             raise RpcError(ErrorKind.CONFLICT, f'The name "{name}" is taken.')
         key = name, params.workspace, lender
         if self._loans.pop(key, None) is None and len(self._loans) >= MAX_TOOLS:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import anyio
 import msgspec
 
+from pilotd.config import McpServerConfig
 from pilotd_protocol.decoding import convert
 
 T = TypeVar("T")
@@ -45,3 +46,17 @@ class RunTools:
         tools = self.current()
         self.known |= {tool.name: tool for tool in tools}
         return tools
+
+
+@dataclass(frozen=True)
+class ToolEndpoint:
+    """How an agent reaches its run's tools: over HTTP, or through a program on stdio."""
+
+    http: McpServerConfig
+    stdio: McpServerConfig
+    # Returns once the agent has fetched the list of them.
+    listed: Callable[[], Awaitable[object]]
+    # Each new process has to fetch it again.
+    expect_listing: Callable[[], None]
+    # Ends the access, once the agent has gone.
+    close: Callable[[], object]

@@ -9,9 +9,9 @@ import anyio
 from pilotd.backends.catalog import Catalog
 from pilotd.backends.entry import BackendEntry
 from pilotd.config.source import ConfigSource
+from pilotd.placement.interface import Placement
+from pilotd.placement.sandbox_policy import SandboxPolicy
 from pilotd.processes.sandbox import remedy
-from pilotd.runs.probe import probe
-from pilotd.runs.service import Runs
 from pilotd.storable import storable
 from pilotd.upkeep.health import Health
 from pilotd.workspaces.git import Git
@@ -23,11 +23,11 @@ _ADD_TO_PATH = "Install it. Under systemd, add its folder with `pilotctl service
 
 class Doctor:
     def __init__(
-        self, source: ConfigSource, catalog: Catalog, runs: Runs, health: Health, git: Git
+        self, source: ConfigSource, catalog: Catalog, placement: Placement, health: Health, git: Git
     ) -> None:
         self._source = source
         self._catalog = catalog
-        self._runs = runs
+        self._placement = placement
         self._health = health
         self._program = git
 
@@ -52,19 +52,13 @@ class Doctor:
 
     async def _backend(self, backend: BackendEntry) -> Check:
         name, catalog = f"backend {backend.name}", self._catalog
-        await probe(backend, catalog.limits, self._runs.confining(catalog.rules(backend.name)))
-        known = backend.known
-        if known.error is not None:
-            return Check(name, "error", known.error.message, known.error.hint)
         try:
-            engines = await backend.ask(lambda server: server.engines()) if backend.server else None
+            failure = await backend.diagnose(catalog.limits, catalog.rules(backend.name))
         except RpcError as error:
             return Check(name, "error", str(error))
-        if engines is not None and known.engine not in (
-            usable := [e.id for e in engines if e.version]
-        ):
-            message = f'The engine "{known.engine}" is not installed on the server.'
-            return Check(name, "error", message, f"It has: {', '.join(usable) or 'none'}.")
+        if failure is not None:
+            return Check(name, "error", failure.message, failure.hint)
+        known = backend.known
         return Check(
             name, "ok", " ".join(filter(None, (known.agent, known.version))) or "It starts."
         )
@@ -89,7 +83,7 @@ class Doctor:
         return Check("storage", "ok", "It can be written.")
 
     def _sandbox(self) -> Check:
-        reason = self._runs.confining(self._catalog.rules(None)).reason
+        reason = SandboxPolicy.of(self._catalog.rules(None), self._placement).reason
         if reason is None:
             return Check("sandbox", "ok", "bubblewrap works.")
         hint = f"{remedy(reason)} Until then, agents can approve themselves."

@@ -3,7 +3,7 @@
 import anyio
 
 from pilotd.backends.catalog import Catalog
-from pilotd.runs.service import Runs
+from pilotd.runs.registry import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.writer import Writer
 from pilotd_protocol import ErrorKind, RpcError

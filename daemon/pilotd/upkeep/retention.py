@@ -9,7 +9,7 @@ import anyio.to_thread
 from pilotd.backends.catalog import Catalog
 from pilotd.logs import log
 from pilotd.processes.caches import cache_name
-from pilotd.runs.service import Runs
+from pilotd.runs.registry import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id

@@ -13,7 +13,8 @@ from pathlib import Path
 import anyio.to_thread
 
 from pilotd.errors import RunFailed
-from pilotd.processes.launcher import Launch, Launcher
+from pilotd.processes.launch import Launch
+from pilotd.processes.launcher import Launcher
 from pilotd.workspaces.files import MODE, SIZE, Listing, Stamp
 from pilotd.workspaces.git import TIMEOUT
 from pilotd.workspaces.together import together

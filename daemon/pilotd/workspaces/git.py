@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from pilotd.errors import RunFailed
-from pilotd.processes.launcher import Launch, Launcher
+from pilotd.processes.launch import Launch
+from pilotd.processes.launcher import Launcher
 from pilotd_protocol import ErrorKind, RpcError
 
 TIMEOUT = 600

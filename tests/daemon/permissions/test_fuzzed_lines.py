@@ -11,6 +11,7 @@ import pytest
 from pilotd.config import ProfileConfig
 from pilotd.permissions.policy import Scope, judge
 from pilotd.permissions.resolving import action_of
+from pilotd.processes.paths import AS_ON_DISK
 from pilotd_protocol import PermissionDetail, ToolKind
 
 # Nothing here can loop, or name a file outside the folder.
@@ -90,7 +91,9 @@ def test_a_line_that_the_rules_pass_runs_nothing_that_they_bar(tmp_path, pytestc
     random, ran = Random(pytestconfig.option.seed), 0
     lines = [random_line(random) for _ in range(100_000 if pytestconfig.option.long else 3000)]
     for line in dict.fromkeys([*ONCE_MISREAD, *lines]):
-        action = action_of(ToolKind.EXECUTE, PermissionDetail(tool="sh", command=line), str(folder))
+        action = action_of(
+            ToolKind.EXECUTE, PermissionDetail(tool="sh", command=line), str(folder), AS_ON_DISK
+        )
         if judge(action, scope).outcome == "allow":
             trace.write_text("")
             options = {"cwd": folder, "env": {"PATH": programs}, "capture_output": True}

@@ -1,6 +1,5 @@
 from pilotd.api.call import Call, method
 from pilotd.api.paging import page_of
-from pilotd.runs.probe import probe
 from pilotd_protocol import (
     Backend,
     BackendEngines,
@@ -30,7 +29,7 @@ async def get(call: Call, params: BackendRef) -> Backend:
 async def connect(call: Call, params: BackendRef) -> Backend:
     catalog = call.services.catalog
     entry = catalog.backend(params.backend_id)
-    await probe(entry, catalog.limits, call.services.runs.confining(catalog.rules(entry.name)))
+    await entry.probe(catalog.limits, catalog.rules(entry.name))
     return entry.describe()
 
 

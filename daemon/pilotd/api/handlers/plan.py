@@ -1,5 +1,6 @@
 from pilotd.api.call import Call, method
 from pilotd.api.waiting import wait_for
+from pilotd.runs.spec import Owner
 from pilotd_protocol import (
     Page,
     Plan,
@@ -20,7 +21,7 @@ from pilotd_protocol import (
 
 @method(methods.PLAN_CREATE)
 async def create(call: Call, params: PlanCreate) -> Plan:
-    return await call.services.plans.create(params)
+    return await call.services.plans.create(params, Owner())
 
 
 @method(methods.PLAN_GET)

@@ -1,11 +1,10 @@
 import os
 from typing import Literal
 
-import anyio.to_thread
-
 from pilotd.api.call import Call, method
 from pilotd.api.waiting import wait_for
-from pilotd.runs.workspace import WorkspaceFiles
+from pilotd.processes.view import View
+from pilotd.runs.spec import Owner
 from pilotd_protocol import (
     FileEntry,
     FilePiece,
@@ -32,7 +31,7 @@ from pilotd_protocol import (
 
 @method(methods.RUN_START)
 async def start(call: Call, params: RunStart) -> Run:
-    return await call.services.runs.begin(params)
+    return await call.services.standalone.start(params, Owner())
 
 
 @method(methods.RUN_GET)
@@ -107,17 +106,19 @@ async def disconnect(call: Call, params: RunRef) -> Run:
 
 @method(methods.RUN_FILES)
 async def files(call: Call, params: RunFiles) -> Page[FileEntry]:
-    entries = (await _files_of(call, params.run_id, params.path)).entries
-    limit = min(params.limit, 1000)
-    found = await anyio.to_thread.run_sync(entries, params.path, params.cursor or "", limit + 1)
+    workspace = await _workspace_of(call, params.run_id, params.path)
+    limit, after = min(params.limit, 1000), params.cursor or ""
+    found = await call.services.placement.list_folder(workspace, params.path, after, limit + 1)
     more = found[limit - 1].name if len(found) > limit else None
     return Page(items=found[:limit], next_cursor=more, seq=call.services.store.log.head)
 
 
 @method(methods.RUN_READ_FILE)
 async def read_file(call: Call, params: RunReadFile) -> FilePiece:
-    read = (await _files_of(call, params.run_id, params.path)).read
-    return await anyio.to_thread.run_sync(read, params.path, params.offset, params.length)
+    workspace = await _workspace_of(call, params.run_id, params.path)
+    return await call.services.placement.read_file(
+        workspace, params.path, params.offset, params.length
+    )
 
 
 @method(methods.RUN_LOG)
@@ -142,12 +143,11 @@ async def save_draft(call: Call, params: RunSaveDraft) -> Run:
     return await _mark(call, params.run_id, "draft", params.text)
 
 
-async def _files_of(call: Call, run_id: str, path: str) -> WorkspaceFiles:
+async def _workspace_of(call: Call, run_id: str, path: str) -> View:
     run = await call.services.store.queries.run(run_id)
-    place = (
-        (os.path.dirname(path), None) if path == run.result_path else (run.workspace, run.seen_at)
-    )
-    return WorkspaceFiles(*place, call.services.catalog.path_policy.private)
+    if path == run.result_path:
+        return View(disk=os.path.dirname(path))
+    return View(run.seen_at, run.workspace)
 
 
 async def _mark(

@@ -42,7 +42,7 @@ async def get(call: Call, params: SkillGet) -> Skill:
     )
     if params.scope == "server" or (elsewhere and (params.profile or catalog.default())):
         backend = catalog.profile(params.profile).backend
-        if backend.server is not None or params.scope == "server":
+        if backend.has_skills or params.scope == "server":
             return await backend.ask(lambda server: server.skill(params.name))
     return await _whole(call, params, params.scope)
 

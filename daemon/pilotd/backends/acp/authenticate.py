@@ -17,7 +17,8 @@ from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Answer
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
-from pilotd.processes.launcher import Launch, Launcher
+from pilotd.processes.launch import Launch
+from pilotd.processes.launcher import Launcher
 from pilotd_protocol import AuthKind
 
 _PRINTED_URL = re.compile(r"(https?://[^\s\"'<>\x1b]*(?:auth|login|device)[^\s\"'<>\x1b]*)\s")
@@ -27,25 +28,25 @@ _DEVICE_CODE = re.compile(r"\b[A-Z0-9]{4,5}-[A-Z0-9]{4,5}\b")
 async def authenticate(
     name: str, launcher: Launcher, launch: Launch, limits: Limits, method_id: str, dialog: Dialog
 ) -> None:
-    child, failure = await launcher.start(launch), None
+    process, failure = await launcher.start(launch), None
     try:
         async with anyio.create_task_group() as tasks:
-            listener = _Listener(dialog, tasks, limits)
-            tasks.start_soon(Pipes(name, child, listener.peer, listener).pump)
+            receiver = _SignInReceiver(dialog, tasks, limits)
+            tasks.start_soon(Pipes(name, process, receiver.peer, receiver).pump)
             try:
-                await greet(listener.peer)
-                tasks.start_soon(listener.show_wait)
-                await request(listener.peer, "authenticate", object, {"methodId": method_id})
+                await greet(receiver.peer)
+                tasks.start_soon(receiver.show_wait)
+                await request(receiver.peer, "authenticate", object, {"methodId": method_id})
             except RunFailed as error:
                 failure = error
             tasks.cancel_scope.cancel()
     finally:
-        await child.close(EXIT_GRACE)
+        await process.stop(EXIT_GRACE)
     if failure is not None:
         raise failure
 
 
-class _Listener:
+class _SignInReceiver:
     """Passes on the URL that the agent asks to have opened, or prints, and what it asks for."""
 
     def __init__(self, dialog: Dialog, tasks: anyio.abc.TaskGroup, limits: Limits) -> None:
@@ -56,7 +57,7 @@ class _Listener:
         self._shown: dict[str, Any] = {}
         self._asking = False
 
-    def message(self, message: wire.Envelope) -> None:
+    async def message(self, message: wire.Envelope) -> None:
         if message.id is msgspec.UNSET:
             return
         try:

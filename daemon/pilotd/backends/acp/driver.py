@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -19,8 +18,8 @@ from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Dialect, Preset
 from pilotd.config import AgentConfig
 from pilotd.errors import RunFailed
-from pilotd.processes.launcher import Launch, Launcher
-from pilotd.processes.sandbox import Confinement
+from pilotd.processes.launch import Confinement, Launch
+from pilotd.processes.launcher import Launcher
 from pilotd_protocol import FailureKind
 
 _COMMON_ASKING_MODES = ("default", "ask", "plan", "read-only", "architect")
@@ -34,7 +33,6 @@ class AcpDriver:
         self._config = config
         self._preset = preset
         self._dialect = preset or Dialect()
-        self._launcher = launcher
         self._command = config.command or (preset.command if preset else ())
         self._keys = keys
         self.round_sign = self._dialect.round_sign
@@ -52,11 +50,11 @@ class AcpDriver:
     async def serve(
         self, spec: SessionSpec, listener: SessionListener, *, task_status: TaskStatus[Session]
     ) -> None:
-        child = await self._launcher.start(self._launch(spec))
+        process = await spec.placement.start(self._launch(spec))
         try:
             async with anyio.create_task_group() as tasks:
                 inbound = Inbound(spec, listener, self._dialect, tasks)
-                tasks.start_soon(Pipes(self._name, child, inbound.peer, listener).pump)
+                tasks.start_soon(Pipes(self._name, process, inbound.peer, listener).pump)
                 greeted = self._sign_ins.learn
                 task_status.started(
                     AcpSession(spec, listener, self._dialect, inbound, self.keeps_asking, greeted)
@@ -67,7 +65,7 @@ class AcpDriver:
                     closed = "The agent was disconnected.", "Connect it again."
                     inbound.peer.fail(RunFailed(FailureKind.AGENT_EXITED, *closed))
         finally:
-            await child.close(EXIT_GRACE)
+            await process.stop(EXIT_GRACE)
 
     async def sign_in(self, dialog: Dialog, spec: SessionSpec) -> None:
         await self._sign_ins.carry_out(dialog, partial(self._launch, spec), spec.limits)
@@ -96,14 +94,10 @@ class AcpDriver:
     def _with_state(self, confinement: Confinement) -> Confinement:
         """An agent needs its own files, and the network for its model."""
         preset = self._preset
-        state = [os.path.expanduser(path) for path in self._config.state]
-        state += preset.state_paths(self._config.env) if preset else []
-        for folder in (path for path in state if path.endswith("/")):
-            with suppress(OSError):
-                os.makedirs(folder, mode=0o700, exist_ok=True)
+        state = (*self._config.state, *(preset.state_paths(self._config.env) if preset else ()))
         return replace(
             confinement,
-            writable=(*confinement.writable, *state),
+            state=state,
             network=True,
             not_root=bool(preset and preset.nests_sandbox),
         )

@@ -67,12 +67,12 @@ class Inbound:
         self._noise_lines = 0
         self._mask = StreamMask()
 
-    def message(self, message: wire.Envelope) -> None:
+    async def message(self, message: wire.Envelope) -> None:
         try:
             if message.id is msgspec.UNSET:
                 self._notification(message)
             else:
-                self._request(message)
+                await self._request(message)
         except _Refusal as refusal:
             self._refuse(message, *refusal.args)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -179,12 +179,12 @@ class Inbound:
             update.input = {"command": update.title}
         return update
 
-    def _request(self, message: wire.Envelope) -> None:
+    async def _request(self, message: wire.Envelope) -> None:
         if message.method == "session/request_permission":
             request = msgspec.json.decode(message.params, type=wire.PermissionRequest)
             self._admit(message, request.session_id)
             call = self._tool_update(request.tool_call)
-            ask = self._listener.permission(call, wire.once_options(request.options))
+            ask = await self._listener.permission(call, wire.once_options(request.options))
             render = wire.permission_result
         elif message.method == "elicitation/create":
             question = msgspec.json.decode(message.params, type=Elicitation)

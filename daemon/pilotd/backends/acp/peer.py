@@ -36,7 +36,7 @@ class AgentRefused(Exception):
 
 
 class Receiver(Protocol):
-    def message(self, message: Envelope) -> None:
+    async def message(self, message: Envelope) -> None:
         """A request or a notification."""
 
     def chunks(self, chunks: list[Chunk]) -> None: ...
@@ -120,13 +120,13 @@ class Peer:
             chunks = _decode_chunks(lines)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             for line in filter(None, lines.split(b"\n")):
-                if not self._receive(line):
+                if not await self._receive(line):
                     # Noise is slow to rule out, and a flood of it must not hold up others.
                     await self._receiver.noise(line)
         else:
             self._receiver.chunks(chunks)
 
-    def _receive(self, line: bytes) -> bool:
+    async def _receive(self, line: bytes) -> bool:
         try:
             message = _decode_envelope(line)
             # Raw fields are not checked for UTF-8.
@@ -138,7 +138,7 @@ class Peer:
                 return False
             message = mended
         if message.method is not None:
-            self._receiver.message(message)
+            await self._receiver.message(message)
         elif call := self._calls.pop(message.id, None):
             call.reply = message
             call.done.set()

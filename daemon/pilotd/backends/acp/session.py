@@ -1,7 +1,5 @@
 """One ACP conversation: what we ask of the agent."""
 
-import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +14,7 @@ from pilotd.backends.interface import SETTINGS, Greeting, SessionListener, Sessi
 from pilotd.backends.presets.preset import Dialect
 from pilotd.config import OWN_SERVER, McpServerConfig
 from pilotd.errors import RunFailed
+from pilotd.placement.interface import Placement
 from pilotd_protocol import FailureKind, Reply
 from pilotd_protocol.decoding import BadInput
 
@@ -86,9 +85,8 @@ class AcpSession:
         self._inbound.configured = True
         self._inbound.publish_settings()
         info = hello.agent_info or wire.AgentInfo()
-        return Greeting(
-            info.name[:100] or None, info.version[:100] or None, session_id, bool(ways_back)
-        )
+        name, version = info.name[:100] or None, info.version[:100] or None
+        return Greeting(name, version, session_id, bool(ways_back), self._inbound.settings.choices)
 
     async def configure(self, settings: Settings) -> None:
         known = self._inbound.settings
@@ -135,7 +133,7 @@ class AcpSession:
 
     async def _open(self, ways_back: list[str], mcp: dict[str, McpServerConfig]) -> str:
         inbound, spec = self._inbound, self._spec
-        servers = [_mcp_server(name, server) for name, server in mcp.items()]
+        servers = [await _mcp_server(spec.placement, name, server) for name, server in mcp.items()]
         params: dict[str, Any] = {"cwd": spec.workspace, "mcpServers": servers}
         if self._dialect.session_meta:
             params["_meta"] = self._dialect.session_meta
@@ -173,20 +171,19 @@ class AcpSession:
         return await request(self._peer, method, type_, params, self._dialect.auth_codes)
 
 
-def _mcp_server(name: str, server: McpServerConfig) -> dict[str, Any]:
+async def _mcp_server(placement: Placement, name: str, server: McpServerConfig) -> dict[str, Any]:
     def pairs(values: dict[str, str]) -> list[dict[str, str]]:
         return [{"name": key, "value": value} for key, value in values.items()]
 
     if server.command is None:
         return {"type": "http", "name": name, "url": server.url, "headers": pairs(server.headers)}
     program, *arguments = server.command
-    found = shutil.which(os.path.expanduser(program))
+    found = await placement.find_program(program)
     if found is None:
         raise RunFailed(
             FailureKind.START_FAILED,
             f'The MCP server "{name}" needs "{program}", which is not on PATH '
-            f"({os.environ.get('PATH', '')}).",
+            f"({placement.search_path}).",
             f"Install it, or change mcp_servers.{name}.command in the config.",
         )
-    command = os.path.abspath(found)
-    return {"name": name, "command": command, "args": arguments, "env": pairs(server.env)}
+    return {"name": name, "command": found, "args": arguments, "env": pairs(server.env)}

@@ -13,7 +13,8 @@ from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Preset
 from pilotd.config import AgentConfig, Limits
 from pilotd.errors import RunFailed
-from pilotd.processes.launcher import Launch, Launcher, describe_exit
+from pilotd.processes.launch import Launch, describe_exit
+from pilotd.processes.launcher import Launcher
 from pilotd.processes.terminal import Terminal
 from pilotd.state_folder import write_private
 from pilotd_protocol import AuthKind, AuthMethod, FailureKind, FileSlot

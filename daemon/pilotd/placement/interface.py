@@ -1,0 +1,104 @@
+"""What runs and backends may ask of the machine on which a run's processes run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+import anyio
+from anyio.abc import ByteReceiveStream, ByteSendStream
+
+from pilotd.processes.launch import Launch
+from pilotd.processes.view import FileFacts, View
+from pilotd.tools.tool import Tool, ToolEndpoint
+from pilotd_protocol import FileEntry, FilePiece
+
+T = TypeVar("T")
+
+
+class Process(Protocol):
+    """A process, together with all that it starts."""
+
+    # Only a conversational process has `stdin` and `stderr`.
+    stdin: ByteSendStream | None
+    stdout: ByteReceiveStream
+    stderr: ByteReceiveStream | None
+    # The PATH that it was given.
+    search_path: str
+
+    @property
+    def exit_code(self) -> int | None: ...
+
+    async def wait(self) -> int: ...
+
+    async def stop_after_exit(self, reading: anyio.CancelScope) -> None:
+        """Wait for the exit, then stop its descendants, and give `reading` a moment to finish."""
+
+    async def stop(self, grace: float = 0) -> None:
+        """Stop it and its descendants. With `grace`, first close stdin and let it leave."""
+
+
+class RunPaths(Protocol):
+    """Files as a run sees them. Paths are absolute.
+
+    The methods block. Call them in a thread, or in a function that is given to `ask`.
+    """
+
+    @property
+    def view(self) -> View: ...
+
+    async def ask(self, question: Callable[[], T]) -> T:
+        """Run a short function that calls the other methods."""
+
+    def expand_user(self, path: str) -> str: ...
+
+    def resolve(self, path: str) -> str:
+        """Follow links and `..`, as the run would."""
+
+    def locate(self, path: str) -> str:
+        """The place on disk that the run reaches by this path."""
+
+    def file(self, path: str) -> FileFacts | None:
+        """None unless the path leads to a regular file."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def glob(self, pattern: str, folder: str) -> Iterator[str]:
+        """The names that a shell in `folder` would put for a pattern."""
+
+    def walk(self, folder: str, enters: Callable[[str], bool]) -> Iterator[list[str]]:
+        """The files of each folder, in order. `enters` is asked about each inner folder's name."""
+
+
+class Placement(Protocol):
+    """A machine for runs' processes."""
+
+    @property
+    def python(self) -> str:
+        """The interpreter from which a skill's virtual environment is made."""
+
+    @property
+    def search_path(self) -> str:
+        """The PATH on which programs are found."""
+
+    def sandbox_problem(self) -> str | None:
+        """Why the sandbox cannot be used there, if it cannot."""
+
+    async def find_program(self, name: str, search_path: str | None = None) -> str | None: ...
+
+    async def start(self, launch: Launch) -> Process:
+        """Start a process, which the caller must `stop`. Raises RunFailed.
+
+        It must find every folder that its confinement names, also those in the state folder.
+        """
+
+    def paths(self, view: View) -> RunPaths: ...
+
+    async def list_folder(
+        self, workspace: View, path: str, after: str, limit: int
+    ) -> list[FileEntry]:
+        """List a folder for a client. Raises RpcError for a path outside `workspace.disk`."""
+
+    async def read_file(self, workspace: View, path: str, offset: int, length: int) -> FilePiece:
+        """Read a file for a client. Raises RpcError for a path outside `workspace.disk`."""
+
+    async def expose_tools(self, tools: Callable[[], Sequence[Tool]]) -> ToolEndpoint:
+        """Make tools reachable for a process there. They answer by the time this returns."""

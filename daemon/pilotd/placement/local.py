@@ -1,0 +1,55 @@
+"""The daemon's own machine as a placement."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import anyio.to_thread
+
+from pilotd.placement.local_files import WorkspaceFiles
+from pilotd.processes.launch import Launch
+from pilotd.processes.launcher import Launcher, LocalProcess
+from pilotd.processes.paths import LocalPaths
+from pilotd.processes.view import View
+from pilotd.tools.server import ToolServer
+from pilotd.tools.tool import Tool, ToolEndpoint
+from pilotd_protocol import FileEntry, FilePiece
+
+
+class LocalPlacement:
+    """`private` are the daemon's own files, which no client may read."""
+
+    def __init__(self, launcher: Launcher, tools: ToolServer, private: Sequence[Path]) -> None:
+        self.python = sys.executable
+        self.search_path = os.environ.get("PATH", os.defpath)
+        self.launcher = launcher
+        self._tools = tools
+        self._private = private
+
+    def sandbox_problem(self) -> str | None:
+        return self.launcher.sandbox.problem()
+
+    async def find_program(self, name: str, search_path: str | None = None) -> str | None:
+        found = shutil.which(os.path.expanduser(name), path=search_path)
+        return found and os.path.abspath(found)
+
+    async def start(self, launch: Launch) -> LocalProcess:
+        return await self.launcher.start(launch)
+
+    def paths(self, view: View) -> LocalPaths:
+        return LocalPaths(view)
+
+    async def list_folder(
+        self, workspace: View, path: str, after: str, limit: int
+    ) -> list[FileEntry]:
+        files = WorkspaceFiles(workspace, self._private)
+        return await anyio.to_thread.run_sync(files.entries, path, after, limit)
+
+    async def read_file(self, workspace: View, path: str, offset: int, length: int) -> FilePiece:
+        files = WorkspaceFiles(workspace, self._private)
+        return await anyio.to_thread.run_sync(files.read, path, offset, length)
+
+    async def expose_tools(self, tools: Callable[[], Sequence[Tool]]) -> ToolEndpoint:
+        return await self._tools.open(tools)

@@ -1,0 +1,49 @@
+"""Whether a run goes in the sandbox, and what it may do there."""
+
+from dataclasses import dataclass
+
+from pilotd.config import ProfileConfig
+from pilotd.errors import RunFailed
+from pilotd.placement.interface import Placement
+from pilotd.processes.launch import Confinement
+from pilotd.processes.sandbox import remedy
+from pilotd_protocol import FailureKind
+
+TURNED_OFF = 'sandbox is "off"'
+
+
+@dataclass(frozen=True)
+class SandboxPolicy:
+    rules: ProfileConfig
+    # Why there is no sandbox, if there is none.
+    reason: str | None
+
+    @classmethod
+    def of(cls, rules: ProfileConfig, placement: Placement) -> "SandboxPolicy":
+        return cls(rules, TURNED_OFF if rules.sandbox == "off" else placement.sandbox_problem())
+
+    def confinement(
+        self,
+        origin: str,
+        folders: tuple[str, ...],
+        readable: tuple[str, ...] = (),
+        *,
+        offline: bool = False,
+    ) -> Confinement | None:
+        """What a process that writes to `folders` may do, or None if it runs unconfined.
+
+        Raises RunFailed if the config requires a sandbox and there is none.
+        """
+        if self.reason is None:
+            writable = (*folders, *self.rules.writable)
+            return Confinement(
+                writable=writable, readable=readable, origin=origin, network=not offline
+            )
+        if self.rules.sandbox == "on" or offline:
+            setting = 'sandbox = "on"' if self.rules.sandbox == "on" else "network = false"
+            raise RunFailed(
+                FailureKind.SANDBOX_UNAVAILABLE,
+                f"The config says {setting}, and there is no sandbox: {self.reason}.",
+                f"{remedy(self.reason)} Or change that setting.",
+            )
+        return None

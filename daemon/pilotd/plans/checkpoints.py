@@ -1,0 +1,70 @@
+"""Snapshots of the copy, taken after an attempt's processes have ended and before its run does."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from pilotd.errors import RunFailed
+from pilotd.plans.changes import PlanChanges
+from pilotd.plans.state import Attempt, Phase, PlanState
+from pilotd_protocol import Failure, FailureKind, StepStatus
+
+# A change in the user's folder may mend these.
+_OF_THE_FILES = (FailureKind.COMMAND_FAILED, FailureKind.CHECK_FAILED, FailureKind.REPORTED_FAILURE)
+_REFRESH = "If you mend it in your own folder, retry with refresh, which brings that into the copy."
+_NAMES_SHOWN = 5
+_WRITING = (Phase.SETUP, Phase.STEP)
+
+
+class Checkpoints:
+    def __init__(self, state: PlanState, changes: PlanChanges) -> None:
+        self._state = state
+        self._plan = state.plan
+        self._changes = changes
+        # How many attempts have no process left, and are about to end.
+        self._ending = 0
+
+    async def after(
+        self, attempt: Attempt, failure: Failure | None
+    ) -> tuple[Attempt, Failure | None]:
+        """Take an attempt's checkpoint. Returns the attempt with it, and how its run is to end."""
+        if self._plan.copy is None or attempt.phase not in _WRITING:
+            return attempt, failure
+        self._ending += 1
+        try:
+            attempt = await self._take(attempt, may_be_last=self._may_be_last(failure))
+            if failure and failure.kind in _OF_THE_FILES and self._plan.on_failure != "fail":
+                failure = await self._with_way_out(failure)
+        except RunFailed as error:
+            failure = failure or error.failure
+        finally:
+            self._ending -= 1
+        return attempt, failure
+
+    async def after_restart(self, interrupted: list[Attempt]) -> list[Attempt]:
+        """Attempts that were cut off together share one checkpoint, which the first gets."""
+        if interrupted and interrupted[0].phase in _WRITING:
+            # Their runs have failed already.
+            with suppress(RunFailed):
+                return [await self._take(interrupted[0], may_be_last=True), *interrupted[1:]]
+        return interrupted
+
+    async def _take(self, attempt: Attempt, *, may_be_last: bool) -> Attempt:
+        step = self._state.step_of(attempt) if attempt.phase is Phase.STEP else None
+        await self._changes.checkpoint(step, may_be_last=may_be_last)
+        return replace(attempt, checkpoint=step.checkpoint if step else None)
+
+    def _may_be_last(self, failure: Failure | None) -> bool:
+        if len(self._state.open) > self._ending:
+            return False
+        more = any(step.status is StepStatus.PENDING for step in reversed(self._plan.steps))
+        return bool(failure or self._plan.cancelling or not more)
+
+    async def _with_way_out(self, failure: Failure) -> Failure:
+        message, retried = failure.message, self._plan.decisions
+        if newer := await self._changes.newer_files() if retried else []:
+            names = ", ".join(newer[:_NAMES_SHOWN]) + (" and more" if newer[_NAMES_SHOWN:] else "")
+            message += (
+                f"\nThe copy is older than your folder, where you have changed {names}. "
+                "Retry with refresh to bring that in."
+            )
+        return RunFailed(failure.kind, message, f"{failure.hint} {_REFRESH}").failure

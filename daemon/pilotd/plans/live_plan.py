@@ -1,0 +1,174 @@
+"""A plan in memory. It gives events to the scheduler, and carries out the actions."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal, assert_never
+
+import anyio
+import anyio.abc
+
+from pilotd.backends.catalog import Catalog
+from pilotd.errors import internal_failure
+from pilotd.plans import events
+from pilotd.plans.budget import overrun
+from pilotd.plans.changes import PlanChanges
+from pilotd.plans.checkpoints import Checkpoints
+from pilotd.plans.record import PlanRecord
+from pilotd.plans.run_specs import spec_of
+from pilotd.plans.scheduler import schedule
+from pilotd.plans.spending import Spending
+from pilotd.plans.state import Attempt, Phase, Result
+from pilotd.plans.step_work import summary_of
+from pilotd.runs.executor import Executor
+from pilotd.runs.record import RunListener
+from pilotd.runs.registry import Runs
+from pilotd.runs.spec import RunSpec
+from pilotd_protocol import Failure, FailureKind, RpcError, Run, StepStatus
+from pilotd_protocol.base import now
+
+# After this long at one event, the plan lets other work through before it goes on.
+_LONGEST_TURN = 0.02
+
+
+class LivePlan:
+    """`handle` never awaits, so a run's end, its step's and the next start are one transaction."""
+
+    def __init__(
+        self,
+        record: PlanRecord,
+        changes: PlanChanges,
+        runs: Runs,
+        catalog: Catalog,
+        tasks: anyio.abc.TaskGroup,
+        on_status: Callable[["LivePlan"], None],
+    ) -> None:
+        """`on_status` is called when the plan has a new status, before that is saved."""
+        self.record = record
+        self.state = record.state
+        self.plan = record.plan
+        self.changes = changes
+        self._runs = runs
+        self._catalog = catalog
+        self._tasks = tasks
+        self._on_status = on_status
+        self._checkpoints = Checkpoints(self.state, changes)
+        out_of_time = partial(self.handle, events.OutOfTime())
+        self._spending = Spending(self.plan, tasks, record.save_spent, out_of_time)
+
+    def handle(self, *given: events.Event) -> None:
+        """Apply events, and then advance. A fault in that fails the plan."""
+        try:
+            for event in given:
+                self._apply(event)
+            pause_at = anyio.current_time() + _LONGEST_TURN
+            while self._apply(events.Advance(self._runs.stopping)):
+                if anyio.current_time() > pause_at:
+                    self._tasks.start_soon(self._advance_later)
+                    return
+        except Exception:
+            self.record.log.exception("plan.scheduling_failed")
+            if self.state.fault is None:
+                self.handle(events.Fault(internal_failure("the plan").failure))
+
+    async def recover(self, runs: list[Run], ended_by: Literal["crash", "stop"]) -> None:
+        """Go on with the open attempts that can, and end the others. `runs` are theirs."""
+        ended, self.plan.pending = [], []
+        for attempt, run in zip(list(self.state.open.values()), runs, strict=True):
+            listener = self._listener(attempt, run.iterations)
+            try:
+                spec = self._spec(attempt)
+            except RpcError:
+                spec = None
+            if not run.final and (executor := await self._runs.take_over(run, spec, listener)):
+                listener(run)
+                self._tasks.start_soon(self._carry_out, attempt, executor, name=run.id)
+                continue
+            result = replace(_result_of(run), began=bool(run.turns), interrupted_by=ended_by)
+            ended.append(replace(attempt, result=result))
+        # Clients may have been told that it waits for something.
+        self.record.save()
+        cancel = [events.Cancel("the plan's cancel")] if self.plan.cancelling else []
+        self.handle(*cancel, *map(events.Ended, await self._checkpoints.after_restart(ended)))
+
+    async def _advance_later(self) -> None:
+        self.handle()
+
+    def _apply(self, event: events.Event) -> bool:
+        """Carry out an event's actions and their answers, then save. Returns if there were any."""
+        waiting, acted = deque([event]), False
+        saves: set[events.SavePlan] = set()
+        with self.record.bounded_log():
+            while waiting:
+                for action in schedule(self.state, waiting.popleft(), now()):
+                    acted = True
+                    match action:
+                        case events.Start():
+                            waiting.append(self._start(action.attempt))
+                        case events.Stop():
+                            self._runs.stop(action.run_id, action.reason)
+                        case events.SaveStep():
+                            self.record.save_step(action.step)
+                        case events.SavePlan():
+                            saves.add(action)
+                        case events.LogDecision():
+                            self.record.log_decision(action.decision)
+                        case _:
+                            assert_never(action)
+        if new_status := any(save.new_status for save in saves):
+            self._on_status(self)
+        if saves:
+            self.record.save(new_status=new_status)
+        return acted
+
+    def _start(self, attempt: Attempt) -> events.Started | events.Ended:
+        try:
+            executor = self._runs.create(self._spec(attempt), self._listener(attempt, 0))
+        except RpcError as error:
+            # The profile was fit for this at approval, and has been changed since.
+            failure = Failure(FailureKind.START_FAILED, error.message, "Restore it.")
+            result = Result(status=StepStatus.FAILED, error=failure)
+            return events.Ended(replace(attempt, result=result))
+        run = executor.record.run
+        # Noted here too, so that a fault before `Started` is applied still stops the run.
+        attempt = self.state.open[attempt.key] = replace(attempt, run_id=run.id)
+        self._tasks.start_soon(self._carry_out, attempt, executor, name=run.id)
+        return events.Started(attempt, run.profile)
+
+    async def _carry_out(self, attempt: Attempt, executor: Executor) -> None:
+        async def take_checkpoint(failure: Failure | None) -> Failure | None:
+            nonlocal attempt
+            attempt, failure = await self._checkpoints.after(attempt, failure)
+            return failure
+
+        run = await self._runs.carry_out(executor, take_checkpoint)
+        self.handle(events.Ended(replace(attempt, result=_result_of(run))))
+
+    def _spec(self, attempt: Attempt) -> RunSpec:
+        return spec_of(attempt, self.state, self._catalog, self.changes.access())
+
+    def _listener(self, attempt: Attempt, counted: int) -> RunListener:
+        """Copies a run's progress to the plan. Its step has `counted` of its iterations already."""
+        step = self.state.step_of(attempt) if attempt.phase is Phase.STEP else None
+        earlier = step.iterations - counted if step else 0
+
+        def run_changed(run: Run) -> None:
+            self.record.mirror_pending(run)
+            if self._spending.observe(run):
+                self.record.save_spent()
+            if reason := overrun(self.plan):
+                for other in self.state.open.values():
+                    self._runs.stop_at_next_round(other.run_id or "", reason)
+            if step is not None:
+                self.record.count_iterations(step, earlier + run.iterations)
+
+        return run_changed
+
+
+def _result_of(run: Run) -> Result:
+    if not run.final:
+        # Recording its end has failed, which the log shows.
+        return Result(status=StepStatus.FAILED, error=internal_failure().failure)
+    status = StepStatus(run.status.value)
+    return Result(status=status, error=run.error, summary=summary_of(run), answer=run.result)

@@ -1,0 +1,53 @@
+"""From an attempt to the run that carries it out."""
+
+from functools import partial
+
+from pilotd.backends.catalog import Catalog
+from pilotd.plans import planner, step_work, triage
+from pilotd.plans.state import Attempt, Phase, PlanState
+from pilotd.runs.spec import Command, Owner, RunSpec
+from pilotd.store.journal import new_id
+from pilotd.workspaces.access import CopyAccess
+from pilotd_protocol import RunKind
+
+
+def spec_of(
+    attempt: Attempt, state: PlanState, catalog: Catalog, copy: CopyAccess | None
+) -> RunSpec:
+    """Raises RpcError if its profile is gone."""
+    plan = state.plan
+    step = state.step_of(attempt) if attempt.phase is Phase.STEP else None
+    name = (step and step.profile) or plan.profile
+    is_command = attempt.phase is Phase.SETUP or (step is not None and step.command is not None)
+    profile = None if is_command and name is None else catalog.profile(name)
+    spec = partial(
+        RunSpec,
+        id=attempt.run_id or new_id("run"),
+        profile=profile,
+        owner=Owner(
+            plan_id=plan.id,
+            step_id=step.id if step else None,
+            schedule_id=plan.schedule_id,
+            wait_limit=plan.wait_limit,
+        ),
+        project=plan.workspace,
+        workspace=plan.copy.folder if plan.copy else plan.workspace,
+        copy=copy,
+        delay=attempt.delay,
+    )
+    if step is not None:
+        rounds = None if is_command else state.cap - step.iterations
+        work = step_work.work_of(plan, step, state.graph.dependencies(step), rounds)
+        return spec(
+            kind=RunKind.STEP, title=step.title, work=work, check=step.check, max_iterations=rounds
+        )
+    if profile is None or is_command:
+        title = f"Set up: {plan.title}"
+        return spec(kind=RunKind.SETUP, title=title, work=Command(plan.setup or ""))
+    rounds = profile.limits.max_iterations
+    if attempt.phase is Phase.DRAFT:
+        title, task = f"Plan: {plan.title}", planner.task(plan, rounds)
+    else:
+        judged = state.step_of(attempt)
+        title, task = f"After a failure: {judged.title}", triage.task(plan, judged, state.cap)
+    return spec(kind=RunKind.PLANNER, title=title, work=task, max_iterations=rounds)

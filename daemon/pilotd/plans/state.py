@@ -1,0 +1,104 @@
+"""A plan as the scheduler sees it: the stored plan, and its open attempts. Pure."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import takewhile
+from typing import Any, Literal
+
+from pilotd.plans import graph
+from pilotd_protocol import Checkpoint, Decision, Failure, Plan, PlanStatus, Step, StepStatus
+
+
+class Phase(StrEnum):
+    """What an attempt is for."""
+
+    DRAFT = "draft"
+    # The planner decides what follows a failed step.
+    JUDGE = "judge"
+    SETUP = "setup"
+    STEP = "step"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    status: StepStatus
+    error: Failure | None = None
+    summary: str | None = None
+    # The run's structured answer.
+    answer: Any = None
+    # Whether an agent got its prompt. It matters only after an interruption.
+    began: bool = True
+    # How the last daemon ended, if that is what ended the run.
+    interrupted_by: Literal["crash", "stop"] | None = None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One run on a plan's behalf. The later fields are filled in as it goes."""
+
+    phase: Phase
+    # The step to carry out, or to judge.
+    step_id: str | None = None
+    # Seconds to wait before the work begins.
+    delay: float = 0
+    run_id: str | None = None
+    # The snapshots of the copy before and after it.
+    checkpoint: Checkpoint | None = None
+    result: Result | None = None
+
+    @property
+    def key(self) -> tuple[Phase, str | None]:
+        return self.phase, self.step_id
+
+
+class PlanState:
+    """All but `delays` and `fault` is derived from the plan, so a restart can rebuild it."""
+
+    def __init__(self, plan: Plan, max_iterations: int, retry_delay: float) -> None:
+        self.plan = plan
+        self.cap = min(plan.max_iterations, max_iterations)
+        self.retry_delay = retry_delay
+        self.graph = graph.StepGraph(plan.steps)
+        self.open = {attempt.key: attempt for attempt in _stored_attempts(plan)}
+        self.last_decisions = {decision.step_id: decision for decision in plan.decisions}
+        # For the next attempt at a step, or of the planner (None).
+        self.delays: dict[str | None, float] = {}
+        # A fault in the daemon, with which the plan fails once its runs have stopped.
+        self.fault: Failure | None = None
+
+    @property
+    def approved(self) -> bool:
+        return any(approval.revision == self.plan.revision for approval in self.plan.approvals)
+
+    @property
+    def planner_attempts(self) -> int:
+        """The planner's attempts since a person, or the planner itself, last decided."""
+        recent = takewhile(lambda d: d.by == "daemon", reversed(self.plan.decisions))
+        return 1 + sum(decision.step_id is None for decision in recent)
+
+    def step_of(self, attempt: Attempt) -> Step:
+        assert attempt.step_id is not None
+        return self.graph.steps[attempt.step_id]
+
+    def broken_steps(self) -> list[Step]:
+        return [step for step in self.plan.steps if step.status in graph.BROKEN]
+
+    def is_escalated(self, step: Step) -> bool:
+        last = self.last_decisions.get(step.id)
+        return last is not None and (last.action, last.attempt) == ("escalate", step.attempts)
+
+    def add_decision(self, decision: Decision) -> None:
+        self.plan.decisions.append(decision)
+        self.last_decisions[decision.step_id] = decision
+
+
+def _stored_attempts(plan: Plan) -> list[Attempt]:
+    running = (step for step in plan.steps if step.status is StepStatus.RUNNING)
+    found = [Attempt(Phase.STEP, step.id, run_id=step.run_id) for step in running]
+    if plan.setup_status is StepStatus.RUNNING:
+        found.append(Attempt(Phase.SETUP, run_id=plan.setup_run_id))
+    if plan.deciding_on:
+        found.append(Attempt(Phase.JUDGE, plan.deciding_on, run_id=plan.planner_run_id))
+    elif plan.status is PlanStatus.DRAFTING:
+        found.append(Attempt(Phase.DRAFT, run_id=plan.planner_run_id))
+    return [attempt for attempt in found if attempt.run_id]

@@ -1,0 +1,77 @@
+"""What a step's run is given to do, and what is kept of its report. Pure."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from pilotd.errors import RunFailed
+from pilotd.runs.answers import Contract
+from pilotd.runs.spec import Command, SkillCall, Task, Work
+from pilotd_protocol import FailureKind, Plan, Run, Step
+from pilotd_protocol.decoding import convert
+
+SUMMARY_CHARS = 4000
+
+
+class Report(msgspec.Struct):
+    status: Literal["completed", "failed"]
+    summary: str
+
+
+_REPORT = Contract(
+    "When you stop, end your answer with one JSON object of this form:\n"
+    '{"status": <"completed" or "failed">, "summary": <what you did, for the steps that follow>}\n'
+    'Say "completed" only if the work is really done.',
+    partial(convert, type_=Report),
+    veto=re.compile(r'"status"\s*:\s*"fail', re.IGNORECASE),
+)
+
+
+def work_of(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | None) -> Work:
+    if step.command is not None:
+        return Command(step.command)
+    prompt = _prompt(plan, step, dependencies, rounds)
+    if step.skill is not None:
+        return SkillCall(step.skill, step.input, step.parameters, preface=prompt)
+    return Task(prompt, _REPORT, _require_success)
+
+
+def summary_of(run: Run) -> str | None:
+    summary = run.result.get("summary") if isinstance(run.result, dict) else None
+    if run.skill and run.result and not isinstance(summary, str):
+        summary = msgspec.json.encode(run.result).decode()
+    return summary[:SUMMARY_CHARS] if summary else None
+
+
+def _require_success(report: Report) -> None:
+    if report.status == "failed":
+        raise RunFailed(
+            FailureKind.REPORTED_FAILURE,
+            f"The agent could not do the step: {report.summary[:SUMMARY_CHARS]}",
+            "Remove the obstacle and retry, or change the step.",
+        )
+
+
+def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | None) -> str:
+    parts = [
+        "You are carrying out one step of a larger piece of work. Do this step only. "
+        f"You have at most {rounds} rounds of tool calls; calls made in parallel are one round."
+    ]
+    if plan.goal:
+        parts.append(f"The overall goal:\n{plan.goal}")
+    if dependencies:
+        lines = (f"- {other.id}: {other.summary or 'completed'}" for other in dependencies)
+        parts.append("What the earlier steps reported:\n" + "\n".join(lines))
+    parts.append(f"Your step ({step.id}): {step.title}\n{step.instruction or ''}".rstrip())
+    if step.guidance:
+        parts.append(
+            f"This is a new attempt. Check what the last one left behind.\n{step.guidance}"
+        )
+    if step.tool_hint:
+        parts.append(f"Tools likely needed: {step.tool_hint}")
+    if step.check:
+        parts.append(f"Afterwards this will be run for you, and must exit 0:\n{step.check}")
+    return "\n\n".join(parts)

@@ -1,0 +1,94 @@
+"""The changes that the scheduler makes to a plan, each with the actions that it needs. Pure."""
+
+from collections.abc import Iterable
+from copy import copy
+from datetime import datetime
+
+from pilotd.errors import RunFailed
+from pilotd.plans.events import Action, LogDecision, SavePlan, SaveStep, Start, Stop
+from pilotd.plans.state import Attempt, Phase, PlanState
+from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS
+from pilotd_protocol import Decision, Failure, PlanStatus, Step, StepStatus
+
+REASON_CHARS = 4000
+
+
+class PlanUpdate:
+    """All that one event changes. `actions` grows as it does."""
+
+    def __init__(self, state: PlanState, now: datetime) -> None:
+        self.state = state
+        self.plan = state.plan
+        self.now = now
+        self.actions: list[Action] = []
+
+    def save(self) -> None:
+        self.actions.append(SavePlan())
+
+    def move(self, status: PlanStatus, error: Failure | None) -> None:
+        plan = self.plan
+        # A new plan is `drafting` until it takes its first status.
+        is_new = plan.status is PlanStatus.DRAFTING and plan.planner_run_id is None
+        if not is_new and status not in PLAN_TRANSITIONS[plan.status]:
+            raise AssertionError(f"a plan cannot go from {plan.status} to {status}")
+        plan.status, plan.error, plan.final = status, error, not PLAN_TRANSITIONS[status]
+        if plan.final:
+            for step in plan.steps:
+                if step.status in (StepStatus.PENDING, StepStatus.RUNNING):
+                    self.move_step(step, StepStatus.CANCELLED)
+            plan.finished_at, plan.cancelling = self.now, False
+        self.actions.append(SavePlan(new_status=True))
+
+    def move_step(self, step: Step, status: StepStatus) -> None:
+        """Change the step's other fields first."""
+        if status not in STEP_TRANSITIONS[step.status]:
+            raise AssertionError(f"a step cannot go from {step.status} to {status}")
+        step.status = status
+        self.state.graph.moved(step)
+        self.actions.append(SaveStep(copy(step)))
+
+    def block_after(self, broken: Step) -> None:
+        """Block the pending steps that depend on a broken one, at any distance."""
+        waiting = [broken]
+        while waiting:
+            for step in self.state.graph.dependants(waiting.pop()):
+                if step.status is StepStatus.PENDING:
+                    self.move_step(step, StepStatus.BLOCKED)
+                    waiting.append(step)
+
+    def retry(self, step: Step, guidance: str | None) -> None:
+        """Make a broken step pending again. Call `unblock` after the last."""
+        earlier = f"It ended thus: {step.error.message}" if step.error else None
+        step.guidance = "\n".join(filter(None, (earlier, guidance))) or None
+        step.summary = step.error = None
+        self.move_step(step, StepStatus.PENDING)
+
+    def unblock(self) -> None:
+        blocked = self.state.graph.after(self.state.broken_steps())
+        for step in self.plan.steps:
+            if step.status is StepStatus.BLOCKED and step.id not in blocked:
+                self.move_step(step, StepStatus.PENDING)
+
+    def decide(self, steps: Iterable[Step | None], action: str, reason: str, by: str) -> None:
+        """Record what follows failures. None stands for the planner or the setup."""
+        for step in steps:
+            decision = Decision(
+                step_id=step.id if step else None,
+                attempt=step.attempts if step else self.state.planner_attempts,
+                action=action,
+                reason=reason[:REASON_CHARS],
+                by=by,
+                time=self.now,
+            )
+            self.state.add_decision(decision)
+            self.actions.append(LogDecision(decision))
+        self.save()
+
+    def start(self, phase: Phase, step_id: str | None = None) -> None:
+        delay = self.state.delays.pop(step_id if phase is Phase.STEP else None, 0)
+        attempt = Attempt(phase, step_id, delay)
+        self.state.open[attempt.key] = attempt
+        self.actions.append(Start(attempt))
+
+    def stop_all(self, reason: RunFailed) -> None:
+        self.actions += [Stop(a.run_id, reason) for a in self.state.open.values() if a.run_id]

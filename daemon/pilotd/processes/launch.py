@@ -1,0 +1,57 @@
+"""The description of a process to start, on whichever machine."""
+
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pilotd.processes.view import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confinement:
+    """What a process may do. Everything that is not named can be read, and not written."""
+
+    writable: tuple[str, ...]
+    # An agent's own files, which it can write. `~` is expanded, and one that ends in `/` is made.
+    state: tuple[str, ...] = ()
+    # Shown although they lie in the daemon's state folder, or in a private one.
+    readable: tuple[str, ...] = ()
+    # The user's folder. Runs for the same one share a cache.
+    origin: str
+    # Where a plan's copy appears. It can be written if its place on disk is `writable`.
+    view: View = field(default_factory=View)
+    # Paths among the view's originals that appear empty.
+    masked: tuple[str, ...] = ()
+    # Links whose targets are shown in their place, since the copy may cover those.
+    followed: tuple[str, ...] = ()
+    network: bool = True
+    # For an agent that nests a sandbox of its own, which cannot be done as root.
+    not_root: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    run_id: str
+    role: str
+    # What an error calls it, and what the error advises if it does not start.
+    label: str
+    hint: str
+    argv: Sequence[str]
+    folder: str
+    # Goes over the daemon's environment. None removes a variable.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    confinement: Confinement | None = None
+    # A virtual environment for what the program runs. The program itself is found without it.
+    python: str | None = None
+    # No entry of the daemon's environment may lead into this folder.
+    avoided: str | None = None
+    # An agent is talked to over its pipes. A command reads nothing and has one output.
+    conversational: bool = False
+    # The path of a pseudo-terminal to run on, in place of pipes.
+    tty: str | None = None
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

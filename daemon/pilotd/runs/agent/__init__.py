@@ -1,0 +1,1 @@
+"""Runs that an agent carries out, by taking turns."""

@@ -1,0 +1,267 @@
+"""A chat or a skill run: takes turns while it has messages, and then waits for a person."""
+
+from typing import Self
+
+import anyio
+import anyio.to_thread
+
+from pilotd.errors import RunFailed
+from pilotd.runs.agent import skill_run
+from pilotd.runs.agent.executor import AgentExecutor
+from pilotd.runs.agent.skill_run import SkillRun
+from pilotd.runs.agent.turns import GO_ON
+from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.record import RunListener, overdue
+from pilotd.runs.spec import Chat, RunSpec, SkillCall
+from pilotd.skills.package import Package
+from pilotd.text import ending
+from pilotd_protocol import (
+    ErrorKind,
+    ItemKind,
+    PendingKind,
+    Reply,
+    RpcError,
+    Run,
+    RunKind,
+    RunReply,
+    RunStatus,
+)
+from pilotd_protocol.base import now
+from pilotd_protocol.decoding import BadInput
+
+MAX_QUEUED_REPLIES = 20
+_CONTEXT_CHARS = 2000
+
+
+class ChatExecutor(AgentExecutor):
+    """A person's requests are noted at once, and `run` acts on them."""
+
+    def __init__(
+        self, uses: RunDependencies, spec: RunSpec, run: Run, listener: RunListener | None
+    ) -> None:
+        super().__init__(uses, spec, run, listener)
+        self._run = run
+        self._skill: SkillRun | None = None
+        # The notice of a disconnect that has yet to be carried out.
+        self._leaving: str | None = None
+        self._replied_since = False
+        self._disconnects = 0
+        self._wake = anyio.Event()
+
+    @classmethod
+    def accepts(cls, spec: RunSpec) -> bool:
+        return spec.standalone and isinstance(spec.work, Chat | SkillCall)
+
+    @classmethod
+    def check(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        profile = spec.required_profile
+        profile.backend.require_agent()
+        if isinstance(spec.work, SkillCall) and spec.work.scope == "server":
+            raise BadInput(f'scope: the backend "{profile.backend.name}" is not a Skill-Runner.')
+        if mode := spec.settings.get("mode"):
+            profile.backend.check_mode(mode, profile.rules.autonomy)
+        profile.path_policy.files(spec.files)
+
+    @classmethod
+    async def check_inputs(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        if isinstance(call := spec.work, SkillCall):
+            skill, policy = await _package(uses, spec, call), spec.required_profile.path_policy
+            await anyio.to_thread.run_sync(skill.check, call.input, call.parameters, None, policy)
+
+    @classmethod
+    async def recover(
+        cls, uses: RunDependencies, spec: RunSpec, run: Run, listener: RunListener | None
+    ) -> Self | None:
+        # It began on a Skill-Runner, and its profile has been changed since.
+        if run.engine is not None:
+            return None
+        chat = cls(uses, spec, run, listener)
+        if run.status is not RunStatus.DISCONNECTED:
+            chat.record.disconnect("Disconnected when the daemon stopped.")
+            # Nobody is watching a scheduled run, to connect it.
+            if run.schedule_id and "connect" in run.actions:
+                chat.connect()
+        return chat
+
+    async def prepare(self) -> None:
+        spec, work, run = self.spec, self.spec.work, self._run
+        if isinstance(work, SkillCall):
+            skill = await _package(self._uses, spec, work)
+            if spec.interactive and "interactive" not in skill.modes and skill.manifest:
+                raise BadInput(f'interactive: the skill "{work.skill}" has no such mode.')
+            run.dependencies = skill.dependencies
+            run.interactive = spec.interactive or "auto" not in skill.modes
+            text = await anyio.to_thread.run_sync(
+                skill_run.stage, skill, work, spec, self._workplace
+            )
+        else:
+            assert isinstance(work, Chat)
+            text = work.first_message
+        run.queued_replies = [Reply(text, spec.files)]
+
+    async def run(self) -> None:
+        run = self._run
+        if run.skill is not None:
+            self._skill = await SkillRun.load(self.record, self._workplace)
+        while not self.closing:
+            if self._leaving:
+                await self._disconnect()
+            elif self._idle:
+                await self._wait()
+            else:
+                try:
+                    await self._work()
+                except RunFailed as error:
+                    # An agent that will not start again leaves the conversation as it was.
+                    if self.record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
+                        raise
+                    await self._disconnect(error)
+                    continue
+                if self._leaving or run.queued_replies:
+                    continue
+                if not self._awaits_person:
+                    break
+                self._connection.slot.release()
+                self._ask_for_reply()
+
+    def actions(self) -> set[str]:
+        run = self._run
+        disconnected = run.status is RunStatus.DISCONNECTED
+        can_return = run.resumable or not run.turns
+        has_work = run.queued_replies or run.turn_unfinished
+        possible = {
+            "reply": can_return or not disconnected,
+            "configure": not run.connected,
+            "interrupt": self._turns.current is not None,
+            "finish": run.kind is RunKind.CHAT and not (disconnected and has_work),
+            "connect": disconnected and can_return,
+            "disconnect": not disconnected and can_return,
+        }
+        return super().actions() | {action for action, holds in possible.items() if holds}
+
+    def reply(self, reply: RunReply) -> None:
+        if self._answer_question(reply):
+            return
+        run = self._run
+        offered = [option.id for option in run.question.options] if run.question else []
+        if reply.fields is not None or reply.decline or reply.option_id not in (None, *offered):
+            options = f", or an option_id: {', '.join(offered)}" if offered else ""
+            raise BadInput(
+                f"No question with that option or with fields is open. Reply with text{options}."
+            )
+        if len(run.queued_replies) >= MAX_QUEUED_REPLIES:
+            message = f"{MAX_QUEUED_REPLIES} replies are queued already."
+            raise RpcError(ErrorKind.OVERLOADED, message)
+        queued = Reply("\n".join(filter(None, (reply.option_id, reply.text))), reply.files)
+        self.record.update(queued_replies=[*run.queued_replies, queued], synced=True)
+        self._replied_since = True
+        if self._idle and not self._leaving:
+            self.connect()
+
+    def connect(self) -> None:
+        self.record.move(RunStatus.QUEUED, pending=[], error=None, synced=True)
+        self._wake.set()
+
+    async def interrupt(self) -> None:
+        turns = self._run.turns
+        self._conversation.cut("interrupted")
+        await self.record.until(lambda run: run.pending or run.turns > turns)
+
+    async def disconnect(self, by: str) -> None:
+        before = self._disconnects
+        self._leaving, self._replied_since = f"Disconnected by {by}.", False
+        self._conversation.cut("disconnected")
+        self._wake.set()
+        await self.record.until(lambda _: self._disconnects > before)
+
+    async def finish(self) -> None:
+        """End now if the agent is idle, and otherwise after its turns."""
+        self.closing = self._idle and not self._run.queued_replies
+        self.record.update(interactive=False, interrupted=False, synced=True)
+        self._wake.set()
+        await self.record.until(lambda _: not self.closing)
+
+    @property
+    def _idle(self) -> bool:
+        waiting = self._run.status in (RunStatus.WAITING_USER, RunStatus.DISCONNECTED)
+        return waiting and self._turns.current is None
+
+    @property
+    def _awaits_person(self) -> bool:
+        run = self._run
+        return run.interrupted or (run.interactive if self._skill is None else bool(run.question))
+
+    @property
+    def _next_message(self) -> Reply | None:
+        run = self._run
+        # A crash can fall between a skill's answer and the reading of it.
+        unread = self._skill and not (run.result_path or self._awaits_person)
+        return next(iter(run.queued_replies), GO_ON if run.turn_unfinished or unread else None)
+
+    async def _work(self) -> None:
+        conversation, run, skill = self._conversation, self._run, self._skill
+        first = self._next_message
+        if first is None and not self._awaits_person:
+            return
+        if skill is not None:
+            await skill.provide_dependencies(self._shell)
+        if not self._connection.ready:
+            self.record.move(RunStatus.QUEUED)
+        if self._leaving or not await conversation.connect(first.text if first else ""):
+            return
+        if (message := self._next_message) is None:
+            return
+        self.record.clock.restart()
+        if skill is not None and not (run.turns or message.text.endswith(skill.contract.form)):
+            message = run.queued_replies[0] = Reply(f"{message.text}\n\n{skill.contract.form}")
+        turn = await conversation.turn(message)
+        if turn.cut == "interrupted":
+            self.record.transcript.add(ItemKind.STATUS, "Interrupted.")
+            self.record.update(turn_unfinished=False, interrupted=True)
+        elif skill is not None and turn.cut is None:
+            outcome = await self._repairs.review(turn, skill.contract)
+            if isinstance(outcome, Reply):
+                self.record.update(queued_replies=[outcome, *run.queued_replies])
+            else:
+                await skill.keep(outcome)
+
+    def _ask_for_reply(self) -> None:
+        record, question = self.record, self._run.question
+        message = "" if self._run.interrupted else ending(self._run.output_text, _CONTEXT_CHARS)
+        pending = record.pending(
+            PendingKind.QUESTION,
+            question.message if question else message or "Waiting for a reply.",
+            record.limits.abandon_after,
+            options=question.options if question else [],
+            files=question.files if question else [],
+        )
+        record.move(RunStatus.WAITING_USER, pending=[pending], synced=True)
+
+    async def _disconnect(self, error: RunFailed | None = None) -> None:
+        connection = self._connection
+        await connection.close()
+        connection.slot.release()
+        why, self._leaving = error.failure.message if error else self._leaving, None
+        self._disconnects += 1
+        self.record.disconnect(why or "", error.failure if error else None)
+        if self._replied_since and error is None:
+            self.connect()
+
+    async def _wait(self) -> None:
+        run, connection = self._run, self._connection
+        deadline = run.pending[0].deadline
+        assert deadline is not None
+        left = (deadline - now()).total_seconds()
+        if left <= 0:
+            raise overdue(run.pending[0])
+        # Each agent costs hundreds of megabytes, and a reply can start it again.
+        parking = connection.session is not None and run.resumable
+        self._wake = anyio.Event()
+        with anyio.move_on_after(min(left, self.record.limits.park_after) if parking else left):
+            await self._wake.wait()
+        if parking and not self._wake.is_set():
+            await connection.close()
+
+
+async def _package(uses: RunDependencies, spec: RunSpec, call: SkillCall) -> Package:
+    return await anyio.to_thread.run_sync(uses.skills.package, call.skill, spec.project, call.scope)

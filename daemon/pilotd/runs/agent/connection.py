@@ -1,0 +1,154 @@
+"""A run's connection to its agent: a slot while it works, and a process while it is connected."""
+
+import anyio
+import anyio.abc
+
+from pilotd.backends.agent_process import AgentProcess
+from pilotd.backends.catalog import ResolvedProfile
+from pilotd.backends.interface import SETTINGS, Session, SessionListener, SessionSpec, Settings
+from pilotd.errors import RunFailed
+from pilotd.runs.agent.builtin_tools import BuiltinTools
+from pilotd.runs.agent.lent_tools import LentTools
+from pilotd.runs.record import RunRecord, overdue
+from pilotd.runs.slot import Slot
+from pilotd.runs.workplace import Workplace
+from pilotd.tools.tool import ToolEndpoint
+from pilotd_protocol import AuthKind, FailureKind, RunStatus
+
+
+class AgentConnection:
+    def __init__(
+        self,
+        record: RunRecord,
+        profile: ResolvedProfile,
+        workplace: Workplace,
+        listener: SessionListener,
+        builtin_tools: BuiltinTools,
+        lent_tools: LentTools,
+        tasks: anyio.abc.TaskGroup,
+    ) -> None:
+        self.slot = Slot(profile.backend, record)
+        self.session: Session | None = None
+        # The list of skills that goes with the first prompt.
+        self.introduction: str | None = None
+        # Why the agent wants a sign-in, if it does.
+        self.refusal: RunFailed | None = None
+        self._sign_ins = 0
+        self._record = record
+        self._profile = profile
+        self._backend = profile.backend
+        self._workplace = workplace
+        self._listener = listener
+        self._builtin_tools = builtin_tools
+        self._lent_tools = lent_tools
+        self._tasks = tasks
+        self._process: AgentProcess | None = None
+        self._endpoint: ToolEndpoint | None = None
+        self._busy = anyio.Lock(fast_acquire=True)
+
+    @property
+    def ready(self) -> bool:
+        return self.slot.held and self.session is not None and not self.session.broken
+
+    @property
+    def usable(self) -> bool:
+        """Whether to send a prompt. A broken session counts, so that its reason ends the run."""
+        return self.session is not None and self.refusal is None
+
+    async def connect(self, topic: str) -> None:
+        """Take a slot, and start or restart the agent if need be. `topic` is the next prompt."""
+        while True:
+            if self.refusal is not None:
+                await self._await_sign_in()
+            await self.slot.take()
+            if not self._record.run.turns:
+                self.introduction = await self._builtin_tools.introduction(topic)
+            if self.session is not None and self.session.broken:
+                await self.close()
+            try:
+                async with self._busy:
+                    if self.session is None:
+                        await self._open()
+                return
+            except RunFailed as error:
+                if error.failure.kind is not FailureKind.AUTH_REQUIRED:
+                    raise
+                self.refusal = error
+
+    async def configure(self, settings: Settings) -> bool:
+        """Send settings to the agent. Returns False if none is running."""
+        async with self._busy:
+            if self.session is None or self.session.broken:
+                return False
+            with anyio.fail_after(self._record.limits.startup_timeout):
+                await self.session.configure(settings)
+            return True
+
+    async def close(self) -> None:
+        process, self._process, self.session = self._process, None, None
+        if process is not None:
+            await process.close()
+            self._record.update(connected=False)
+
+    def release(self) -> None:
+        """Give up the slot and the tools, once the run's processes have ended."""
+        self.slot.release()
+        if self._endpoint is not None:
+            self._endpoint.close()
+
+    async def _await_sign_in(self) -> None:
+        record, backend = self._record, self._backend
+        refusal, self.refusal = self.refusal, None
+        assert refusal is not None
+        # Only a new process gets a new key. One whose conversation would be lost with it is kept.
+        if record.run.resumable or not record.run.turns:
+            await self.close()
+        if backend.sign_ins.value == self._sign_ins:
+            self.slot.release()
+            backend.failed(refusal.failure)
+            methods = backend.require_agent().auth_methods()
+            if self.session is not None:
+                methods = [method for method in methods if method.kind is not AuthKind.SECRET]
+            pending = record.await_sign_in(str(refusal), methods)
+            with anyio.move_on_after(record.limits.auth_timeout) as waiting:
+                await backend.sign_ins.passed(self._sign_ins)
+            if waiting.cancelled_caught:
+                raise overdue(pending)
+        self._sign_ins = backend.sign_ins.value
+        record.move(RunStatus.QUEUED, pending=[])
+
+    async def _open(self) -> None:
+        run, place = self._record.run, self._workplace
+        self._sign_ins = self._backend.sign_ins.value
+        confinement = await place.for_agent()
+        self._endpoint = self._endpoint or await place.placement.expose_tools(
+            lambda: [*self._builtin_tools.tools(), *self._lent_tools.tools()]
+        )
+        spec = SessionSpec(
+            place.placement,
+            run.id,
+            place.folder,
+            self._record.limits,
+            confinement,
+            mcp_servers=self._profile.mcp_servers,
+            tools=self._endpoint,
+            python=place.python,
+            avoided=place.avoided,
+            # Agents save a session only once it has had a prompt.
+            session_id=run.session_id if run.turns else None,
+            usage=run.usage,
+        )
+        settings = {name: getattr(run, name) for name in SETTINGS}
+        # The agent may have put itself in a mode that nobody could have chosen.
+        asks = self._backend.require_agent().keeps_asking(run.mode or "")
+        if place.autonomy != "auto" and not asks:
+            settings["mode"] = None
+        process = AgentProcess(self._backend, self._tasks)
+        session, greeting = await process.open(spec, self._listener, settings)
+        self._process, self.session = process, session
+        self._record.update(
+            agent=" ".join(filter(None, (greeting.name, greeting.version))) or None,
+            session_id=greeting.session_id,
+            resumable=greeting.resumable,
+            connected=True,
+        )

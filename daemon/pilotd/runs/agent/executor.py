@@ -1,0 +1,118 @@
+"""What chats and tasks share: an agent, its tools, its settings and its questions."""
+
+import msgspec
+
+from pilotd.backends.interface import Settings, check_choice
+from pilotd.errors import RunFailed
+from pilotd.runs.agent.builtin_tools import BuiltinTools
+from pilotd.runs.agent.connection import AgentConnection
+from pilotd.runs.agent.conversation import Conversation
+from pilotd.runs.agent.lent_tools import LentTools
+from pilotd.runs.agent.repairs import AnswerRepairs
+from pilotd.runs.agent.requests import OpenRequests
+from pilotd.runs.agent.turns import Turns
+from pilotd.runs.agent.updates import AgentUpdates
+from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.executor import Executor
+from pilotd.runs.record import RunListener
+from pilotd.runs.spec import RunSpec
+from pilotd_protocol import (
+    Choices,
+    ErrorKind,
+    Failure,
+    PendingKind,
+    RpcError,
+    Run,
+    RunReply,
+    RunStatus,
+)
+
+
+class AgentExecutor(Executor):
+    def __init__(
+        self, uses: RunDependencies, spec: RunSpec, run: Run, listener: RunListener | None
+    ) -> None:
+        super().__init__(uses, spec, run, listener)
+        record, place, profile = self.record, self._workplace, spec.required_profile
+        self._turns = turns = Turns(record, profile.backend.require_agent().round_sign)
+        self._requests = requests = OpenRequests(record, turns, uses.broker, place.asker)
+        self._tools = BuiltinTools(record, place, uses.skills, turns, requests)
+        self._connection = AgentConnection(
+            record,
+            profile,
+            place,
+            AgentUpdates(record, turns, requests),
+            self._tools,
+            LentTools(run, place, uses.loans, requests),
+            self._tasks,
+        )
+        self._conversation = Conversation(record, turns, requests, self._connection)
+        self._repairs = AnswerRepairs(record)
+
+    @classmethod
+    def new_run(cls, uses: RunDependencies, spec: RunSpec) -> Run:
+        profile = spec.required_profile
+        settings = {**profile.settings, **spec.settings}
+        run = super().new_run(uses, spec)
+        return msgspec.structs.replace(run, backend=profile.backend.name, **settings)
+
+    async def execute(self) -> Failure | None:
+        try:
+            failure = await super().execute()
+        finally:
+            self._connection.release()
+        self._conversation.end_turn(finished=False)
+        return failure
+
+    def conclude(self, failure: Failure | None) -> None:
+        if failure is None:
+            self._tools.confirm_saved_skills()
+
+    @property
+    def delays_shutdown(self) -> bool:
+        return self.record.run.status is RunStatus.RUNNING
+
+    def actions(self) -> set[str]:
+        run = self.record.run
+        possible = {
+            "reply": any(pending.kind is PendingKind.QUESTION for pending in run.pending),
+            "configure": run.choices != Choices(),
+        }
+        return {action for action, holds in possible.items() if holds}
+
+    def reply(self, reply: RunReply) -> None:
+        if not self._answer_question(reply):
+            raise RpcError(ErrorKind.ALREADY_SETTLED, "That question is no longer open.")
+
+    async def configure(self, settings: Settings) -> None:
+        run, mode = self.record.run, settings.get("mode")
+        if mode and mode != run.mode:
+            if run.session_id:
+                check_choice("mode", mode, run.choices.modes)
+            self.spec.required_profile.backend.check_mode(mode, self._workplace.autonomy)
+        try:
+            told = await self._connection.configure(settings)
+        except RunFailed as error:
+            raise RpcError(ErrorKind.INVALID_STATE, error.failure.message) from None
+        except TimeoutError:
+            raise RpcError(ErrorKind.INVALID_STATE, "The agent did not answer in time.") from None
+        if not told and not run.final:
+            for name, value in settings.items() if run.session_id else ():
+                check_choice(name, value or "", getattr(run.choices, f"{name}s"))
+            # The efforts on offer depend on the model, so an old one may no longer be there.
+            stale = {"effort": None} if settings.get("model") not in (None, run.model) else {}
+            self.record.update(**{**stale, **settings}, synced=True)
+
+    def _answer_question(self, reply: RunReply) -> bool:
+        """Give a reply to a question that was asked in mid-turn. Returns False if none is open."""
+        for question in self._requests.questions:
+            if reply.interaction_id in (None, question.pending.id):
+                question.reply(reply)
+                return True
+        return False
+
+    def _begin_stopping(self) -> None:
+        if self._turns.current is None:
+            super()._begin_stopping()
+        else:
+            self._conversation.cancel_turn()

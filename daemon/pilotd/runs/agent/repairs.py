@@ -1,0 +1,50 @@
+"""Holds an agent's answers to a contract, and words the requests for repairs."""
+
+from typing import TypeVar
+
+import anyio.to_thread
+
+from pilotd.errors import RunFailed
+from pilotd.runs.agent.turns import Turn
+from pilotd.runs.answers import MAX_REPAIRS, REVISION_CHARS, Contract, read_answer
+from pilotd.runs.record import RunRecord
+from pilotd.text import ending
+from pilotd_protocol import FailureKind, ItemKind, Reply, Validation
+
+T = TypeVar("T")
+
+MAX_TURNS_AFTER_DENIALS = 10
+
+
+class AnswerRepairs:
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._turns_after_denials = 0
+
+    async def review(self, turn: Turn, contract: Contract[T]) -> T | Reply:
+        """A turn's answer, or else what to tell the agent. A run has three repairs in all."""
+        record = self._record
+        reading = await anyio.to_thread.run_sync(read_answer, turn.said.text, contract)
+        text = ending(reading.text, REVISION_CHARS)
+        repairs = record.run.validation.repairs if record.run.validation else 0
+        if reading.value is not None:
+            status = contract.status(reading.value)
+            record.transcript.add(ItemKind.REVISION, text, status=status)
+            record.update(validation=Validation(status, repairs, []))
+            return reading.value
+        if turn.denied and self._turns_after_denials < MAX_TURNS_AFTER_DENIALS:
+            # Some agents end their turn at a denial. That is no attempt at an answer.
+            self._turns_after_denials += 1
+            refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
+            prompt = f"Permission was denied for:{refused}\nDo not ask again. Go on without it."
+            return Reply(f"{prompt}\n\n{contract.form}")
+        errors = [str(reading.error)]
+        record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
+        record.update(validation=Validation("invalid", min(repairs + 1, MAX_REPAIRS), errors))
+        if repairs == MAX_REPAIRS:
+            raise RunFailed(
+                FailureKind.INVALID_OUTPUT,
+                f"The agent's answer was unusable after {MAX_REPAIRS} repairs: {reading.error}",
+                f"See `pilotctl show {record.run.id}`. A more capable model may be needed.",
+            )
+        return Reply(f"Your answer could not be used: {reading.error}\n\n{contract.form}")

@@ -1,0 +1,124 @@
+"""Running a skill. The run's folder holds `skill/`, `python/`, `result.json`, and `files/` unless
+the run was given a workspace."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path, PurePath
+
+import anyio.to_thread
+
+from pilotd.errors import RunFailed
+from pilotd.runs.answers import Contract
+from pilotd.runs.record import RunRecord
+from pilotd.runs.shell import Shell
+from pilotd.runs.spec import RunSpec, SkillCall
+from pilotd.runs.workplace import Workplace
+from pilotd.skills import importing, package, prompts
+from pilotd.skills.folder import read_skill
+from pilotd.skills.output import INPUTS, Outcome, Output
+from pilotd.skills.package import Package
+from pilotd.text import ending
+from pilotd_protocol import FailureKind, Run
+from pilotd_protocol.decoding import BadInput
+
+
+def stage(source: Package, call: SkillCall, spec: RunSpec, place: Workplace) -> str:
+    """Check the inputs, and fill the run's folder. Returns the task for the agent. Blocks.
+
+    The skill is copied, so that nothing which happens to it later changes the run.
+    """
+    profile, folder = spec.required_profile, place.own_folder
+    # Only a step may name its files relative to the workspace.
+    base = None if spec.standalone else place.folder
+    files = source.check(call.input, call.parameters, base, profile.path_policy, place.paths)
+    needed = source.manifest.mcp.required_servers if source.manifest else []
+    if missing := [name for name in needed if name not in profile.mcp_servers]:
+        raise BadInput(f"The skill needs MCP servers that the profile lacks: {', '.join(missing)}.")
+    name = source.entry.skill.name
+    try:
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        importing.copy_skill(source.entry.folder, folder / "skill" / name)
+        if spec.workspace is None:
+            (folder / "files").mkdir()
+            for number, (key, path) in enumerate(files.items()):
+                target = folder / "files" / INPUTS / str(number) / os.path.basename(path)
+                target.parent.mkdir(parents=True)
+                files[key] = str(shutil.copyfile(path, target))
+    except (OSError, BadInput) as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise BadInput(f"Cannot set up the skill's run: {error}") from None
+    values = {"input": call.input | files, "parameter": call.parameters}
+    return prompts.task(_staged(folder, name), values, profile.backend.known.preset, place.folder)
+
+
+class SkillRun:
+    """A skill that has been staged for a run."""
+
+    @classmethod
+    async def load(cls, record: RunRecord, place: Workplace) -> "SkillRun":
+        try:
+            return await anyio.to_thread.run_sync(cls, record, place)
+        except BadInput as error:
+            message = f"The run's copy of its skill is damaged: {error}"
+            raise RunFailed(FailureKind.START_FAILED, message, "Run the skill again.") from None
+
+    def __init__(self, record: RunRecord, place: Workplace) -> None:
+        assert record.run.skill is not None
+        self._record = record
+        self._place = place
+        self._folder = place.own_folder
+        self._package = _staged(self._folder, record.run.skill)
+        self.contract = _contract(self._package, record.run, place)
+
+    async def provide_dependencies(self, shell: Shell) -> None:
+        wanted, environment = self._package.dependencies, self._folder / "python"
+        if not wanted:
+            return
+        self._place.python = str(environment)
+        self._record.update(dependencies=wanted)
+        if self._record.run.turns:
+            return
+        placement = self._place.placement
+        search = os.pathsep.join([placement.search_path, os.path.dirname(placement.python)])
+        uv = await placement.find_program("uv", search)
+        cause = "uv is not on the daemon's PATH."
+        if uv is not None:
+            # Away from the workspace, whose own uv settings are not the skill's.
+            base = [uv, "--quiet", "--directory", str(self._folder)]
+            create = [*base, "venv", "--allow-existing", "--python", placement.python, "python"]
+            install = [*base, "pip", "install", "--python", "python/bin/python", *wanted]
+            line = f"{shlex.join(create)} && {shlex.join(install)}"
+            done = await shell.run(line, "dependencies", installing=True)
+            if done.code == 0:
+                return
+            cause = ending(done.output.text, 1000)
+        raise RunFailed(
+            FailureKind.DEPENDENCIES_FAILED,
+            f"The skill needs {', '.join(wanted)}, which could not be installed: {cause}",
+            "Install uv, and check that the packages exist and their index can be reached.",
+        )
+
+    async def keep(self, outcome: Outcome) -> None:
+        if outcome.result is None:
+            self._record.update(question=outcome.question)
+            return
+        await self._record.keep_result(self._folder, outcome.result, outcome.artifacts)
+
+
+def _contract(skill: Package, run: Run, place: Workplace) -> Contract[Outcome]:
+    # File times are coarser than the clock.
+    since, resolve = run.created_at.timestamp() - 0.05, place.paths.resolve
+    alone = resolve(place.folder) == resolve(str(place.own_folder / "files"))
+    output = Output(skill, PurePath(place.folder), run.interactive, since, alone, place.paths)
+    return Contract(
+        output.form,
+        output.parse,
+        fallback=output.fallback,
+        whole=output.whole,
+        status=lambda outcome: "valid" if outcome.question is None else "pending",
+    )
+
+
+def _staged(folder: Path, name: str) -> Package:
+    return package.load(read_skill(folder / "skill" / name, "library"))

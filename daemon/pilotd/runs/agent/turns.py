@@ -1,0 +1,118 @@
+"""Records an agent's turns, and counts their rounds against the cap."""
+
+from dataclasses import dataclass, field
+
+from pilotd.backends.interface import RoundSign
+from pilotd.runs.iterations import Iterations
+from pilotd.runs.record import RunRecord
+from pilotd.text import Tail, headline
+from pilotd_protocol import ItemKind, Reply, Role, RunStatus, TurnSummary
+
+RECENT_TURNS = 10
+GO_ON = Reply(
+    "Your last turn was cut off. Check what had already been done, then continue from there."
+)
+
+
+@dataclass
+class Turn:
+    """What the agent has said and been refused since the prompt."""
+
+    said: Tail = field(default_factory=Tail)
+    last_message: Tail = field(default_factory=Tail)
+    denied: list[str] = field(default_factory=list)
+    acted: bool = False
+    # Why a person cut it short without ending the run.
+    cut: str | None = None
+
+
+class Turns:
+    def __init__(self, record: RunRecord, sign: RoundSign) -> None:
+        self.current: Turn | None = None
+        self.iterations = Iterations(record.run.max_iterations, sign, record.run.iterations)
+        self._record = record
+        # A message that is being sent again, and so is in the transcript already.
+        self._repeated: Reply | None = None
+
+    def closed_by(self) -> str | None:
+        """Why the agent may be granted nothing more, if that is so."""
+        if self._record.stopping:
+            return self._record.stopping.failure.kind.value
+        return "turn_ended" if self.current is None else self.current.cut
+
+    def begin(self, message: Reply) -> Turn:
+        record, run = self._record, self._record.run
+        self.iterations.turn_began()
+        record.stop_if_over(self.iterations)
+        if record.stopping:
+            raise record.stopping
+        turn = self.current = Turn()
+        record.log.info("run.prompt", prompt=message.text)
+        if message is not self._repeated:
+            record.transcript.add(
+                ItemKind.MESSAGE, message.text, role=Role.USER, files=message.files or None
+            )
+        record.clock.expects_signs = True
+        recent = [*run.recent_turns, TurnSummary(headline(message.text, 200), "")]
+        record.move(
+            RunStatus.RUNNING,
+            turns=run.turns + 1,
+            turn_unfinished=True,
+            interrupted=False,
+            question=None,
+            result_path=None,
+            iterations=self.iterations.used,
+            queued_replies=[reply for reply in run.queued_replies if reply is not message],
+            recent_turns=recent[-RECENT_TURNS:],
+            synced=True,
+        )
+        return turn
+
+    def close(self) -> Turn | None:
+        """From now on the agent is granted nothing. Pass the turn to `record_end`."""
+        turn, self.current = self.current, None
+        self._record.clock.expects_signs = False
+        return turn
+
+    def record_end(self, turn: Turn, *, finished: bool) -> None:
+        run = self._record.run
+        if answer := turn.last_message.text:
+            run.output_text, run.output_truncated = answer, turn.last_message.truncated
+            run.summary = headline(answer, 200)
+            run.recent_turns[-1] = TurnSummary(run.recent_turns[-1].prompt, run.summary)
+        run.turn_unfinished = not finished
+        self._record.save()
+
+    def take_back(self, turn: Turn, message: Reply) -> Reply:
+        """Undo a turn that was refused for want of a sign-in. Returns the message to send next."""
+        run = self._record.run
+        began_anew = run.turns == 1 and not (turn.acted and run.resumable)
+        if turn.acted and not began_anew:
+            return GO_ON
+        if not turn.acted:
+            self.iterations.turn_refused()
+        self._repeated = message
+        self._record.update(
+            # Some agents keep no session whose only prompt was refused.
+            turns=0 if began_anew else run.turns,
+            turn_unfinished=False,
+            iterations=self.iterations.used,
+            queued_replies=[message, *run.queued_replies],
+            recent_turns=run.recent_turns[:-1],
+        )
+        return message
+
+    def count_call(self, call_id: str) -> None:
+        if self.current is not None:
+            self.current.acted = True
+            self.iterations.call_began(call_id)
+            self._record.update(iterations=self.iterations.used)
+            self._record.stop_if_over(self.iterations)
+
+    def count_response(self) -> None:
+        if self.current is not None:
+            self.iterations.marked()
+            self._record.update(iterations=self.iterations.used)
+            # A response may be the final answer, which a spent budget does not cut off.
+            if self.iterations.exceeded:
+                self._record.stop_if_over(self.iterations)

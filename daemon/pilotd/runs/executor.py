@@ -1,0 +1,176 @@
+"""The interface that every way of carrying out a run implements, and the life that they share."""
+
+import errno
+from abc import ABC, abstractmethod
+from typing import Self
+
+import anyio
+import anyio.lowlevel
+
+from pilotd.backends.dialog import Dialog
+from pilotd.backends.interface import Settings
+from pilotd.config import SHELL_BACKEND
+from pilotd.errors import RunFailed, internal_failure
+from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.record import RunListener, RunRecord
+from pilotd.runs.shell import Shell
+from pilotd.runs.spec import RunSpec, SkillCall
+from pilotd.runs.workplace import Workplace
+from pilotd_protocol import Failure, FailureKind, ItemKind, Run, RunReply
+from pilotd_protocol.base import now
+
+
+class Executor(ABC):
+    """Carries out one run.
+
+    A subclass implements `accepts` and `run`. For each action that it lists in `actions`, it
+    also implements the method of that name, which is called only while the action is listed.
+    """
+
+    def __init__(
+        self, uses: RunDependencies, spec: RunSpec, run: Run, listener: RunListener | None
+    ) -> None:
+        self.spec = spec
+        limits = spec.profile.limits if spec.profile else uses.catalog.limits
+        self.record = RunRecord(uses, run, limits, self.actions, self._begin_stopping, listener)
+        # Once it is set, the run is about to end and takes no more requests.
+        self.closing = False
+        self._uses = uses
+        self._workplace = Workplace(uses, spec, run, self.record.limits)
+        self._shell = Shell(self.record, self._workplace, uses.broker)
+        self._tasks = anyio.create_task_group()
+        self._running = anyio.CancelScope()
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, spec: RunSpec) -> bool:
+        """Whether this is the executor for such a run."""
+
+    @classmethod
+    def check(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        """Raise RpcError or BadInput if the profile cannot do such work. It reads no inputs."""
+        return
+
+    @classmethod
+    async def check_inputs(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        """Raise RpcError or BadInput for inputs that cannot be used, and change nothing."""
+        return
+
+    @classmethod
+    def new_run(cls, uses: RunDependencies, spec: RunSpec) -> Run:
+        """The run as it begins."""
+        folder, owner = uses.state.work / spec.id, spec.owner
+        return Run(
+            id=spec.id,
+            kind=spec.kind,
+            title=spec.title,
+            profile=spec.profile.name if spec.profile else None,
+            backend=SHELL_BACKEND,
+            workspace=spec.workspace or str(folder / "files"),
+            # One origin for all runs without a project, so that they share a cache and grants.
+            origin=spec.project or str(folder.parent),
+            plan_id=owner.plan_id,
+            step_id=owner.step_id,
+            schedule_id=owner.schedule_id,
+            wait_limit=owner.wait_limit,
+            skill=spec.work.skill if isinstance(spec.work, SkillCall) else None,
+            max_iterations=spec.max_iterations,
+            interactive=spec.interactive,
+            created_at=now(),
+            updated_at=now(),
+        )
+
+    @classmethod
+    async def recover(
+        cls, uses: RunDependencies, spec: RunSpec, run: Run, listener: RunListener | None
+    ) -> Self | None:
+        """Take over a run that the last daemon left unfinished. None if it cannot go on."""
+        return None
+
+    @classmethod
+    async def abandon(cls, uses: RunDependencies, run: Run) -> None:
+        """Free whatever this kind may still hold for an unfinished run that cannot go on."""
+        return
+
+    async def prepare(self) -> None:
+        """Stage a standalone run's inputs before it is recorded, so that bad ones are refused."""
+        return
+
+    def begin(self) -> None:
+        """Record the new run."""
+        run = self.record.run
+        self.record.save(new_status=True, synced=True)
+        self.record.log.info(
+            "run.created", kind=run.kind, profile=run.profile, sandboxed=run.sandboxed
+        )
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Do the work. Return to complete the run, or raise RunFailed."""
+
+    async def execute(self) -> Failure | None:
+        """Call `run` within the run's limits, then end its processes. Returns how it failed."""
+        failure = None
+        async with self._tasks:
+            self._tasks.start_soon(self.record.watch_clock)
+            try:
+                with self._running:
+                    await anyio.lowlevel.checkpoint_if_cancelled()
+                    if delay := self.spec.delay:
+                        notice = f"Waiting {delay:g} s for the provider."
+                        self.record.transcript.add(ItemKind.STATUS, notice)
+                        await anyio.sleep(delay)
+                    await self.run()
+            except RunFailed as error:
+                failure = error
+            except Exception as error:
+                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    hint = "Free some space, and run it again."
+                    failure = RunFailed(FailureKind.DISK_FULL, "The disk is full.", hint)
+                else:
+                    self.record.log.exception("run.script_failed")
+                    failure = internal_failure()
+            failure = self.record.stopping or failure
+            self.closing = True
+            self._tasks.cancel_scope.cancel()
+        return failure.failure if failure else None
+
+    def conclude(self, failure: Failure | None) -> None:
+        """Act on the run's outcome, in the transaction that ends it."""
+        return
+
+    @property
+    def delays_shutdown(self) -> bool:
+        """Whether a daemon that is stopping should give it time to finish."""
+        return True
+
+    def actions(self) -> set[str]:
+        """The `run.*` methods that it allows now, besides `cancel`."""
+        return set()
+
+    def reply(self, reply: RunReply) -> None:
+        raise NotImplementedError
+
+    async def configure(self, settings: Settings) -> None:
+        raise NotImplementedError
+
+    async def interrupt(self) -> None:
+        raise NotImplementedError
+
+    async def finish(self) -> None:
+        raise NotImplementedError
+
+    def connect(self) -> None:
+        raise NotImplementedError
+
+    async def disconnect(self, by: str) -> None:
+        raise NotImplementedError
+
+    async def sign_in(self, dialog: Dialog) -> None:
+        """Carry out a sign-in that the run waits for. Returns on success, or raises RunFailed."""
+        profile = self.spec.required_profile
+        await profile.backend.sign_in(dialog, self._uses.catalog.limits, profile.rules)
+
+    def _begin_stopping(self) -> None:
+        """Called once, when the run is cancelled or passes a limit."""
+        self._running.cancel()

@@ -1,1 +1,0 @@
-"""Runs whose work is a job on a server."""

@@ -1,0 +1,1 @@
+"""Runs whose work is a job on a Skill-Runner server."""

@@ -1,0 +1,91 @@
+"""What a run is to do. An executor is made from this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pilotd.backends.catalog import ResolvedProfile
+from pilotd.backends.interface import Settings
+from pilotd.runs.answers import Contract
+from pilotd.store.journal import new_id
+from pilotd.workspaces.access import CopyAccess
+from pilotd_protocol import RunKind
+
+
+@dataclass(frozen=True)
+class Command:
+    line: str
+
+
+@dataclass(frozen=True)
+class Task:
+    """A prompt whose answer must fit a contract, and becomes the run's result."""
+
+    prompt: str
+    contract: Contract[Any]
+    # Raises RunFailed if an answer that fits says that the work failed.
+    require_success: Callable[[Any], None] = lambda _: None
+
+
+@dataclass(frozen=True)
+class SkillCall:
+    skill: str
+    input: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, Any] = field(default_factory=dict)
+    scope: str | None = None
+    # What an agent is told before the skill's own task.
+    preface: str = ""
+
+
+@dataclass(frozen=True)
+class Chat:
+    first_message: str
+
+
+Work = Command | Task | SkillCall | Chat
+
+
+@dataclass(frozen=True, kw_only=True)
+class Owner:
+    """What a run belongs to."""
+
+    plan_id: str | None = None
+    step_id: str | None = None
+    schedule_id: str | None = None
+    # The longest that it waits for a person.
+    wait_limit: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSpec:
+    id: str = field(default_factory=lambda: new_id("run"))
+    kind: RunKind
+    title: str
+    work: Work
+    # Only a command can do without one.
+    profile: ResolvedProfile | None
+    owner: Owner
+    # The user's folder, and the folder to work in. With neither, the run gets an empty one.
+    project: str | None
+    workspace: str | None
+    copy: CopyAccess | None = None
+    # A shell command that must exit 0 after the work.
+    check: str | None = None
+    max_iterations: int | None = None
+    interactive: bool = False
+    # These go over the profile's.
+    settings: Settings = field(default_factory=dict)
+    # Attached to the first message.
+    files: list[str] = field(default_factory=list)
+    # Seconds to wait for a failing provider before the work begins.
+    delay: float = 0
+
+    @property
+    def standalone(self) -> bool:
+        """Whether a person controls it, rather than a plan."""
+        return self.owner.plan_id is None
+
+    @property
+    def required_profile(self) -> ResolvedProfile:
+        assert self.profile is not None
+        return self.profile

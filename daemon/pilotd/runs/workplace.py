@@ -1,0 +1,93 @@
+"""Where a run works, and what its processes may do there."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pilotd.config import Autonomy, Limits
+from pilotd.errors import RunFailed
+from pilotd.permissions.broker import Asker
+from pilotd.placement.sandbox_policy import SandboxPolicy
+from pilotd.processes.launch import Confinement
+from pilotd.processes.view import View
+from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.spec import RunSpec
+from pilotd_protocol import FailureKind, Run, RunKind
+
+
+class Workplace:
+    """`run.workspace` is the place on disk, and `folder` is its path as the run sees it."""
+
+    def __init__(self, uses: RunDependencies, spec: RunSpec, run: Run, limits: Limits) -> None:
+        copy = spec.copy
+        self.placement = uses.placement
+        self.rules = rules = spec.profile.rules if spec.profile else uses.catalog.rules(None)
+        self.autonomy: Autonomy = "read_only" if run.kind is RunKind.PLANNER else rules.autonomy
+        self._sandbox = SandboxPolicy.of(rules, self.placement)
+        view = copy.view(sandboxed=self._sandbox.reason is None) if copy else View()
+        self.paths = self.placement.paths(view)
+        self.folder = view.as_seen(run.workspace)
+        # The run's own folder in the state folder, which only a skill uses.
+        self.own_folder = uses.state.work / run.id
+        # The folder whose learned skills the run uses.
+        self.project = None if Path(run.workspace).is_relative_to(self.own_folder) else run.origin
+        # The user's folder, if the copy does not cover it.
+        self.avoided = copy.avoided if copy and not view.seen else None
+        # A skill's virtual environment, once it has one.
+        self.python: str | None = None
+        # The lent tools that the run was offered. The broker judges those when they are called.
+        self.lent_tools: set[str] = set()
+        skills = uses.skills.on_offer(rules, self.project)
+        self._skills = [*skills, self.own_folder] if run.skill else skills
+        timeout = limits.permission_timeout
+        self.asker = Asker(
+            run, self.paths, rules, self.autonomy, timeout, self._skills, self.lent_tools
+        )
+        self._run = run
+        self._copy = copy
+        run.sandboxed, run.sandbox_reason = self._sandbox.reason is None, self._sandbox.reason
+        run.seen_at = self.folder if view.seen else None
+
+    async def for_agent(self) -> Confinement | None:
+        """An agent that may only read cannot write."""
+        return await self._confinement(() if self.autonomy == "read_only" else (self._top,), False)
+
+    async def for_command(self, *, installing: bool) -> Confinement | None:
+        """A person has approved a command, so it can write whatever the autonomy."""
+        fetches = installing or self._run.kind is RunKind.SETUP
+        offline = self.rules.network is False and not fetches
+        return await self._confinement(
+            (str(self.own_folder) if installing else self._top,), offline
+        )
+
+    @property
+    def _top(self) -> str:
+        """All of a copy is writable, so that a package of a monorepo can install at the top."""
+        return self._copy.tree if self._copy else self._run.workspace
+
+    async def _confinement(self, writable: tuple[str, ...], offline: bool) -> Confinement | None:
+        """Raises RunFailed if a sandbox is needed and there is none."""
+        copy, folders = self._copy, list(map(str, self._skills))
+        # A link could show the sandbox whatever it leads to.
+        on_disk = self.placement.paths(View())
+        readable = await on_disk.ask(lambda: tuple(f for f in folders if on_disk.resolve(f) == f))
+        confinement = self._sandbox.confinement(
+            self._run.origin, writable, readable, offline=offline
+        )
+        if copy is None:
+            return confinement
+        if confinement is not None:
+            return replace(
+                confinement,
+                readable=(*readable, copy.tree, *copy.alternates),
+                view=self.paths.view,
+                masked=copy.in_project(copy.masked),
+                followed=copy.borrowed,
+            )
+        if copy.environments:
+            raise RunFailed(
+                FailureKind.SANDBOX_UNAVAILABLE,
+                f"There is no sandbox now ({self._sandbox.reason}), and without it the copy's "
+                f"{copy.environments[0]} would run the files in your own folder.",
+                "Bring the sandbox back and retry, or start a new plan.",
+            )
+        return None
