@@ -35,6 +35,7 @@ from pilotd_protocol import (
     Plan,
     PlanDiff,
     PlanDiffRequest,
+    PlanStatus,
     RpcError,
     Step,
 )
@@ -109,15 +110,18 @@ class PlanChanges:
             inventory = await self._copies.inventory(files.source, files.layout.selection)
             with explaining("Cannot refresh the copy"):
                 try:
-                    newer = await refreshing.refresh(files, inventory, copy.base)
+                    done = await refreshing.refresh(files, inventory, copy.base)
                 except Overlap as overlap:
                     advice = "Retry without refresh, or set your changes to them aside."
                     raise self._conflict(overlap, advice) from None
-                copy.commit, copy.base = await files.source.head(files.git), newer
-                warnings.update(self._plan, warnings.about_copy(inventory, copy.prefix))
+                copy.commit, copy.base = await files.source.head(files.git), done.base
+                told = warnings.about_refresh(
+                    files.layout, copy.prefix, git_is_older=done.git_is_older
+                )
+                warnings.update(self._plan, told | warnings.about_copy(inventory, copy.prefix))
                 self._record.save()
-                _, after = await files.checkpoint(newer)
-            self._record.set_changes(Changes.NONE if after == newer else Changes.PENDING)
+                _, after = await files.checkpoint(done.base)
+            self._record.set_changes(Changes.NONE if after == done.base else Changes.PENDING)
 
     async def refreshed(self) -> None:
         """Wait out a refresh, during which no run may start."""
@@ -185,6 +189,8 @@ class PlanChanges:
         async with self.lock:
             plan = self._plan
             try:
+                if plan.copy and plan.final and plan.changes is Changes.NONE:
+                    await self._look_again()
                 if plan.copy is None or plan.changes is Changes.DISCARDED:
                     await self._copies.remove(plan.id)
                 elif plan.final and plan.changes is not Changes.PENDING:
@@ -192,7 +198,10 @@ class PlanChanges:
                     self._record.log.info("plan.tidied", kept=self._copy.kept)
                 else:
                     await anyio.to_thread.run_sync(self._files.snapshots.remove_drafts)
-                    if just_ended and not self._leftovers_noted:
+                    # Any other plan may have waited, and its copy been edited meanwhile.
+                    noted = self._leftovers_noted and plan.status is PlanStatus.COMPLETED
+                    if just_ended and not noted:
+                        await self._take()
                         await self._note_leftovers()
             except (RpcError, OSError) as error:
                 self._record.log.warning("plan.tidying_failed", error=str(error))
@@ -215,10 +224,27 @@ class PlanChanges:
         else:
             # A client that names no snapshot goes on with the diff that was last begun.
             begun = being_read(snapshots, copy.base) if params.offset else None
-            return copy.base, begun or await self._files.take(copy.base)
+            return copy.base, begun or await self._take()
         if asked not in (None, after):
             raise _stale(self._plan, after, "That is no longer the snapshot of this diff.")
         return before, after
+
+    async def _take(self) -> str:
+        """A person can edit the copy between runs, and no checkpoint follows that."""
+        snapshot = await self._files.take(self._copy.base)
+        if snapshot != self._copy.base and self._plan.status is not PlanStatus.RUNNING:
+            self._record.set_changes(Changes.PENDING)
+        return snapshot
+
+    async def _look_again(self) -> None:
+        """Before a copy that seems unchanged is deleted."""
+        try:
+            if not self._files.is_closed:
+                await self._take()
+        except (RpcError, OSError):
+            # It may hold changes, so it must be kept.
+            self._record.set_changes(Changes.PENDING)
+            raise
 
     async def _to_folder(self, result: str) -> None:
         files, copy = self._files, self._copy
@@ -269,6 +295,8 @@ class PlanChanges:
             await self._note_leftovers()
             await self._journal.committed()
         if copy.applied is None and not copy.kept:
+            # Closed first, or after a crash the half that is left would look like a step's work.
+            await files.close(Leftovers(), ())
             await self._copies.remove(plan.id)
             return
         diffs = {(copy.base, copy.applied)} if copy.applied else set()

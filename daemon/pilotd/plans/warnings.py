@@ -11,6 +11,7 @@ from pilotd.processes.sandbox import remedy
 from pilotd.storable import storable
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.leftovers import Leftovers
+from pilotd.workspaces.records import Layout
 from pilotd_protocol import Plan, StepStatus
 
 _NAMES_SHOWN = 20
@@ -25,6 +26,8 @@ class Topic(StrEnum):
     LEFT_OUT = "Left out of the copy"
     PARALLEL = "Parallel steps share one"
     PROJECT_FILE = "pilotd.toml"
+    REFRESH = "A refresh could not keep both sides"
+    OLDER_GIT = "The copy's git was not refreshed"
     NOT_IN_DIFF = "Not in the diff"
     COMMITS = "Commits that steps made"
     BRANCH = "You have changed branch"
@@ -88,6 +91,25 @@ def about_copy(inventory: Inventory, prefix: str) -> Warnings:
     }
 
 
+def about_refresh(layout: Layout, prefix: str, *, git_is_older: bool) -> Warnings:
+    parts = [
+        sentence.replace("NAMES", _listed(names, prefix), 1)
+        for sentence, names in (
+            ("Your files replaced what steps had made of NAMES.", layout.replaced),
+            ("What steps made stands in the way of your NAMES.", layout.blocked),
+        )
+        if names
+    ]
+    older = (
+        ", since that would undo what the plan did in git. The copy has your newer files, "
+        "but not your newer commits, branches or git settings."
+    )
+    return {
+        Topic.REFRESH: f". {' '.join(parts)}" if parts else None,
+        Topic.OLDER_GIT: older if git_is_older else None,
+    }
+
+
 def about_leftovers(leftovers: Leftovers, plan_id: str, tree: str, prefix: str) -> Warnings:
     until = "until you discard the plan"
     ignored = "ignored files" + (" and files outside the workspace" if prefix else "")
@@ -103,6 +125,10 @@ def about_leftovers(leftovers: Leftovers, plan_id: str, tree: str, prefix: str) 
         )
         if names
     ]
+    if leftovers.git:
+        parts.append(f"Steps changed git's own state: {_listed(leftovers.git, None)}.")
+    if leftovers.git_files:
+        parts.append(f"Kept in {tree} {until}: {_listed(leftovers.git_files, None)}.")
     fetch = shlex.join(["git", "fetch", tree, f"refs/heads/*:refs/remotes/{plan_id}/*"])
     commits = (
         f" are not applied ({_listed(leftovers.commits, None)}). The copy is kept for them "

@@ -7,7 +7,7 @@ from pathlib import Path
 from pilotd.workspaces.files import is_under
 from pilotd.workspaces.git import Git
 from pilotd.workspaces.git_config import read_config
-from pilotd.workspaces.snapshots import Change, Snapshots, Version
+from pilotd.workspaces.snapshots import SUBMODULE, Change, Snapshots, Version
 from pilotd_protocol import ErrorKind, RpcError
 
 _EARLIER_WORK = "Uncommitted work that the plan started from"
@@ -100,7 +100,7 @@ def _is_committed(change: Change, entries: set[str]) -> bool:
 
 def _refuse_submodules(entries: set[str], changes: list[Change]) -> None:
     """A file on the branch would take the place of the whole submodule."""
-    modules = {entry.partition("\t")[2] for entry in entries if entry.startswith("160000")}
+    modules = {entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)}
     if inside := next((c.path for c in changes if modules and is_under(c.path, modules)), None):
         raise RpcError(
             ErrorKind.INVALID_STATE,

@@ -15,7 +15,7 @@ import anyio.to_thread
 from pilotd.errors import RunFailed
 from pilotd.processes.launch import Launch
 from pilotd.processes.launcher import Launcher
-from pilotd.workspaces.files import MODE, SIZE, Listing, Stamp
+from pilotd.workspaces.files import MODE, SIZE, Listing, Stamp, hard_links, stamp_of
 from pilotd.workspaces.git import TIMEOUT
 from pilotd.workspaces.together import together
 
@@ -47,6 +47,7 @@ async def copy_files(
     """Of the files that cannot be read, only a `hashed` one is an error.
 
     With `relinks`, any other link that leads into `source` is pointed into `target`.
+    Hard links stay one file, so that an edit under one name shows under the others.
     """
     settings, copied = (str(source), str(target), algorithm, relinks), CopiedFiles()
 
@@ -71,12 +72,30 @@ async def copy_files(
             raise OSError(errno.EIO, errors.decode(errors="replace")[-300:])
         await anyio.to_thread.run_sync(keep, share, output)
 
-    shares = await anyio.to_thread.run_sync(_prepare, target, listing, hashed)
+    groups = await anyio.to_thread.run_sync(hard_links, source, listing.files)
+    # Only the first of each group is copied, so it must be one that is hashed, if any is.
+    groups = [sorted(names, key=lambda name: name not in hashed) for names in groups]
+    linked = {name for names in groups for name in names[1:]}
+    shares = await anyio.to_thread.run_sync(_prepare, target, listing, hashed, linked)
     await together(partial(copy, share) for share in shares)
+    await anyio.to_thread.run_sync(_link, target, groups, hashed, copied)
     return copied
 
 
-def _prepare(target: Path, listing: Listing, hashed: Container[str]) -> list[_Share]:
+def _link(
+    target: Path, groups: list[list[str]], hashed: Container[str], copied: CopiedFiles
+) -> None:
+    for first, *others in (names for names in groups if names[0] in copied.stamps):
+        for name in others:
+            os.link(target / first, target / name)
+            if name in hashed:
+                copied.blob_ids[name] = copied.blob_ids[first]
+        copied.stamps |= dict.fromkeys([first, *others], stamp_of(os.lstat(target / first)))
+
+
+def _prepare(
+    target: Path, listing: Listing, hashed: Container[str], linked: Container[str]
+) -> list[_Share]:
     """Makes the folders, and divides the files. Neighbours stay together."""
     for name, stamp in sorted(listing.folders.items()):
         with suppress(FileExistsError):
@@ -87,6 +106,7 @@ def _prepare(target: Path, listing: Listing, hashed: Container[str]) -> list[_Sh
     shares: list[_Share] = [[] for _ in range(count)]
     done = 0
     for name, stamp in listing.files.items():
-        shares[done * count // total].append((name, name in hashed))
+        if name not in linked:
+            shares[done * count // total].append((name, name in hashed))
         done += stamp[SIZE] + _FILE_COST
     return [share for share in shares if share]

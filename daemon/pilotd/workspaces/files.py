@@ -6,7 +6,7 @@ Everything here blocks, and follows no link.
 import os
 import shutil
 import stat
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -109,6 +109,31 @@ def same_file(one: Stamp | None, other: Stamp | None) -> bool:
     size_differs = one[SIZE] != other[SIZE] and not stat.S_ISLNK(one[MODE])
     mode_differs = (one[MODE] ^ other[MODE]) & ~0o7000
     return not (size_differs or mode_differs or one[MODIFIED] != other[MODIFIED])
+
+
+def hard_links(root: Path, files: Mapping[str, Stamp]) -> list[list[str]]:
+    """The groups of names that are one and the same file."""
+    if len(set(files.values())) == len(files):
+        return []
+    groups: dict[Stamp, list[str]] = {}
+    for name, stamp in files.items():
+        if stat.S_ISREG(stamp[MODE]):
+            groups.setdefault(stamp, []).append(name)
+    # A stamp lacks the device, and a snapshot of a disk has the same inodes as its original.
+    return [names for names in groups.values() if names[1:] and _is_one_file(root, names)]
+
+
+def _is_one_file(root: Path, names: list[str]) -> bool:
+    try:
+        found = [os.lstat(f"{root}/{name}") for name in names]
+    except OSError:
+        return False
+    return all(info.st_nlink > 1 and os.path.samestat(info, found[0]) for info in found)
+
+
+def is_real_folder(path: Path) -> bool:
+    """Whether it is a folder, and is not reached through a link."""
+    return os.path.isdir(path) and os.path.realpath(path) == str(path)
 
 
 def parents(name: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Deciding which of the user's files go into a copy, and which of those count in its diff."""
 
-import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+import stat
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,13 +10,15 @@ import anyio.to_thread
 from msgspec import Struct
 
 from pilotd.config import Limits
-from pilotd.workspaces.files import Listing, Stamp, folders_of, is_under, scan
+from pilotd.workspaces.environments import is_environment
+from pilotd.workspaces.files import MODE, Listing, Stamp, folders_of, is_under, scan
 from pilotd.workspaces.git import Git
+from pilotd.workspaces.patterns import matcher
 from pilotd.workspaces.repositories import Repository
+from pilotd.workspaces.snapshots import SUBMODULE
 from pilotd.workspaces.source import Source
 from pilotd_protocol import ErrorKind, RpcError
 
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
 # Each takes a mount of its own.
 _MOST_MOUNTS = 200
 
@@ -40,6 +42,8 @@ class Inventory:
     repositories: dict[str, Repository] = field(default_factory=dict)
     # The files that snapshots hold.
     recorded: set[str] = field(default_factory=set)
+    # The tracked files outside the workspace, less links. A refresh merges them.
+    outside: set[str] = field(default_factory=set)
     # The files and folders that snapshots never hold, whatever becomes of the ignore rules.
     unrecorded: list[str] = field(default_factory=list)
     # Too large to copy, and shown read-only; and what must not show in those.
@@ -80,17 +84,19 @@ class Surveyor:
         self._root = root = source.root
         self._limits = limits
         self._private = {str(p.relative_to(root)) for p in private if p.is_relative_to(root)}
-        self._leaves_out = _matcher(source, selection.leave_out, ())
-        self._stays_behind = _matcher(source, selection.leave_out, selection.deny_paths)
+        self._leaves_out = matcher(source, selection.leave_out, ())
+        self._stays_behind = matcher(source, selection.leave_out, selection.deny_paths)
         self._inventory = Inventory(selection, selection.sandboxed and not source.holds_home)
         self._ignored: list[_Ignored] = []
+        # The submodules that are not checked out.
+        self._absent: set[str] = set()
 
     async def survey(self) -> Inventory:
         inventory, copied, limits = self._inventory, self._inventory.copied, self._limits
         await self._walk("", self._git.within(self._root), self._source.is_repository)
         self._check(len(copied.files), limits.max_copy_files, "files", "max_copy_files")
         self._check(copied.size, limits.max_copy_bytes, "bytes", "max_copy_bytes")
-        inventory.recorded = {n for n in copied.files if n.startswith(self._source.prefix)}
+        await anyio.to_thread.run_sync(self._divide_files)
         for folder in await anyio.to_thread.run_sync(self._add_ignored):
             if repository := await Repository.at(self._git, self._root / folder):
                 inventory.repositories[folder] = repository
@@ -105,6 +111,8 @@ class Surveyor:
             tracked = await git.names("ls-files", "-z")
         git = git if top in inventory.repositories else self._plain_at(top)
         known = await run(self._known, top, tracked)
+        if f"{top}.gitmodules" in known:
+            await run(self._note_absent, top, await git.names("ls-files", "-z", "--stage"))
         waiting = [top]
         while waiting:
             unknown = await run(
@@ -119,6 +127,32 @@ class Surveyor:
         inventory.copied.extend(listing)
         for folder in (folder for folder in listing.repositories if folder != top):
             await self._walk(folder, self._git.within(self._root / folder), is_repository=True)
+
+    def _note_absent(self, top: str, entries: list[str]) -> None:
+        """What a plan checks out there belongs to another repository, so it counts as ignored."""
+        for name in (top + e.partition("\t")[2] for e in entries if e.startswith(SUBMODULE)):
+            if not (self._root / name / ".git").exists():
+                self._absent.add(name)
+                self._inventory.unrecorded.append(name)
+
+    def _divide_files(self) -> None:
+        inventory, prefix = self._inventory, self._source.prefix
+        inventory.unrecorded += self._drop_linked_environments(inventory.copied)
+        for name, stamp in inventory.copied.files.items():
+            if name.startswith(prefix):
+                inventory.recorded.add(name)
+            elif stat.S_ISREG(stamp[MODE]):
+                inventory.outside.add(name)
+
+    def _drop_linked_environments(self, listing: Listing) -> list[str]:
+        """One that lies elsewhere imports the user's files all the same. Returns those dropped."""
+        links = (name for name, stamp in listing.files.items() if stat.S_ISLNK(stamp[MODE]))
+        found = [name for name in links if is_environment(self._root / name)]
+        self._inventory.environments += found
+        dropped = [] if self._inventory.at_project_path else found
+        for name in dropped:
+            del listing.files[name]
+        return dropped
 
     def _plain_at(self, top: str) -> Git:
         return self._plain.within(self._root / top, GIT_WORK_TREE=self._root / top)
@@ -143,6 +177,8 @@ class Surveyor:
             elif bare not in known and self._leaves_out and self._leaves_out(name):
                 inventory.unrecorded.append(bare)
                 inventory.left_out.append(name)
+            elif bare in self._absent:
+                self._ignored.append(_Ignored(name, stamp))
             elif counts and (bare in known or not _keeps_to_itself(self._root / name)):
                 listing.add(name, stamp)
                 folders += [name] if name != bare else []
@@ -156,13 +192,19 @@ class Surveyor:
         inventory, repositories = self._inventory, []
         entries = [entry for entry in self._ignored if self._look_into(entry)]
         room, count = self._limits.max_ignored_bytes, self._limits.max_copy_files
+        own_files = set(inventory.copied.files.values()) if entries else set()
         for entry in sorted(entries, key=lambda entry: entry.listing.size):
             listing, mounts = entry.listing, len(inventory.read_only) + len(inventory.masked)
             if listing.size <= room and len(listing.files) <= count:
                 room, count = room - listing.size, count - len(listing.files)
                 inventory.copied.extend(listing)
                 repositories += listing.repositories
-            elif inventory.at_project_path and mounts + len(entry.left_out) < _MOST_MOUNTS:
+            elif (
+                inventory.at_project_path
+                and mounts + len(entry.left_out) < _MOST_MOUNTS
+                # A hard link there would show the user's file, whatever a step did to the copy's.
+                and own_files.isdisjoint(listing.files.values())
+            ):
                 inventory.read_only[entry.name] = entry.stamp
                 inventory.masked += entry.left_out
             else:
@@ -182,7 +224,7 @@ class Surveyor:
             too_many = not stays_behind and len(listing.files) > self._limits.max_copy_files
             if too_many or name.removesuffix("/") in self._private:
                 return False
-            if name.endswith("/") and _is_environment(self._root / name):
+            if name.endswith("/") and is_environment(self._root / name):
                 inventory.environments.append(name)
                 return inventory.at_project_path
             return True
@@ -193,6 +235,7 @@ class Surveyor:
         listing.add(entry.name, entry.stamp)
         if entry.name.endswith("/"):
             scan(self._root, [entry.name], listing, wanted)
+        self._drop_linked_environments(listing)
         return True
 
     def _check(self, amount: int, limit: int, unit: str, key: str) -> None:
@@ -214,30 +257,6 @@ def pattern_problem(patterns: Iterable[str]) -> str | None:
     return None
 
 
-def _matcher(
-    source: Source, leave_out: Collection[str], deny_paths: Collection[str]
-) -> Callable[[str], bool] | None:
-    """Patterns are read from the workspace. Outside it, they are read from the repository's top."""
-    if not (leave_out or deny_paths):
-        return None
-    from pathspec import GitIgnoreSpec
-
-    def spec(patterns: Iterable[str]) -> Callable[[str], bool]:
-        lines = (pattern[1:] if pattern.startswith("./") else pattern for pattern in patterns)
-        return GitIgnoreSpec.from_lines(lines).match_file
-
-    relative = spec([*leave_out, *(rule for rule in deny_paths if not rule.startswith("/"))])
-    absolute = spec(rule for rule in deny_paths if rule.startswith("/"))
-    return lambda name: (
-        relative(name.removeprefix(source.prefix))
-        or (bool(deny_paths) and absolute(f"{source.root}/{name}"))
-    )
-
-
-def _is_environment(folder: Path) -> bool:
-    return any(os.path.lexists(f"{folder}/{mark}") for mark in _ENVIRONMENT_MARKS)
-
-
 def _keeps_to_itself(folder: Path) -> bool:
     """Tools mark their folders with a .gitignore of `*`. Older virtual environments have none."""
     if folder.is_symlink() or not folder.is_dir():
@@ -247,4 +266,4 @@ def _keeps_to_itself(folder: Path) -> bool:
             lines = rules.read_bytes().splitlines()
             if [line for line in lines if line and not line.startswith(b"#")] == [b"*"]:
                 return True
-    return _is_environment(folder)
+    return is_environment(folder)

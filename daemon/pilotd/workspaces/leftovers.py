@@ -1,5 +1,6 @@
 """What steps did in a copy that no diff shows, and so no apply brings."""
 
+import re
 import stat
 from collections.abc import Collection, Container, Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from pilotd.workspaces.commits import own_commits
 from pilotd.workspaces.files import (
     MODE,
     Listing,
+    Stamp,
     folders_of,
     is_under,
     open_to_owner,
@@ -20,7 +22,11 @@ from pilotd.workspaces.files import (
     same_file,
     scan,
 )
+from pilotd.workspaces.git_state import GitChanges
 from pilotd.workspaces.records import Layout, Manifest
+
+# Known by name. A CACHEDIR.TAG proves nothing: cargo's `target` and uv's `.venv` have one too.
+_CACHE = re.compile(r"(^|/)(__pycache__/([^/]+\.pyc[.\d]*)?$|\.(pytest|mypy|ruff)_cache/)")
 
 
 class Leftovers(Struct, kw_only=True):
@@ -29,13 +35,16 @@ class Leftovers(Struct, kw_only=True):
     # Ignored, or outside the workspace.
     written: list[str] = []
     removed: list[str] = []
-    # Each file under `written`.
+    # Each file under `written`, and `git_files`.
     files: list[str] = []
     # The modes that differ in more than the executable bit.
     modes: dict[str, int] = {}
     empty_folders: list[str] = []
     # The refs that hold commits which only the copy has.
     commits: list[str] = []
+    # What else changed in git's own state, in words, and the hooks and settings among that.
+    git: list[str] = []
+    git_files: list[str] = []
 
     @property
     def worth_keeping(self) -> bool:
@@ -48,36 +57,44 @@ def find_leftovers(
     layout: Layout,
     manifest: Manifest,
     recorded: Collection[str],
-    *,
-    has_diff: bool,
+    now: Listing,
 ) -> Leftovers:
     """`recorded` are the files of the first snapshot and of the last. Blocks."""
-    now = _everything(tree, set(layout.read_only))
     before = {**manifest.files, **manifest.prepared}
-    caches = _caches([*now.files, *before], has_diff)
+    folders = manifest.folders | manifest.prepared_folders
     # Without a manifest, nothing outside the workspace could be written.
     start = "" if manifest.complete else prefix
     differing = [
         name
         for name in (now.files.keys() | before.keys()).difference(recorded, layout.read_only)
         if not same_file(now.files.get(name), before.get(name))
-        if name.startswith(start) and not is_cache(name, caches)
+        if name.startswith(start) and not is_cache(name)
     ]
     files = sorted(name for name in differing if name in now.files)
     in_diff, unrecorded = folders_of([*recorded, prefix]), set(layout.unrecorded)
     holding = folders_of(now.files).union(*map(parents, now.folders), now.repositories)
+    written = _grouped(files, in_diff)
+    unrecorded.update(name.removesuffix("/") for name in written)
     return Leftovers(
-        written=_grouped(files, in_diff),
+        written=written,
         removed=_grouped((name for name in differing if name not in now.files), in_diff),
         files=files,
-        modes=_changed_modes(manifest, now, recorded, in_diff),
+        modes=_changed_modes(manifest.files, folders, now, recorded, in_diff),
         empty_folders=[
             name
-            for name in sorted(now.folders.keys() - holding - manifest.folders.keys())
-            if manifest.complete and not (is_under(name, unrecorded) or is_cache(name, caches))
+            for name in sorted(now.folders.keys() - holding - folders.keys())
+            if manifest.complete and not (is_under(name, unrecorded) or is_cache(name))
         ],
         commits=own_commits(tree, now.repositories),
     )
+
+
+def add_git_changes(
+    leftovers: Leftovers, changes: GitChanges, in_diff: Container[str], now: Listing
+) -> None:
+    """Blocks."""
+    leftovers.git, leftovers.git_files = changes.not_in_diff(in_diff, now.files), changes.files
+    leftovers.files += changes.files
 
 
 def remove_all_but(tree: Path, kept: Iterable[str]) -> None:
@@ -86,16 +103,20 @@ def remove_all_but(tree: Path, kept: Iterable[str]) -> None:
     folders = folders_of(files)
     listing = Listing()
     others = scan(tree, [""], listing, lambda name: name in files or name in folders)
-    for name in (*others, *(f"{folder}.git" for folder in listing.repositories)):
-        remove_tree(tree / name)
+    for name in (*others, *(f"{folder}.git/" for folder in listing.repositories)):
+        if name in folders and not (tree / name).is_symlink():
+            remove_all_but(tree / name, (n[len(name) :] for n in files if n.startswith(name)))
+        else:
+            remove_tree(tree / name)
     remove_empty(tree, listing.folders)
 
 
-def is_cache(name: str, caches: Container[str] = ()) -> bool:
-    return "__pycache__/" in name or is_under(name, caches)
+def is_cache(name: str) -> bool:
+    return bool(_CACHE.search(name))
 
 
-def _everything(tree: Path, skipped: Container[str]) -> Listing:
+def list_everything(tree: Path, skipped: Container[str]) -> Listing:
+    """Also what lies in folders that a step has locked. Blocks."""
     scan(tree, [""], first := Listing(), lambda name: name not in skipped)
     if all(stamp[MODE] & 0o500 == 0o500 for stamp in first.folders.values()):
         return first
@@ -105,29 +126,24 @@ def _everything(tree: Path, skipped: Container[str]) -> Listing:
     return second
 
 
-def _caches(names: Iterable[str], has_diff: bool) -> set[str]:
-    """The folders that say they can be made again.
-
-    A visible one, such as cargo's `target`, may be the very product of a plan with no diff.
-    """
-    tagged = (name.rpartition("/")[0] for name in names if name.endswith("/CACHEDIR.TAG"))
-    return {name for name in tagged if has_diff or name.rpartition("/")[2].endswith("_cache")}
-
-
 def _grouped(names: Iterable[str], in_diff: Container[str]) -> list[str]:
     return sorted({next((p for p in parents(n) if p not in in_diff), n) for n in names})
 
 
 def _changed_modes(
-    manifest: Manifest, now: Listing, recorded: Iterable[str], in_diff: Iterable[str]
+    files: dict[str, Stamp],
+    folders: dict[str, int],
+    now: Listing,
+    recorded: Iterable[str],
+    in_diff: Iterable[str],
 ) -> dict[str, int]:
     modes: dict[str, int] = {}
     for name in recorded:
-        old, new = manifest.files.get(name), now.files.get(name)
+        old, new = files.get(name), now.files.get(name)
         if old and new and stat.S_ISREG(old[MODE]) and stat.S_ISREG(new[MODE]):
             applied = with_executable_bit(old[MODE], bool(new[MODE] & stat.S_IXUSR))
             modes |= {name: stat.S_IMODE(new[MODE])} if applied != new[MODE] else {}
-    for name in manifest.folders.keys() & now.folders.keys() & set(in_diff):
-        if (mode := now.folders[name][MODE] & 0o777) != manifest.folders[name] & 0o777 | 0o700:
+    for name in folders.keys() & now.folders.keys() & set(in_diff):
+        if (mode := now.folders[name][MODE] & 0o777) != folders[name] & 0o777 | 0o700:
             modes[name] = mode
     return dict(sorted(modes.items()))

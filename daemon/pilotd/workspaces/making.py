@@ -7,6 +7,7 @@ import anyio.to_thread
 from pilotd.workspaces import records
 from pilotd.workspaces.copying import copy_files
 from pilotd.workspaces.files import MODE
+from pilotd.workspaces.git_state import GitState, read_git_files
 from pilotd.workspaces.index_file import write_index
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.plan_copy import PlanCopy
@@ -30,11 +31,12 @@ async def fill(copy: PlanCopy, inventory: Inventory) -> str:
         source.root,
         copy.tree,
         inventory.copied,
-        hashed=inventory.recorded,
+        hashed=inventory.recorded | inventory.outside,
         algorithm=algorithm,
         relinks=not inventory.at_project_path,
     )
     index = copy.tracker.index
+    outside = {n: copied.blob_ids.pop(n) for n in inventory.outside if n in copied.blob_ids}
     head, _ = await both(
         partial(source.head, git),
         partial(run, write_index, index, copied.blob_ids, copied.stamps, algorithm),
@@ -45,7 +47,13 @@ async def fill(copy: PlanCopy, inventory: Inventory) -> str:
 
     async def history() -> None:
         await folders.copy(inventory.repositories, inventory.copied.files, copied.stamps)
-        await describe(copy, inventory, folders, Manifest(files=copied.stamps))
+        manifest = Manifest(files=copied.stamps)
+        if outside:
+            async with snapshots.draft() as draft:
+                await run(write_index, draft / "index", outside, copied.stamps, algorithm)
+                like = head or await snapshots.empty()
+                manifest.outside = await snapshots.take(copy.tree, draft / "index", like=like)
+        await describe(copy, inventory, folders, manifest)
 
     base, _ = await both(first_snapshot, history)
     await run(lambda: copy.tracker.begin(base, {n: copied.stamps[n] for n in copied.blob_ids}))
@@ -71,9 +79,21 @@ async def describe(
         manifest.folders |= {n: stamp[MODE] for n, stamp in inventory.copied.folders.items()}
         records.save(copy.home, manifest)
         records.save(copy.home, layout)
+        if folders is not None:
+            _note_git_folders(copy, inventory)
         _make_mount_points(copy, layout.read_only)
 
     await anyio.to_thread.run_sync(save)
+
+
+def _note_git_folders(copy: PlanCopy, inventory: Inventory) -> None:
+    """A refresh leaves alone the repositories that the setup made, so those stay as noted."""
+    old, copied = (
+        records.load(copy.home, GitState),
+        read_git_files(copy.tree, inventory.repositories),
+    )
+    made = {name: files for name, files in (old.prepared or {}).items() if name not in old.copied}
+    records.save(copy.home, GitState(copied=copied, prepared=made | copied if made else None))
 
 
 def _make_mount_points(copy: PlanCopy, names: list[str]) -> None:

@@ -11,7 +11,14 @@ from pilotd.workspaces import records
 from pilotd.workspaces.access import CopyAccess
 from pilotd.workspaces.files import MODE, Listing, remove_tree, same_file, scan
 from pilotd.workspaces.git import Git, GitFailed
-from pilotd.workspaces.leftovers import Leftovers, find_leftovers, remove_all_but
+from pilotd.workspaces.git_state import GitChanges, GitState, git_changes, read_git_files
+from pilotd.workspaces.leftovers import (
+    Leftovers,
+    add_git_changes,
+    find_leftovers,
+    list_everything,
+    remove_all_but,
+)
 from pilotd.workspaces.records import Layout, Manifest
 from pilotd.workspaces.snapshots import Snapshots
 from pilotd.workspaces.source import Source
@@ -81,8 +88,17 @@ class PlanCopy:
             for name in now.files.keys() | manifest.files.keys()
             if not same_file(now.files.get(name), manifest.files.get(name))
         }
-        manifest.folders |= {name: stamp[MODE] for name, stamp in now.folders.items()}
+        manifest.prepared_folders = {
+            name: stamp[MODE]
+            for name, stamp in now.folders.items()
+            if stamp[MODE] != manifest.folders.get(name)
+        }
         records.save(self.home, manifest)
+        if records.exists(self.home, GitState):
+            state = records.load(self.home, GitState)
+            prepared = read_git_files(self.tree, now.repositories)
+            state.prepared = None if prepared == state.copied else prepared
+            records.save(self.home, state)
 
     async def leftovers(self, base: str) -> Leftovers:
         """Beside the latest snapshot."""
@@ -92,19 +108,28 @@ class PlanCopy:
         if not records.exists(self.home, Tracked):
             await self.take(base)
         recorded = await self.snapshots.over(self.tree).names("ls-files", "-z")
+        state = await run(records.load, self.home, Tracked)
+        now = await run(list_everything, self.tree, set(self.layout.read_only))
 
         def find() -> Leftovers:
-            state, manifest = records.load(self.home, Tracked), records.load(self.home, Manifest)
-            return find_leftovers(
-                self.tree,
-                self.source.prefix,
-                self.layout,
-                manifest,
-                {*recorded, *state.deleted},
-                has_diff=state.snapshot != base,
-            )
+            manifest, names = records.load(self.home, Manifest), {*recorded, *state.deleted}
+            return find_leftovers(self.tree, self.source.prefix, self.layout, manifest, names, now)
 
-        return await run(find)
+        found = await run(find)
+        if changes := await self._git_changes_of_steps(now.repositories):
+            in_diff = {c.path for c in await self.snapshots.changes(base, state.snapshot)}
+            await run(add_git_changes, found, changes, in_diff, now)
+        return found
+
+    async def _git_changes_of_steps(self, repositories: list[str]) -> GitChanges:
+        run = anyio.to_thread.run_sync
+        # A copy from release 0.1.0 has nothing to compare with.
+        if not records.exists(self.home, GitState):
+            return GitChanges()
+        state = await run(records.load, self.home, GitState)
+        before = state.copied if state.prepared is None else state.prepared
+        now = await run(read_git_files, self.tree, repositories)
+        return await git_changes(self.snapshots, before, now)
 
     async def close(self, leftovers: Leftovers, diffs: Collection[tuple[str, str]]) -> None:
         """Delete all but the leftovers and what the diffs need. It can be repeated."""
@@ -114,11 +139,12 @@ class PlanCopy:
             await run(records.save, self.home, leftovers)
         if not leftovers.worth_keeping:
             await run(remove_tree, self.tree)
-        elif not leftovers.commits:
+        # Only until the first close is complete. What is there later, the user has put there.
+        elif not leftovers.commits and records.exists(self.home, Tracked):
             await run(remove_all_but, self.tree, leftovers.files)
         if not diffs:
             await run(remove_tree, snapshots.folder)
         elif self.tracker.index.exists():
             with suppress(GitFailed, OSError):
                 await snapshots.shrink(diffs)
-        records.remove(self.home, Manifest, Tracked)
+        records.remove(self.home, Manifest, GitState, Tracked)

@@ -27,6 +27,9 @@ class Layout(Struct, kw_only=True):
     # As in `GitFolders`.
     borrowed: list[str] = []
     alternates: list[str] = []
+    # As in `Clashes`, over all refreshes.
+    replaced: list[str] = []
+    blocked: list[str] = []
 
 
 class Manifest(Struct, kw_only=True):
@@ -39,6 +42,9 @@ class Manifest(Struct, kw_only=True):
     folders: dict[str, int] = {}
     # What the plan's setup then made of the files. None means removed.
     prepared: dict[str, Stamp | None] = {}
+    prepared_folders: dict[str, int] = {}
+    # A snapshot of `Inventory.outside`, if there are such files.
+    outside: str | None = None
 
 
 def load(home: Path, type_: type[T]) -> T:

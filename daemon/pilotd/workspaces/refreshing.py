@@ -1,8 +1,8 @@
 """Bringing the user's newer changes into a plan's copy. No process of the plan may be running."""
 
 import os
-import stat
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import anyio.to_thread
 
@@ -10,22 +10,25 @@ from pilotd.workspaces import records
 from pilotd.workspaces.applying import Side, apply_to_folder
 from pilotd.workspaces.commits import own_commits
 from pilotd.workspaces.copying import copy_files
-from pilotd.workspaces.files import (
-    MODE,
-    Listing,
-    folders_of,
-    is_under,
-    real_files,
-    remove_tree,
-    same_file,
-)
+from pilotd.workspaces.files import is_real_folder, real_files, remove_tree, same_file
+from pilotd.workspaces.git_state import GitState, git_changes, read_git_files
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.leftovers import is_cache
 from pilotd.workspaces.making import describe
 from pilotd.workspaces.plan_copy import THE_PLAN, USERS_FOLDER, PlanCopy
 from pilotd.workspaces.records import Manifest
+from pilotd.workspaces.renewing import Renewal
 from pilotd.workspaces.repositories import GitFolders
+from pilotd.workspaces.snapshots import Change
 from pilotd.workspaces.tracking import Tracked
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    # The snapshot that the plan's diff starts from now.
+    base: str
+    # Whether the copy's git folders were left as they were.
+    git_is_older: bool
 
 
 def changed_since(copy: PlanCopy, inventory: Inventory) -> list[str]:
@@ -39,24 +42,36 @@ def changed_since(copy: PlanCopy, inventory: Inventory) -> list[str]:
     ]
 
 
-async def refresh(copy: PlanCopy, inventory: Inventory, base: str) -> str:
-    """Returns the snapshot that the plan's diff starts from now. Raises Overlap."""
-    run, source, snapshots = anyio.to_thread.run_sync, copy.source, copy.snapshots
+async def refresh(copy: PlanCopy, inventory: Inventory, base: str) -> Refreshed:
+    """Raises Overlap."""
+    run, tree, root = anyio.to_thread.run_sync, copy.tree, copy.source.root
     await copy.take(base)
-    head = await source.head(copy.git) if copy.layout.borrowed else None
-    async with snapshots.draft() as draft:
-        names = await run(sorted, inventory.recorded)
-        newer = await snapshots.take(source.root, draft / "index", names, like=head or base)
-    sides = Side(source.root, USERS_FOLDER), Side(copy.tree, THE_PLAN)
-    await apply_to_folder(snapshots, base, newer, *sides, copy.home / "staging")
-    # One that the user has begun to ignore was deleted just now, and comes back as ignored.
-    deleted = [change.path for change in await snapshots.changes(base, newer) if not change.new]
     manifest = await run(records.load, copy.home, Manifest)
-    missing = await run(_make_way, copy, inventory, manifest, deleted)
-    relinks = not inventory.at_project_path
-    await copy_files(copy.git.launcher, source.root, copy.tree, missing, relinks=relinks)
-    await describe(copy, inventory, await _renew_git_folders(copy, inventory), manifest)
-    return newer
+    names = await run(_changed, manifest, inventory)
+    repositories = await _replaceable_repositories(copy, inventory)
+    before = await run(real_files, tree, names)
+    edited = {name for name in names if not same_file(before.get(name), manifest.files.get(name))}
+    newer, merged = await _merge(copy, inventory, manifest, base, edited)
+    only_prepared = [n for n in merged if same_file(before.get(n), manifest.prepared.get(n))]
+
+    # One that the user has begun to ignore was deleted just now, and comes back as ignored.
+    deleted = {c.path for c in await copy.snapshots.changes(base, newer) if not c.new}
+    manifest.prepared |= dict.fromkeys(deleted)
+    of_steps = (await run(records.load, copy.home, Tracked)).added
+    for folder in (repositories or set()) - inventory.repositories.keys():
+        await run(remove_tree, tree / folder / ".git")
+    renewal = Renewal(tree, root, inventory, manifest, (names | deleted).difference(of_steps))
+    missing = await run(renewal.make_way, merged)
+    await copy_files(copy.git.launcher, root, tree, missing, relinks=not inventory.at_project_path)
+    await run(renewal.link_again, missing.files)
+    manifest.prepared |= await run(real_files, tree, only_prepared)
+
+    layout, clashes = copy.layout, renewal.clashes
+    layout.replaced = sorted({*layout.replaced, *clashes.replaced})
+    layout.blocked = sorted({*layout.blocked} - names | {*clashes.blocked})
+    folders = None if repositories is None else await _replace_git_folders(copy, inventory)
+    await describe(copy, inventory, folders, manifest)
+    return Refreshed(newer, git_is_older=folders is None)
 
 
 def _changed(manifest: Manifest, inventory: Inventory) -> set[str]:
@@ -64,47 +79,61 @@ def _changed(manifest: Manifest, inventory: Inventory) -> set[str]:
     return {n for n in then.keys() | now.keys() if not same_file(then.get(n), now.get(n))}
 
 
-def _make_way(
-    copy: PlanCopy, inventory: Inventory, manifest: Manifest, deleted: Collection[str]
-) -> Listing:
-    """Remove the outdated files that no snapshot holds, and return those to copy in their place.
+async def _merge(
+    copy: PlanCopy, inventory: Inventory, manifest: Manifest, base: str, edited: set[str]
+) -> tuple[str, set[str]]:
+    """Merge the workspace, and the tracked files outside it that the plan has `edited`.
 
-    Where a step changed such a file too, the user's wins. The manifest is brought up to date.
+    It is all or nothing. Returns a snapshot of the user's workspace, and those outside files.
     """
-    tree, users = copy.tree, inventory.copied
-    of_steps = records.load(copy.home, Tracked).added
-    names = _changed(manifest, inventory).union(deleted).difference(of_steps)
-    folders = folders_of(names & users.files.keys()) | (users.folders.keys() - manifest.folders)
-    # A link that a step left would lead the write out of the copy.
-    blocked = real_files(tree, {name[:-1] for name in folders | folders_of(folders)})
-    present, missing = real_files(tree, names), Listing()
-    missing.folders = {n: users.folders[n] for n in folders if not is_under(n, blocked)}
-    for name in names:
-        old, new, here = manifest.files.pop(name, None), users.files.get(name), present.get(name)
-        prepared = manifest.prepared.pop(name, old)
-        manifest.files |= {name: new} if new else {}
-        if name in inventory.recorded:
-            # A snapshot knows only the executable bit.
-            if old and new and here and stat.S_ISREG(here[MODE]) and old[MODE] == here[MODE]:
-                os.chmod(tree / name, new[MODE] & 0o777 if stat.S_ISREG(new[MODE]) else here[MODE])
-            continue
-        if here and (new or same_file(here, prepared)):
-            os.unlink(tree / name)
-        if new and not (is_under(name, blocked) or os.path.lexists(tree / name)):
-            missing.files[name] = new
-    return missing
+    source, snapshots = copy.source, copy.snapshots
+    head = await source.head(copy.git) if copy.layout.borrowed else None
+    newer = await _take_users(copy, inventory.recorded, head or base)
+    outside: list[Change] = []
+    if manifest.outside:
+        then = manifest.outside
+        manifest.outside = await _take_users(copy, inventory.outside, head or then)
+        outside = [c for c in await snapshots.changes(then, manifest.outside) if c.path in edited]
+    start, end = base, newer
+    if outside:
+        start = await snapshots.changed(base, {change.path: change.old for change in outside})
+        end = await snapshots.changed(newer, {change.path: change.new for change in outside})
+    sides = Side(source.root, USERS_FOLDER), Side(copy.tree, THE_PLAN)
+    await apply_to_folder(snapshots, start, end, *sides, copy.home / "staging")
+    # Those that the user only touched keep the plan's edits too.
+    same = edited & inventory.outside if manifest.outside else set()
+    return newer, same.union(change.path for change in outside)
 
 
-async def _renew_git_folders(copy: PlanCopy, inventory: Inventory) -> GitFolders | None:
-    """So that git there knows the user's new commits. A step's own commits come first."""
+async def _take_users(copy: PlanCopy, names: Collection[str], like: str) -> str:
+    async with copy.snapshots.draft() as draft:
+        ordered = await anyio.to_thread.run_sync(sorted, names)
+        return await copy.snapshots.take(copy.source.root, draft / "index", ordered, like=like)
+
+
+async def _replaceable_repositories(copy: PlanCopy, inventory: Inventory) -> set[str] | None:
+    """Those that came from the user. None if the plan has changed any, which must not be undone."""
+    run = anyio.to_thread.run_sync
+    copied = (await run(records.load, copy.home, GitState)).copied
+    known = {name.removesuffix(".git/") for name in copied if f"/{name}".endswith("/.git/")}
+    repositories = sorted(known.union(inventory.repositories))
+    if await run(own_commits, copy.tree, repositories):
+        return None
+    # A copy from release 0.1.0 has nothing to compare with.
+    if not records.exists(copy.home, GitState):
+        return known
+    now = await run(read_git_files, copy.tree, repositories)
+    return None if await git_changes(copy.snapshots, copied, now) else known
+
+
+async def _replace_git_folders(copy: PlanCopy, inventory: Inventory) -> GitFolders:
+    """So that git there knows the user's new commits."""
     run, tree = anyio.to_thread.run_sync, copy.tree
     repositories = {
         folder: repository
         for folder, repository in inventory.repositories.items()
-        if (tree / folder).is_dir() and (tree / folder).resolve() == tree / folder
+        if is_real_folder(tree / folder)
     }
-    if await run(own_commits, tree, list(repositories)):
-        return None
     for folder in repositories:
         await run(remove_tree, tree / folder / ".git")
     folders, users = GitFolders(copy.git, tree, copy.borrowed), inventory.copied.files

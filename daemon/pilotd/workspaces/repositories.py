@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from pilotd.workspaces.files import Stamp, remove_tree
+from pilotd.workspaces.files import Stamp, is_real_folder, remove_tree
 from pilotd.workspaces.git import Git
 from pilotd.workspaces.git_config import config_for_copy, credential_files, last_value, read_config
 from pilotd.workspaces.index_file import restamp_index
@@ -123,6 +123,15 @@ class GitFolders:
             words = ("symbolic-ref",) if branch else ("update-ref", "--no-deref")
             head = branch or await git.line("rev-parse", "HEAD")
             await self._git.within(target, GIT_DIR=target).run(*words, "HEAD", head)
+
+
+def git_folders(tree: Path, repositories: Iterable[str]) -> Iterator[str]:
+    """Those of the repositories in a copy, and of their submodules. Blocks."""
+    for folder in repositories:
+        if is_real_folder(own := tree / folder / ".git"):
+            yield f"{folder}.git/"
+            if is_real_folder(own / "modules"):
+                yield from (f"{path.relative_to(tree)}/" for path in _modules(own / "modules"))
 
 
 def _modules(top: Path) -> Iterator[Path]:

@@ -24,6 +24,7 @@ from pilotd.workspaces.together import both
 
 LINK = "120000"
 EXECUTABLE = "100755"
+SUBMODULE = "160000"
 _ISOLATED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",

@@ -1,10 +1,11 @@
 """Which files of a copy its next snapshot holds.
 
 Those of the first snapshot, while they exist. A new one, unless it is ignored; and then too if git
-tracks it, or if it is one of the first under another name. Never one that came along as ignored.
+tracks it, or if it is one of the first under another name. Never one that came along as ignored,
+nor one in a new virtual environment.
 """
 
-import os
+import re
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -15,13 +16,12 @@ import anyio.to_thread
 from msgspec import Struct
 
 from pilotd.workspaces import records
+from pilotd.workspaces.environments import is_environment
 from pilotd.workspaces.files import (
     CHANGED,
-    INODE,
-    MODIFIED,
-    SIZE,
     Listing,
     Stamp,
+    folders_of,
     is_under,
     open_to_owner,
     real_files,
@@ -29,6 +29,7 @@ from pilotd.workspaces.files import (
     stamp_of,
 )
 from pilotd.workspaces.git import GitFailed
+from pilotd.workspaces.moves import moved_files
 from pilotd.workspaces.records import Manifest
 from pilotd.workspaces.snapshots import Snapshots
 from pilotd.workspaces.together import both
@@ -53,6 +54,8 @@ class Tracked(Struct, kw_only=True):
     in_git: list[str] = []
     moved: list[str] = []
     git_index: Stamp | None = None
+    # The virtual environments that were made in the copy and that no rule ignores.
+    environments: list[str] = []
     # git compares change times in whole seconds. These are the exact ones, while that matters.
     recent: dict[str, int] = {}
 
@@ -67,6 +70,7 @@ class Tracker:
         self._tree = tree
         self._prefix = prefix
         self._unrecorded = set(unrecorded)
+        self._environments: set[str] = set()
         self._git = snapshots.over(tree)
 
     def begin(self, base: str, stamps: Mapping[str, Stamp]) -> None:
@@ -96,9 +100,15 @@ class Tracker:
             state.moved += state.in_git
             await self._compare(state, base, await self._snapshots.take(self._tree, self.index))
             state.checkpoint, state.git_index = state.checkpoint or state.snapshot, None
+        known = [] if dirty else state.environments
+        self._environments = {name for name in known if is_environment(self._tree / name)}
         touched, new = await both(
             partial(self._git.names, "diff-files", "-z", "--name-only"), self._untracked
         )
+        if new:
+            new = await self._without_environments(base, new)
+        dirty |= self._environments != set(state.environments)
+        state.environments = sorted(self._environments)
         watched = await run(real_files, self._tree, [*state.recent, *state.deleted])
         # Those that git would miss: changed within a second, or back again and ignored.
         missed = [name for name, now in watched.items() if now[CHANGED] != state.recent.get(name)]
@@ -128,6 +138,8 @@ class Tracker:
         # A step can ignore what an earlier one made.
         judged = await run(real_files, self._tree, added - {*state.in_git, *state.moved})
         gone |= await self._git.ignored(judged)
+        if self._environments:
+            gone |= {name for name in (*added, *present) if is_under(name, self._environments)}
         present = {name: stamp for name, stamp in present.items() if name not in gone}
         snapshot = await self._snapshots.take(self._tree, self.index, present, {*gone, *missed})
         await self._compare(state, state.base, snapshot)
@@ -151,15 +163,32 @@ class Tracker:
             files += more
         return files
 
+    async def _without_environments(self, base: str, new: list[str]) -> list[str]:
+        """Notes those that it finds. A folder of the first snapshot never becomes one."""
+
+        def find() -> list[str]:
+            folders = (f for f in folders_of(new) if not self._prefix.startswith(f))
+            return [folder[:-1] for folder in folders if is_environment(self._tree / folder)]
+
+        if not (found := await anyio.to_thread.run_sync(find)):
+            return new
+        for name in found:
+            if not await self._git.names("ls-tree", "-z", base, "--", f"{name}/"):
+                self._environments.add(name)
+        return (await anyio.to_thread.run_sync(self._recordable, new))[0]
+
     async def _others(self, *how: str) -> tuple[list[str], list[str]]:
-        listing = ("ls-files", "-z", "--others", "--exclude-standard", *how)
+        # Or git would list all their files at every step.
+        skipped = ("--exclude=/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", n) for n in self._environments)
+        listing = ("ls-files", "-z", "--others", "--exclude-standard", *skipped, *how)
         names = await self._git.names(*listing, "--", self._prefix or ".")
         return await anyio.to_thread.run_sync(self._recordable, names) if names else ([], [])
 
     def _recordable(self, names: Iterable[str]) -> tuple[list[str], list[str]]:
         """The files, and the folders."""
         inside = (name for name in names if name.startswith(self._prefix))
-        kept = [name for name in inside if not is_under(name, self._unrecorded)]
+        unrecorded = self._unrecorded | self._environments
+        kept = [name for name in inside if not is_under(name, unrecorded)]
         return [n for n in kept if n[-1] != "/"], [n for n in kept if n[-1] == "/"]
 
     async def _new_in_git(self, state: Tracked) -> list[str]:
@@ -187,19 +216,13 @@ class Tracker:
             listing = Listing(real_files(self._tree, files))
             scan(self._tree, folders, listing, lambda name: not is_under(name, self._unrecorded))
             copied = records.load(self._home, Manifest).files
-            marks = {mark for name in lost & copied.keys() for mark in _marks(name, copied[name])}
-            return {n: stamp for n, stamp in listing.files.items() if marks & _marks(n, stamp)}
+            return moved_files(self._tree, copied, lost, listing.files)
 
         return await anyio.to_thread.run_sync(search) if files or folders else {}
 
 
 def is_disk_full(error: Exception) -> bool:
     return any(sign in str(error) for sign in ("No space left", "Out of diskspace", "Disk quota"))
-
-
-def _marks(name: str, stamp: Stamp) -> set[tuple[int | str, int]]:
-    """A file keeps one of these when it is renamed, and the other when it is moved and edited."""
-    return {(stamp[SIZE], stamp[MODIFIED]), (os.path.basename(name), stamp[INODE])}
 
 
 def _recent(stamps: Mapping[str, Stamp], now: int) -> dict[str, int]:
