@@ -9,10 +9,11 @@ from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import Invocation, Subparsers, add_command
 from pilotd_client.cli.terminal import Terminal, one_line
 from pilotd_client.cli.views import warnings_text
-from pilotd_protocol import Changes, Plan, PlanDiff
+from pilotd_protocol import Changes, ErrorKind, Plan, PlanDiff
 
 _LINE_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _FILES_SHOWN = 30
+_OTHER_BRANCH = "You have changed branch"
 
 
 def register(plan: Subparsers) -> None:
@@ -77,6 +78,8 @@ async def offer(client: AsyncClient, terminal: Terminal, plan: Plan, *, applying
     """At a plan's end, if it has changes. Its warnings have been shown."""
     changed = await client.plan.diff(plan.id)
     terminal.say(f"It changed, in its copy:\n{_files_text(changed, _FILES_SHOWN)}")
+    if applying and not terminal.interactive:
+        _refuse_another_branch(changed)
     if applying:
         plan = (
             await _apply(client, terminal, plan.id, None, changed.snapshot, plan.warnings) or plan
@@ -109,6 +112,14 @@ async def offer(client: AsyncClient, terminal: Terminal, plan: Plan, *, applying
         seen_diffs.remember(plan.id, changed.snapshot)
     terminal.say(outcome_text(plan))
     return plan
+
+
+def _refuse_another_branch(changed: PlanDiff) -> None:
+    """`--apply` was given before the change of branch, and there is nobody to ask."""
+    for text in changed.warnings:
+        if text.startswith(_OTHER_BRANCH):
+            way_out = f"Nothing was applied. To go on: pilotctl plan apply {changed.plan_id}"
+            raise RpcError(ErrorKind.CONFLICT, f"{text} {way_out}")
 
 
 async def _apply(
