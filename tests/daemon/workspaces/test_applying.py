@@ -281,3 +281,29 @@ def test_a_commit_message_is_plain_text(daemon):
     plan = daemon.run_plan(step, isolation="copy", title="\x1b[31mRed\x1b[0m \x9b\x1balert")
     daemon.client.plan.apply(plan.id, branch="work")
     assert sh(daemon, "git log -1 --format=%B work") == "Red alert\n\n- One line (completed)\n\n"
+
+
+def test_a_folder_that_calls_itself_a_cache_can_hold_a_product(daemon):
+    repository(daemon, "touch a.txt notes; mkdir target; touch target/CACHEDIR.TAG", "target/")
+    plan = in_copy(daemon, "echo b >> a.txt; echo product > target/app; mv notes target/")
+    assert "wrote ignored files: target/." in warning(daemon.client.plan.apply(plan.id), "Not in")
+    assert sorted(contents(tidied(daemon, plan).copy.folder)) == ["target/app", "target/notes"]
+
+
+def test_an_ignored_file_that_only_looks_like_a_deleted_one_stays_out_of_the_diff(daemon):
+    files = """mkdir -p src pkg/__pycache__; echo source > src/index.js
+        touch -d 2020-01-01 pkg/m.py pkg/__pycache__/m.pyc"""
+    repository(daemon, files, "dist/\\n__pycache__/\\n")
+    work = "mkdir dist; rm src/index.js; echo compiled > dist/index.js; mv pkg new; ln -s new pkg"
+    plan = in_copy(daemon, work)
+    assert changed_files(daemon, plan) == ["new/m.py", "pkg", "pkg/m.py", "src/index.js"]
+
+
+def test_an_unattended_apply_stops_at_a_change_of_branch(daemon):
+    repository(daemon)
+    work = f"touch made; git -C {daemon.workspace} checkout -qb other"
+    step = {"id": "a", "title": "a", "command": work}
+    (file := daemon.root / "plan.json").write_text(json.dumps({"steps": [step], "profile": "auto"}))
+    done = daemon.pilotctl("plan", "run", str(file), "--yes", "--apply")
+    assert done.returncode and "You have changed branch" in done.stderr, done
+    assert not (daemon.workspace / "made").exists()

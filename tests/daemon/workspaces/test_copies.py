@@ -1,7 +1,9 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.projects import (
     FOLDERS,
@@ -43,7 +45,7 @@ def test_the_folder_is_untouched_until_apply_makes_it_match_the_copy(daemon, kin
     assert contents(daemon.workspace) == wanted
     after = contents(top, with_git=True)
     assert all(after[name] == before[name] for name in before if ".git/" in name)
-    assert daemon.client.plan.diff(plan.id) == diff
+    assert daemon.client.plan.diff(plan.id) == replace(diff, warnings=[])
     with refused("invalid_state", "applied"):
         daemon.client.plan.apply(plan.id)
 
@@ -238,7 +240,9 @@ def test_a_product_that_is_ignored_is_kept_and_named(daemon):
     assert daemon.client.plan.discard(plan.id).warnings == []
     assert not Path(plan.copy.folder).parent.exists()
 
-    plan = tidied(daemon, in_copy(daemon, "mkdir __pycache__; touch __pycache__/a.pyc"))
+    caches = """mkdir __pycache__ .pytest_cache; touch __pycache__/a.pyc .pytest_cache/CACHEDIR.TAG
+        echo '*' > .pytest_cache/.gitignore"""
+    plan = tidied(daemon, in_copy(daemon, caches))
     assert plan.warnings == [] and not Path(plan.copy.folder).parent.exists()
 
 
@@ -268,3 +272,26 @@ def test_a_git_that_is_too_old_is_named(idle_daemon):
         in_copy(daemon, "true", profile=None)
     [check] = [check for check in daemon.client.daemon.doctor().checks if check.name == "git"]
     assert check.status == "error" and "too old" in check.message
+
+
+def test_a_new_virtual_environment_counts_as_ignored(daemon):
+    repository(daemon, "mkdir fixture; touch fixture/pyvenv.cfg")
+    venv = f"{sys.executable} -m venv --without-pip"
+    steps = "mkdir 'e [1]'; touch 'e [1]/f' fixture/new", f"{venv} 'e [1]'; git add -A", "touch b"
+    plan = in_copy(daemon, *steps, setup=f"{venv} .venv")
+    assert changed_files(daemon, plan) == ["b", "fixture/new"], plan.steps
+    assert "wrote ignored files: e [1]/." in warning(plan, "Not in the diff")
+
+
+@pytest.mark.parametrize("reads_diff", [True, False])
+def test_what_a_person_writes_in_a_waiting_copy_outlasts_the_plans_end(daemon, reads_diff):
+    plan = in_copy(daemon, "false", on_failure="escalate")
+    Path(plan.copy.folder, "mine").write_text("work")
+    if reads_diff:
+        assert changed_files(daemon, plan) == ["mine"]
+        assert daemon.client.plan.cancel(plan.id).changes == "pending"
+    else:
+        daemon.client.plan.resolve(plan.id, action="abort")
+        daemon.wait_for_log("plan.changes", plan_id=plan.id, changes="pending")
+    daemon.client.plan.apply(plan.id)
+    assert sh(daemon, "cat mine") == "work"

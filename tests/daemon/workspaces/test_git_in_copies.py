@@ -14,6 +14,8 @@ from tests.support.projects import (
     printed,
     repository,
     sh,
+    tidied,
+    warning,
 )
 
 UPSTREAM = f"""mkdir ../up; cd ../up; {INIT}; git config uploadpack.allowFilter true
@@ -147,3 +149,44 @@ def test_a_branch_goes_through_the_users_own_filter_script(daemon, tmp_path):
     daemon.client.plan.apply(plan.id, branch="work")
     assert sh(daemon, "git show work:s.env | base64 -d") == "KEY=2\n"
     assert not Path(tmp_path, "escaped").exists()
+
+
+def test_a_submodule_that_the_setup_checks_out_is_no_work_of_the_plans(daemon):
+    added = f"{INIT}; {SUBMODULE} add ../up lib; {SAVE}"
+    sh(daemon, f"{UPSTREAM}; {added}; git submodule -q deinit lib; rm -rf .git/modules")
+    for branch in ("work", None):
+        plan = in_copy(daemon, "cp lib/a.txt made", setup=f"{SUBMODULE} update --init")
+        assert (changed_files(daemon, plan), plan.warnings) == (["made"], []), plan
+        daemon.client.plan.apply(plan.id, branch=branch)
+    commit = "git -C lib -c user.name=a -c user.email=a@b commit -q --allow-empty -m x"
+    assert warning(in_copy(daemon, commit, setup=f"{SUBMODULE} update --init"), "Commits")
+    sh(daemon, f"{SUBMODULE} update --init; test -e lib/a.txt")
+
+
+def test_a_submodule_that_a_step_moves_to_another_commit_is_named(daemon):
+    sh(daemon, f"{UPSTREAM}; {INIT}; {SUBMODULE} add ../up lib; {SAVE}")
+    plan = in_copy(daemon, "git -C lib checkout -q HEAD~; git add lib")
+    commit = sh(daemon, "git -C lib rev-parse HEAD~")[:12]
+    assert (
+        daemon.client.plan.diff(plan.id)
+        .warnings[0]
+        .endswith(f"state: the submodule lib (now at {commit}), what is checked out in lib/.")
+    )
+
+
+@pytest.mark.parametrize("index", ["--no-split-index", "--split-index"])
+def test_changes_to_gits_own_state_are_named_and_hooks_are_kept(daemon, index):
+    repository(daemon, "touch a.txt secret.env; git config core.hooksPath .git/hooks")
+    sh(daemon, f"git update-index {index}; git tag old")
+    harmless = """git config core.hooksPath .git/hooks; git pack-refs --all; touch secret.env
+        git status; echo b >> a.txt; git add a.txt"""
+    assert in_copy(daemon, harmless, setup="git config by.setup 1").warnings == []
+    work = """git rm -q --cached secret.env; git tag v1; git config core.hooksPath .husky
+        mkdir -p .git/hooks; echo lint > .git/hooks/pre-commit"""
+    plan = tidied(daemon, in_copy(daemon, work))
+    assert (
+        "own state: hooks/pre-commit, secret.env (no longer tracked), the setting core.hookspath, "
+        "the tag v1."
+    ) in warning(plan, "Not in the diff")
+    kept = contents(plan.copy.folder, with_git=True)
+    assert sorted(kept) == [".git/config", ".git/hooks/pre-commit"]

@@ -207,3 +207,28 @@ def test_steps_that_can_run_at_once_are_warned_of(daemon, after, parallel, warne
     assert [text[:14] for text in plan.warnings] == ["Parallel steps"] * warned
     one = daemon.client.plan.edit(plan.id, revision=1, steps=plan.steps[:1])
     assert one.warnings == []
+
+
+@pytest.mark.parametrize("ignored", [".venv", ""])
+def test_a_link_to_a_virtual_environment_needs_the_sandbox_too(daemon, ignored):
+    repository(daemon, "mkdir ../env; touch ../env/pyvenv.cfg; ln -s $PWD/../env .venv", ignored)
+    plan = in_copy(daemon, "test ! -e .venv", profile="auto")
+    assert (plan.status, plan.changes) == ("completed", "none")
+    assert "no virtual environment comes along (.venv)" in warning(plan, "The copy cannot")
+    printed(daemon, "test -e .venv/pyvenv.cfg")
+
+
+def test_leave_out_spares_installed_packages_unless_it_names_them(daemon):
+    files = """mkdir -p .venv/pkg/data node_modules/a node_modules/big data; touch .venv/pyvenv.cfg
+        touch .venv/ca.pem .venv/pkg/data/f node_modules/{a/ca.pem,big/f} data/f key.pem"""
+    sh(daemon, f"{files}; echo node_modules > .gitignore")
+    plan = in_copy(daemon, "true", leave_out=["data/", "*.pem", "node_modules/big"])
+    assert ": data/, key.pem, node_modules/big/ (by" in warning(plan, "Left out")
+
+
+def test_a_folder_with_hard_links_to_the_project_is_never_shown_read_only(start_daemon):
+    profiles = {"boxed": {"backend": "scripted", "sandbox": "on"}}
+    daemon = start_daemon(limits={"max_ignored_bytes": 1}, profiles=profiles)
+    repository(daemon, "echo true > i.sh; mkdir deps; ln i.sh deps/i.sh", "deps")
+    plan = in_copy(daemon, "echo false >> i.sh; sh deps/i.sh")
+    assert plan.status == "failed" and "deps/" in warning(plan, "Left out")
