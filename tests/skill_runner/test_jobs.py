@@ -86,7 +86,7 @@ def test_a_repair_keeps_each_revision(lab):
 def test_repairs_run_out(lab):
     run = lab.play("repair-exhausted")
     assert (run.error.kind, run.validation.repairs) == ("invalid_output", 3)
-    assert "is not of type 'string'" in run.error.message
+    assert 'is not of type "string"' in run.error.message
 
 
 def test_an_engine_that_fails_fails_the_run(lab):
@@ -129,7 +129,7 @@ def test_bad_requests_are_refused_before_any_job(lab):
     before = lab.job_ids()
     with refused("not_found", '"summarize"'):
         lab.start("auto-success", skill="sumarize")
-    with refused("invalid_params", "'topic' is a required property"):
+    with refused("invalid_params", '"topic" is a required property'):
         lab.start("auto-success", input={})
     with refused("invalid_params", "max_words"):
         lab.start("auto-success", parameters={"max_words": "many"})

@@ -95,7 +95,7 @@ def test_three_invalid_answers_are_repaired_and_every_revision_is_kept(daemon):
 def test_a_fourth_invalid_answer_fails_the_run_with_its_errors(daemon):
     run = run_skill(daemon, install(daemon, "; end_turn(); ".join([*BAD, DONE])))
     assert (run.error.kind, run.result, run.result_path) == ("invalid_output", None, None)
-    assert "output.summary: 5 is not of type 'string'" in run.error.message
+    assert 'output.summary: 5 is not of type "string"' in run.error.message
 
 
 def test_a_large_result_can_come_in_a_file_but_an_old_file_is_not_taken(daemon):

@@ -86,7 +86,7 @@ def test_the_agent_hears_of_bad_arguments_errors_and_silence(daemon, plugin):
     """
     wrong, failed, late = json.loads(daemon.finished_chat(source).output_text)
     released.set()
-    assert "'text' is a required property" in wrong and "library failed: division by zero" in failed
+    assert '"text" is a required property' in wrong and "library failed: division by zero" in failed
     assert late == "refused: library did not answer within 0.2 s."
 
 
@@ -146,14 +146,14 @@ def test_a_write_is_withdrawn_with_its_turn(daemon, plugin):
     assert plugin.calls == []
 
 
-SLOW = r"^(a|a)*$"
+SLOW = r"^(a|aa)+\1$"
 
 
 @pytest.mark.parametrize(
-    "schema", [{"properties": {"text": {"pattern": SLOW}}}, {"patternProperties": {SLOW: {}}}]
+    "schema", [{"properties": {"text": {"pattern": SLOW}}}, {"patternProperties": {SLOW: False}}]
 )
 def test_a_pattern_that_backtracks_for_ever_fails_only_its_call(daemon, plugin, schema):
     plugin.lend(input_schema={"type": "object", **schema}, writes=False)
     source = "text = 'a' * 60 + '!'; say(tool('library_add_note', text=text, **{text: 1}))"
-    assert "a pattern that cannot be tried" in daemon.finished_chat(source).output_text
+    assert "limit for backtracking" in daemon.finished_chat(source).output_text
     assert plugin.calls == []
