@@ -38,6 +38,7 @@ bench: .venv/.installed-dev
 
 lint: $(TYPESCRIPT)
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --preview --select PLC2701 protocol daemon clients/python
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache

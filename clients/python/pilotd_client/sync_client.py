@@ -114,7 +114,8 @@ class Client(Namespaces):
         return Loan(self._portal, self._portal.call(lending))
 
     def _invoke(self, method: Method[Any, R], params: dict[str, Any]) -> R:
-        result: R = self._portal.call(self._inner._invoke, method, params)
+        # The two clients are one unit, and the SDK's users should not see this method.
+        result: R = self._portal.call(self._inner._invoke, method, params)  # noqa: SLF001
         return result
 
 

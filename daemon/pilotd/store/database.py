@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
+import aiosqlite
 import anyio
 import psutil
 
@@ -21,7 +21,7 @@ from pilotd.store.queries import Queries
 from pilotd.store.reader import Reader
 from pilotd.store.threads import Threads
 from pilotd.store.views import Views
-from pilotd.store.writer import META, Connection, Writer
+from pilotd.store.writer import META, WriteConnection, Writer
 
 _MORE_THAN_IS_EVER_UNSYNCED = 1_000_000
 
@@ -50,7 +50,7 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         raise CannotStart(
             f"cannot open the database {path}: {error}. Restore it, or use another --state-dir."
         ) from None
-    async with _connect(path) as writing, _connect(path) as reading:
+    async with _connect(path, WriteConnection) as writing, _connect(path) as reading:
         await reading.execute_fetchall("PRAGMA query_only = ON")
         reader = Reader(reading)
         log = await EventLog.open(reader)
@@ -125,9 +125,10 @@ def _migrate(path: Path, version: int) -> None:
 
 
 @asynccontextmanager
-async def _connect(path: Path) -> AsyncIterator[Connection]:
-    connection = Connection(partial(sqlite3.connect, path, isolation_level=None), 64)
-    await connection
+async def _connect(
+    path: Path, factory: type[sqlite3.Connection] = sqlite3.Connection
+) -> AsyncIterator[aiosqlite.Connection]:
+    connection = await aiosqlite.connect(path, isolation_level=None, factory=factory)
     try:
         yield connection
     finally:

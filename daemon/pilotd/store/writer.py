@@ -1,7 +1,7 @@
 """The one task that writes. All that was queued while it wrote goes into its next commit."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,15 +27,22 @@ _RETRY_SECONDS = 1.0
 Statement = tuple[str, Sequence[Any]]
 
 
-class Connection(aiosqlite.Connection):
-    """aiosqlite crosses to its thread for each statement, which costs more than most of them."""
+# In place of SQL, this tells `WriteConnection.executemany` that it is given whole statements.
+_STATEMENTS = "-- statements"
 
-    async def execute_all(self, statements: Sequence[Statement]) -> None:
-        def execute() -> None:
-            for sql, values in statements:
-                self._conn.execute(sql, values)
 
-        await self._execute(execute)  # type: ignore[no-untyped-call]
+class WriteConnection(sqlite3.Connection):
+    """Runs many different statements in one call. Pass it to `aiosqlite.connect` as `factory`.
+
+    aiosqlite crosses to its thread for each call, which costs more than most statements do.
+    """
+
+    def executemany(self, sql: str, parameters: Iterable[Any], /) -> sqlite3.Cursor:
+        if sql != _STATEMENTS:
+            return super().executemany(sql, parameters)
+        for statement, values in parameters:
+            self.execute(statement, values)
+        return self.cursor()
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +94,7 @@ class _Batch:
 class Writer:
     """Queueing never awaits, so what a task queues between two awaits is one transaction."""
 
-    def __init__(self, connection: Connection, event_log: EventLog) -> None:
+    def __init__(self, connection: aiosqlite.Connection, event_log: EventLog) -> None:
         self.error: str | None = None
         self._connection = connection
         self._log = event_log
@@ -194,7 +201,7 @@ class Writer:
             statements.insert(
                 0, (f"PRAGMA synchronous = {'FULL' if batch.synced else 'NORMAL'}", ())
             )
-        await self._connection.execute_all(statements)
+        await self._connection.executemany(_STATEMENTS, statements)
         if batch.pages_to_free:
             # As a statement, it would be stepped once, and so free one page.
             with suppress(sqlite3.OperationalError):

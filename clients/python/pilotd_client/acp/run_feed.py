@@ -1,5 +1,7 @@
 """A run's transcript, as session updates."""
 
+from typing import Self
+
 from pilotd_client import AsyncClient, AsyncSubscription, RpcError
 from pilotd_client.acp import updates
 from pilotd_client.acp.feed import Feed, Screen
@@ -19,7 +21,7 @@ class RunFeed(Feed[Run]):
         run = self.subject
         return run.final or self.holds_put_off or any(p.kind in _TYPED_ANSWERS for p in run.pending)
 
-    def take_over(self, old: "RunFeed") -> None:
+    def take_over(self, old: Self) -> None:
         """Go on from its last event, so that nothing is lost, unless the daemon refused that."""
         self._items = old._items
         if not isinstance(old._error, RpcError):

@@ -1,10 +1,10 @@
 """What a command is given."""
 
 import argparse
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from pilotd_client import AsyncClient, connect_async
 from pilotd_client.address import Address
@@ -12,10 +12,16 @@ from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.local_daemon import ensure_running
 from pilotd_client.cli.terminal import Terminal
 
-if TYPE_CHECKING:
-    Subparsers = argparse._SubParsersAction[argparse.ArgumentParser]
-else:
-    Subparsers = argparse._SubParsersAction
+
+class Subparsers(Protocol):
+    """What `add_subparsers` returns. argparse has no public name for its type."""
+
+    @property
+    def choices(self) -> Mapping[str, argparse.ArgumentParser]: ...
+
+    def add_parser(
+        self, name: str, *, help: str | None, description: str | None, allow_abbrev: bool
+    ) -> argparse.ArgumentParser: ...
 
 
 @dataclass
