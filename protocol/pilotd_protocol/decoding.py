@@ -13,13 +13,6 @@ from msgspec import inspect
 
 T = TypeVar("T")
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 class BadInput(ValueError):
     """The message is fit to show to whoever wrote the input."""
@@ -56,8 +49,11 @@ def _refuse_constant(name: str) -> None:
 
 
 def decode_text(data: bytes) -> str:
-    """A file's text, whatever byte-order mark and line endings its editor wrote."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
+    """A file's text, without its byte-order mark and with plain newlines.
+
+    A file is UTF-8, unless its mark says UTF-16: version 0.1.0 stored such skills as they came.
+    """
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
