@@ -18,6 +18,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--long", action="store_true", help="survival and fuzz tests at their full length"
     )
+    parser.addoption("--quick", action="store_true", help="only the quick tests")
     parser.addoption("--seed", type=int, default=1, help="for the survival and fuzz tests")
 
 

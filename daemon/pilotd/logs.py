@@ -37,7 +37,7 @@ def configure_logs(
     least = levels[level.upper()]
     (masked := Secrets()).add(*secrets)
 
-    def sift(_: object, __: str, line: EventDict) -> EventDict:
+    def count_and_filter(_: object, __: str, line: EventDict) -> EventDict:
         key = (line["event"], str(line.get("status") or ""), line.get("backend") or "")
         counts[key] += 1
         if "seconds" in line:
@@ -54,7 +54,7 @@ def configure_logs(
 
     processors: list[Processor] = [
         structlog.processors.add_log_level,
-        sift,
+        count_and_filter,
         structlog.processors.TimeStamper(fmt="iso", utc=True, key="time"),
         structlog.processors.format_exc_info,
         _renderer(form),
@@ -66,7 +66,7 @@ def configure_logs(
         logger_factory=lambda *_: _Stderr(),
     )
     # Libraries stay at warning: websockets prints request headers, and so tokens, at debug.
-    logging.basicConfig(handlers=[_Library()], level=logging.WARNING, force=True)
+    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     threading.excepthook = sys.unraisablehook = _uncaught
 
@@ -103,7 +103,7 @@ def _uncaught(fault: Any) -> None:
     log.error("library.fault", exc_info=(fault.exc_type, fault.exc_value, fault.exc_traceback))
 
 
-class _Library(logging.Handler):
+class _LibraryHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         facts = {"logger": record.name, "message": record.getMessage(), "exc_info": record.exc_info}
         if record.levelno > logging.WARNING:

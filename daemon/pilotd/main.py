@@ -21,7 +21,7 @@ def main() -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    # Importing makes no garbage, and what it does make need never be searched for any.
+    # Imports make only lasting objects, so collecting among them would waste time, now and later.
     gc.disable()
     import anyio
 
@@ -37,7 +37,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     gc.freeze()
     gc.enable()
-    # Threads that list a large project would hold the event loop 5 ms at each of its system calls.
+    # By default a busy thread makes the event loop wait 5 ms after each of its system calls.
     sys.setswitchinterval(0.001)
     configure_logs()
     try:

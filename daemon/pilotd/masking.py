@@ -7,8 +7,8 @@ TOKEN_PREFIX = "pilotd_"
 # A number, a short value or a plain word is likelier to turn up in ordinary text than to be a
 # secret, and masking it there would change results.
 _MASKABLE = re.compile(r"(?=.*[A-DF-Za-df-z])(?=.*\d|(?=.*-).{11}|.{24})[!#-\[\]-~]{8,}")
-# This much of a secret may show when it is streamed in pieces.
-_GIVEAWAY_CHARS = 12
+# When a secret is streamed in pieces, this much of its start may show before it is recognised.
+_UNMASKED_CHARS = 12
 
 
 class Secrets:
@@ -26,7 +26,7 @@ class Secrets:
         return text
 
     def mask_bytes(self, data: bytes) -> bytes:
-        """No masked value has a character that JSON escapes, so this serves for JSON too."""
+        """Mask encoded text. It works on JSON too, as JSON escapes no character of these values."""
         for value in self.values:
             data = data.replace(value.encode(), MASK.encode())
         return data
@@ -49,10 +49,10 @@ class StreamMask:
         self._tail = whole[-len(values[0]) :]
         shown = whole
         for value in values:
-            opening = value[: min(_GIVEAWAY_CHARS, len(value) - 4)]
+            opening = value[: min(_UNMASKED_CHARS, len(value) - 4)]
             for found in re.finditer(re.escape(opening), whole):
                 rest = whole[found.end() : found.start() + len(value)]
-                # Text that goes another way only began like the secret.
+                # Leave text that starts like the secret and then differs.
                 if value.startswith(opening + rest):
                     end = found.end() + len(rest)
                     shown = shown[: found.end()] + "*" * len(rest) + shown[end:]

@@ -10,10 +10,10 @@ from pilotd_protocol import ErrorKind, RpcError
 
 @dataclass
 class PathPolicy:
-    # The daemon's own files. Whoever could have it read them would gain its every power.
+    # The daemon's own files. They hold its token and keys, so no client may name them.
     private: tuple[Path, ...]
-    # Where runs work, inside those.
-    workplaces: tuple[Path, ...]
+    # The folders inside `private` where runs work.
+    run_folders: tuple[Path, ...]
     roots: tuple[Path, ...] = ()
 
     def workspace(self, path: str) -> str:
@@ -37,11 +37,11 @@ class PathPolicy:
         return paths
 
     def check(self, key: str, given: str) -> str:
-        """Returns the path, with its links followed."""
+        """Refuse a path that a client may not name. Returns it with its links followed."""
         path = Path(os.path.realpath(given))
         problem = None
-        # A file may be what an earlier run made. No run may work in another's place.
-        if key != "workspace" and any(place in path.parents for place in self.workplaces):
+        # A run's folder may supply an input file, but may not be another run's workspace.
+        if key != "workspace" and any(place in path.parents for place in self.run_folders):
             return str(path)
         if any(map(path.is_relative_to, (*self.private, Path("/proc")))):
             problem = "is the daemon's own"

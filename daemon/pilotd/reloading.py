@@ -35,11 +35,11 @@ class Reloader:
         self._skills = skills
         self._copies = copies
         self._token = folder.token()
-        self._at_start = _fixed(catalog.config)
-        self._spread(catalog.config)
+        self._at_start = _settings_needing_restart(catalog.config)
+        self._apply(catalog.config)
 
     def reload(self) -> Reloaded:
-        """Raises BadInput, and then nothing has changed."""
+        """Read the config again and put it in force. After BadInput, nothing has changed."""
         try:
             config = self._source.load()
             if config.tls is not None:
@@ -48,25 +48,29 @@ class Reloader:
         except BadInput as error:
             log.error("config.refused", error=str(error))
             raise BadInput(f"{error} The config from before stays in force.") from None
-        self._spread(config)
+        self._apply(config)
         if config.tls is not None and self._listener.tls is not None:
             self._listener.renew(config.tls)
             # On a full disk, local clients go without the new certificate until the next reload.
             with suppress(OSError):
                 self._folder.announce(self._listener.url, self._listener.certificate)
-        waiting = [key for key, value in _fixed(config).items() if value != self._at_start[key]]
+        waiting = [
+            key
+            for key, value in _settings_needing_restart(config).items()
+            if value != self._at_start[key]
+        ]
         log.info("config.reloaded", needs_restart=waiting)
         path = self._source.in_use
         return Reloaded(config_path=storable(str(path)) if path else None, needs_restart=waiting)
 
-    def _spread(self, config: Config) -> None:
+    def _apply(self, config: Config) -> None:
         secrets = {"the daemon's token": self._token, **_secrets(config)}
         configure_logs(config.log_level, config.log_format, config.log_prompts, secrets.values())
         self._skills.configure(config.skills_folder, secrets)
         self._copies.limits = config.limits
 
 
-def _fixed(config: Config) -> dict[str, object]:
+def _settings_needing_restart(config: Config) -> dict[str, object]:
     return {
         "listen": config.listen,
         "tls": config.tls is not None,
@@ -78,7 +82,7 @@ def _fixed(config: Config) -> dict[str, object]:
 
 
 def _secrets(config: Config) -> dict[str, str]:
-    """Each under a description."""
+    """The secrets in the config and the environment, each keyed by a description of it."""
     found = secret_values(os.environ)
     tables = [server.env | server.headers for server in config.mcp_servers.values()]
     tables += [t.headers | {"secret": t.secret or ""} for t in config.notifications.values()]

@@ -8,9 +8,10 @@ from pathlib import Path
 
 @contextmanager
 def opened_beneath(root: Path, names: Iterable[str], *, create: bool = False) -> Iterator[int]:
-    """Name by name and following no link, so that an agent cannot swap one in after a check.
+    """Open the path that `names` spell out below `root`, and yield its descriptor.
 
-    With `create` they are folders, and are made if need be.
+    No link is followed, so an agent cannot swap one in after a check. With `create`, every name
+    is a folder, and is made if it is missing.
     """
     flags = os.O_NOFOLLOW | os.O_NONBLOCK | (os.O_DIRECTORY if create else 0)
     descriptor = os.open(root, os.O_DIRECTORY if create else flags)

@@ -14,10 +14,10 @@ _VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_FDS", "L
 
 
 class ServiceManager:
-    """Without systemd it does nothing."""
+    """Talks to systemd. Without systemd it does nothing."""
 
     def __init__(self) -> None:
-        # Taken out of the environment, so that no child speaks in the daemon's name.
+        # Taken out of the environment, so that no child can notify systemd as the daemon.
         self._given = {name: os.environ.pop(name, "") for name in (*_VARIABLES, "LISTEN_FDNAMES")}
 
     def notify(self, *lines: str) -> None:
@@ -31,7 +31,7 @@ class ServiceManager:
         self.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
     async def feed_watchdog(self) -> None:
-        """From the event loop, so that a loop which hangs gets the daemon restarted."""
+        """Tell systemd that the event loop is alive. If it hangs, systemd restarts the daemon."""
         period, pid = self._given["WATCHDOG_USEC"], self._given["WATCHDOG_PID"]
         while period.isdecimal() and int(period) and pid in ("", str(os.getpid())):
             self.notify("WATCHDOG=1")

@@ -39,7 +39,7 @@ class StateFolder:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = os.open(self.path / LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
-            # That passes, so a service manager should try again.
+            # A full disk may clear, so exit in the way that makes a service manager try again.
             if error.errno == errno.ENOSPC:
                 raise
             raise CannotStart(
@@ -73,7 +73,7 @@ class StateFolder:
         return shutil.disk_usage(self.path).free
 
     def reserve_space(self) -> None:
-        """Set some aside, so that a cancel can be recorded when a step has filled the disk."""
+        """Set disk space aside, so that a cancel can be recorded after a step fills the disk."""
         with suppress(OSError):
             if not self._reserve.exists() and (free := self.free_bytes()) > _RESERVE_BYTES // 4:
                 with open(os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 
 def storable(text: str) -> str:
-    """Paths and variables need not be UTF-8, and JSON must be."""
+    """Text that JSON can hold. Bytes of a path or a variable that are not UTF-8 become `?`."""
     return text.encode(errors="replace").decode()
 
 
 def file_time(seconds: float) -> datetime:
-    """A file's time can lie outside the years that a datetime holds."""
+    """A file's time, clamped to the years that a datetime can hold."""
     return datetime.fromtimestamp(min(max(seconds, 0), 2**37), UTC)

@@ -39,7 +39,7 @@ def headline(text: str, length: int = 80) -> str:
 
 
 def plain_line(text: str) -> str:
-    """On one line, with nothing that a terminal would obey."""
+    """A text on one line, without control characters or terminal escape codes."""
     words = _TERMINAL_CODE.sub("", text).split()
     return "".join(filter(str.isprintable, " ".join(words)))
 

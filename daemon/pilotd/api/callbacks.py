@@ -13,7 +13,7 @@ from pilotd_protocol.decoding import BadInput
 MAX_OPEN = 256
 
 
-class _Waiting:
+class _OpenCall:
     def __init__(self) -> None:
         self.answered = anyio.Event()
         self.reply: dict[str, Any] | None = None
@@ -23,17 +23,20 @@ class Callbacks:
     def __init__(self, send: Callable[[bytes], Awaitable[None]]) -> None:
         self._send = send
         self._numbers = itertools.count(1)
-        self._open: dict[str, _Waiting] = {}
+        self._open: dict[str, _OpenCall] = {}
         self.closed = False
 
     async def request(self, method: str, params: object) -> Any:
-        """Raises BadInput for the client's error, and ConnectionError if it has gone."""
+        """Call the client and return its result.
+
+        Raises BadInput if it answers with an error, and ConnectionError if it has gone.
+        """
         if self.closed:
             raise ConnectionError
         if len(self._open) >= MAX_OPEN:
             raise BadInput(f"it has {MAX_OPEN} calls to answer already.")
         name = f"call-{next(self._numbers)}"
-        waiting = self._open[name] = _Waiting()
+        waiting = self._open[name] = _OpenCall()
         try:
             message = {"jsonrpc": "2.0", "id": name, "method": method, "params": params}
             await self._send(msgspec.json.encode(message))
@@ -46,8 +49,8 @@ class Callbacks:
             raise BadInput(str(error.get("message") if isinstance(error, dict) else error)[:4000])
         return waiting.reply.get("result")
 
-    def takes(self, message: Any) -> bool:
-        """Whether a frame is a reply. One that comes too late is dropped."""
+    def take_reply(self, message: Any) -> bool:
+        """If a message is a reply, hand it to its call and return True. A late one is dropped."""
         if not isinstance(message, dict) or "method" in message:
             return False
         name = message.get("id")

@@ -19,7 +19,7 @@ from pilotd.api.tokens import Principal
 from pilotd.logs import log
 from pilotd_protocol import ErrorKind, RpcError
 
-# Once a send blocks, neither the keepalive nor closing frees it.
+# Seconds until a client that reads nothing is cut off. No keepalive or close ends a blocked send.
 SEND_TIMEOUT = 120
 
 
@@ -79,7 +79,7 @@ class Connection:
             self._socket.transport.abort()
 
     async def _abort_if_stalled(self) -> None:
-        """One timer for the connection, since one for each frame costs as much as the frame."""
+        """Cut off a client that reads nothing. A timer for each frame would double its cost."""
         with self._until_stalled:
             waited = 0.0
             while waited < SEND_TIMEOUT:
@@ -96,7 +96,7 @@ class Connection:
         message = None
         try:
             message = parse_frame(frame)
-            if self._callbacks.takes(message):
+            if self._callbacks.take_reply(message):
                 return
             count = len(message) if isinstance(message, list) else 1
             if self._in_flight + count > (most := self._limits.max_calls_in_flight):

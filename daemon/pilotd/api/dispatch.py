@@ -36,7 +36,7 @@ class Dispatcher:
         self._routes: dict[str, Any] = {
             name: partial(self._invoke, method) for name, method in METHODS.items()
         }
-        # jsonrpcserver asks for it at every call, and working it out takes longer than most do.
+        # jsonrpcserver inspects the signature at every call, which is slow unless it is stored.
         signature = inspect.signature(self._routes["client.hello"])
         for route in self._routes.values():
             route.__signature__ = signature
@@ -91,7 +91,7 @@ class Dispatcher:
                 # Encoded now: the object may have moved on by the time this state is committed.
                 encoded = msgspec.json.encode(result)
             finally:
-                # A refusal tells of the state too, so it waits as well.
+                # An error can reveal state too, so it also waits for the commit.
                 if method.writes:
                     await self._store.journal.committed()
             if method.result is Run:

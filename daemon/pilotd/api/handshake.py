@@ -1,4 +1,4 @@
-"""Who may connect. Loopback proves nothing: any local user or web page can reach it."""
+"""Decides who may connect. Even loopback needs a token: any local user or web page can reach it."""
 
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -19,7 +19,7 @@ SUBPROTOCOL = "pilotd"
 _BEARER = "bearer."
 
 
-class Gate:
+class Admission:
     """Answers plain HTTP, and lets through the handshakes that may become connections."""
 
     def __init__(self, services: Services, own_origins: Sequence[str]) -> None:
@@ -37,13 +37,13 @@ class Gate:
             return socket.respond(status, f"{problem or 'ok'}\n")
         if path == "/panel":
             return panel.respond(socket)
-        # The daemon's own origin is the panel's, and a browser's socket cannot send this header.
+        # Only the panel may use the daemon's own origin, and a browser cannot send Authorization.
         own = () if "Authorization" in request.headers else self._own_origins
         allowed = {*config.allowed_origins, *own}
         if not allowed.issuperset(request.headers.get_all("Origin")):
             text = "This Origin is not in the daemon's allowed_origins."
             return _refuse(socket, "origin", HTTPStatus.FORBIDDEN, text)
-        principal = next(filter(None, map(services.tokens.holder, _tokens(request))), None)
+        principal = next(filter(None, map(services.tokens.principal_of, _tokens(request))), None)
         if principal is None:
             text = "Send the daemon's token as `Authorization: Bearer TOKEN`."
             response = _refuse(socket, "token", HTTPStatus.UNAUTHORIZED, text)
@@ -77,7 +77,7 @@ def _refuse(socket: ServerConnection, reason: str, status: HTTPStatus, text: str
 
 
 def select_subprotocol(_: ServerConnection, offered: Sequence[Subprotocol]) -> Subprotocol | None:
-    """A browser drops the connection unless one of its offers is chosen."""
+    """Choose a subprotocol that the client offered. A browser hangs up if none is chosen."""
     ours = [name for name in offered if name == SUBPROTOCOL or name.startswith(_BEARER)]
     return min(ours, key=lambda name: name != SUBPROTOCOL, default=None)
 

@@ -22,7 +22,9 @@ from pilotd_protocol import (
 )
 
 
-class _Turnstile:
+class _KeyLock:
+    """Makes calls with the same key take turns. The wrapper allows a weak reference."""
+
     def __init__(self) -> None:
         self.lock = anyio.Lock()
 
@@ -39,7 +41,7 @@ class Idempotency:
             Firing: queries.firing,
             Thread: store.threads.get,
         }
-        self._in_use: WeakValueDictionary[str, _Turnstile] = WeakValueDictionary()
+        self._in_use: WeakValueDictionary[str, _KeyLock] = WeakValueDictionary()
 
     async def once(
         self, method: Method[Any, Any], params: Any, act: Callable[[], Awaitable[Any]]
@@ -55,8 +57,8 @@ class Idempotency:
         given = {k: v for k, v in msgspec.structs.asdict(params).items() if v != defaults[k]}
         encoded = msgspec.json.encode([method.name, given], order="sorted")
         fingerprint = hashlib.sha256(encoded).hexdigest()
-        turnstile = self._in_use.setdefault(key, _Turnstile())
-        async with turnstile.lock:
+        key_lock = self._in_use.setdefault(key, _KeyLock())
+        async with key_lock.lock:
             await self._store.journal.committed()
             earlier = await self._store.queries.idempotency_key(key)
             if earlier is None:

@@ -16,7 +16,7 @@ DEFAULT_ADDRESS = ("127.0.0.1", 7431)
 
 
 def bind(address: tuple[str, int] | None) -> socket.socket:
-    """With no address given, a free port will do if the default is taken."""
+    """Open the listening socket. With no address, take the default port, or else a free one."""
     host, port = address or DEFAULT_ADDRESS
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -50,19 +50,19 @@ class Listener:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         secure, name = "s" if self.tls else "", f"[{host}]" if ":" in host else host
         self.url = f"ws{secure}://{name}:{port}"
-        # Those of the panel. Never from a Host header, which any site can point here by DNS.
+        # The panel's origins. The Host header is no guide: any site can point its name here.
         names = [name, "localhost"] if host in ("127.0.0.1", "::1") else [name]
         suffix = "" if port == (443 if self.tls else 80) else f":{port}"
         self.origins = [f"http{secure}://{name}{suffix}" for name in names]
 
     def renew(self, files: TlsConfig) -> None:
-        """For the connections to come."""
+        """Load the certificate again. Open connections keep the old one."""
         if self.tls is not None:
             self.certificate = load_certificate(self.tls, files)
 
 
 def load_certificate(context: ssl.SSLContext, files: TlsConfig) -> str:
-    """Returns the certificate, without any key that shares its file. Raises BadInput."""
+    """Load a certificate and its key, and return the certificate alone. Raises BadInput."""
     cert, key = map(os.path.expanduser, (files.cert, files.key))
     try:
         # Without a password, OpenSSL would ask for one on the daemon's terminal.

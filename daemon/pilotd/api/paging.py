@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def page_of(items: Iterable[T], key: Callable[[T], str], params: PageParams, seq: int) -> Page[T]:
-    """The cursor is the last key, so an item that comes or goes shifts no other."""
+    """One page, in key order. The cursor is the last key, so a change shifts no later page."""
     rest = [item for item in sorted(items, key=key) if key(item) > (params.cursor or "")]
     shown = rest[: params.limit]
     return Page(items=shown, next_cursor=key(shown[-1]) if rest != shown else None, seq=seq)

@@ -7,7 +7,7 @@ from websockets.asyncio.server import ServerConnection, serve
 from pilotd.api.call import Services
 from pilotd.api.connection import SEND_TIMEOUT, Connection
 from pilotd.api.dispatch import Dispatcher
-from pilotd.api.handshake import Gate, select_subprotocol
+from pilotd.api.handshake import Admission, select_subprotocol
 from pilotd.api.listener import Listener
 from pilotd.logs import log
 
@@ -16,21 +16,21 @@ async def serve_api(
     listener: Listener, services: Services, *, task_status: TaskStatus[None]
 ) -> None:
     """Serve until cancelled."""
-    dispatcher, gate = Dispatcher(services), Gate(services, listener.origins)
+    dispatcher, admission = Dispatcher(services), Admission(services, listener.origins)
     connections = anyio.create_task_group()
-    clients = gate.clients
+    clients = admission.clients
 
-    async def converse(client: ServerConnection) -> None:
+    async def serve_client(client: ServerConnection) -> None:
         try:
-            await Connection(client, gate.admitted.pop(client), services, dispatcher).serve()
+            await Connection(client, admission.admitted.pop(client), services, dispatcher).serve()
         except Exception:
             log.exception("client.failed")
             client.transport.abort()
 
     async def adopt(client: ServerConnection) -> None:
-        """websockets gives this a task of its own, outside any task group."""
+        """Serve a client in our task group, since websockets calls this outside of any."""
         if not connections.cancel_scope.cancel_called:
-            connections.start_soon(converse, client)
+            connections.start_soon(serve_client, client)
             clients.add(client)
             await client.wait_closed()
             clients.discard(client)
@@ -39,7 +39,7 @@ async def serve_api(
         adopt,
         sock=listener.socket,
         ssl=listener.tls,
-        process_request=gate.check,
+        process_request=admission.check,
         select_subprotocol=select_subprotocol,
         compression=None,
         max_size=services.catalog.limits.max_request_bytes,

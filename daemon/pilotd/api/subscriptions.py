@@ -31,7 +31,7 @@ class Subscriptions:
         self._open: dict[str, anyio.CancelScope] = {}
 
     def open(self, after: int, selection: Selection) -> tuple[str, Callable[[], None]]:
-        """Returns the id, and a function that starts delivery."""
+        """Add a subscription. Returns its id, and a function that starts delivery."""
         if len(self._open) >= self._most:
             raise RpcError(
                 ErrorKind.OVERLOADED, f"A connection may hold {self._most} subscriptions."
@@ -60,7 +60,7 @@ class Subscriptions:
             with scope:
                 while True:
                     if cursor < self._log.head:
-                        # Sending never yields while the socket takes data.
+                        # Let other tasks run: a send does not yield while the socket has room.
                         await anyio.lowlevel.checkpoint()
                     await self._log.wait_past(cursor)
                     events, cursor = await self._log.read(cursor, selection)
@@ -75,7 +75,7 @@ class Subscriptions:
 
 
 def _frame(name: str, events: list[bytes], through: int) -> bytes:
-    """One join, since each copy is made for every subscriber."""
+    """An `event.batch` frame. It is joined in one go, as every subscriber pays for each copy."""
     pieces = [b","] * (2 * len(events) + 1)
     pieces[0], pieces[1::2], pieces[-1] = _BEFORE % name.encode(), events, _AFTER % through
     return b"".join(pieces)

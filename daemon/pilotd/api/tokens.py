@@ -16,7 +16,7 @@ from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput
 
 OWNER = "owner"
-# These stand in the same fields as a token's name.
+# Records name these where they would name a token, so no token may be called so.
 _RESERVED = (OWNER, "daemon", "planner")
 
 
@@ -47,8 +47,8 @@ class Tokens:
             if token.revoked_at is None:
                 self._valid[sha256] = Principal(token.name, frozenset(token.scopes))
 
-    def holder(self, secret: str) -> Principal | None:
-        """The time that a lookup takes tells only of the hash."""
+    def principal_of(self, secret: str) -> Principal | None:
+        """Whose token this is. It is looked up by hash, so timing reveals nothing of a secret."""
         return self._valid.get(_hash(secret))
 
     def listed(self) -> list[Token]:

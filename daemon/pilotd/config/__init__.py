@@ -18,7 +18,7 @@ Autonomy = Literal["read_only", "ask", "edit", "auto"]
 
 
 class Section(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
-    """A misspelt key is an error, since ignoring it could drop a safeguard."""
+    """A table of the config. An unknown key is an error, as ignoring it could drop a safeguard."""
 
 
 class Limits(Section, kw_only=True, frozen=True):
@@ -161,7 +161,7 @@ class Config(Section, kw_only=True, frozen=True):
     defaults: Safeguards = field(default_factory=Safeguards)
 
     def profile(self, name: str | None) -> ProfileConfig:
-        """With the defaults filled in. None gives what governs a command that has no profile."""
+        """A profile with the defaults filled in. Pass None for a command that has no profile."""
         profile = self.profiles.get(name or "", ProfileConfig())
         merged: dict[str, Any] = {}
         for key in Safeguards.__struct_fields__:

@@ -118,7 +118,7 @@ def is_web_address(url: str) -> bool:
 
 
 def is_local(url: str) -> bool:
-    """A proxy from the environment could not reach it."""
+    """Whether a URL names this machine, which a proxy could not reach."""
     host = urlsplit(url).hostname or ""
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
@@ -133,7 +133,7 @@ def _check_headers(key: str, headers: dict[str, str]) -> None:
 
 
 def _check_rules(table: str, rules: Safeguards) -> None:
-    """A rule that can never match would be a safeguard that is silently missing."""
+    """Refuse a rule that can never match, since it would silently guard nothing."""
     _check_folders(f"{table}.writable", rules.writable)
     for key in ("allow_commands", "deny_commands"):
         for rule in getattr(rules, key, ()):

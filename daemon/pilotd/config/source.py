@@ -50,19 +50,22 @@ class ConfigSource:
         return self.path if self.named or os.path.lexists(self.path) else None
 
     def private_files(self, config: Config) -> list[Path]:
-        """What no run and no client may read. systemd's credentials are copies of others."""
+        """The files that no run or client may read.
+
+        Under systemd there are two folders of credentials: its copies, and the originals.
+        """
         keys = [b.client_key for b in config.backends.values() if isinstance(b, ServerConfig)]
         keys.append(config.tls.key if config.tls else None)
         named = [Path(os.path.expanduser(key)) for key in keys if key]
         return [self.path, self.credentials, self.path.with_name("credentials"), *named]
 
     def load(self) -> Config:
-        """Raises BadInput."""
+        """Read and check the config. Raises BadInput."""
         if self.in_use is None:
             return Config()
         try:
             data = decode_toml(decode_text(self.path.read_bytes()))
-            data = {key: self._filled(value, key) for key, value in data.items()}
+            data = {key: self._with_credentials(value, key) for key, value in data.items()}
             # Validated one by one first, because msgspec's errors leave out a table's name.
             _validate_each(data, "backends", None)
             _validate_each(data, "profiles", ProfileConfig)
@@ -76,12 +79,14 @@ class ConfigSource:
             raise BadInput(f"{self.path}: {error}") from None
         return config
 
-    def _filled(self, value: Any, at: str) -> Any:
-        """`{ credential = "NAME" }` stands for the text of that file."""
+    def _with_credentials(self, value: Any, at: str) -> Any:
+        """Replace each `{ credential = "NAME" }` with the text of that file."""
         if not isinstance(value, dict):
             return value
         if value.keys() != {"credential"} or at.endswith((".env", ".headers")):
-            return {key: self._filled(inner, f"{at}.{key}") for key, inner in value.items()}
+            return {
+                key: self._with_credentials(inner, f"{at}.{key}") for key, inner in value.items()
+            }
         name = value["credential"]
         if not isinstance(name, str) or "/" in name or not name.isprintable():
             raise BadInput(f"{at}: a credential is the name of a file in {self.credentials}.")
@@ -101,7 +106,7 @@ class ConfigSource:
 
 
 def _validate_each(data: dict[str, Any], table: str, type_: type[Section] | None) -> None:
-    """With no type, each entry is a backend, and says which kind."""
+    """Check each entry of a table. With no type, each is a backend whose `kind` gives one."""
     entries = data.get(table)
     for name, entry in entries.items() if isinstance(entries, dict) else ():
         if not isinstance(entry, dict):

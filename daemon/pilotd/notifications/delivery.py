@@ -23,7 +23,7 @@ TIMEOUT = 30
 
 
 async def deliver(notice: Notice, target: NotificationConfig, launcher: Launcher) -> str | None:
-    """Returns why it failed, if it did."""
+    """Send a notice to a target once. Returns why that failed, or None."""
     body = msgspec.json.encode(notice)
     with anyio.move_on_after(TIMEOUT):
         if target.command is None:
@@ -33,7 +33,7 @@ async def deliver(notice: Notice, target: NotificationConfig, launcher: Launcher
 
 
 async def _post(notice_id: str, body: bytes, target: NotificationConfig) -> str | None:
-    """Signed as Standard Webhooks has it."""
+    """Post a notice, signed as the Standard Webhooks specification says."""
     await anyio.to_thread.run_sync(importlib.import_module, "httpx2")
     import httpx2
 

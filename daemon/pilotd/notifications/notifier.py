@@ -41,7 +41,7 @@ class Notifier:
         self._waiting: dict[str, set[str]] = {}
 
     async def listen(self) -> None:
-        """Call it before anything is recovered, and `resume` after."""
+        """Start to turn changes into notices. Call it before recovery, and `resume` after."""
         for pending in (await self._store.queries.inbox())[0]:
             owner = pending.plan_id if pending.kind in _PLANS_OWN else pending.run_id
             self._waiting.setdefault(owner or "", set()).add(pending.id)
@@ -111,7 +111,7 @@ class Notifier:
                 self._outbox(name).add(notice)
 
     def _is_current(self, notice: Notice) -> bool:
-        """What has been answered meanwhile is not worth waking anyone for."""
+        """Whether a notice is still worth sending. It is not once its request is answered."""
         waiting = self._waiting.get(notice.run_id or notice.plan_id or "", ())
         return notice.pending is None or notice.pending.id in waiting
 

@@ -43,7 +43,7 @@ class Document:
         self.front["metadata"] = metadata if verified else metadata | {_STATUS: "unverified"}
 
     def render(self) -> str:
-        """As the reference validator wants it: only its keys, and no `---` inside them."""
+        """The file's text. The reference validator allows only standard keys, and no `---`."""
         if not 0 < len(self.description.strip()) <= MAX_DESCRIPTION_CHARS:
             raise BadInput(f"description: write 1 to {MAX_DESCRIPTION_CHARS} characters.")
         others = {key: value for key, value in self.front.items() if key not in _STANDARD_KEYS}
@@ -77,7 +77,7 @@ def name_problem(name: str) -> str | None:
 
 
 def parse(text: str, name: str | None) -> Document:
-    """`name` is the folder's, which outranks the file's. Raises BadInput."""
+    """Read a SKILL.md. `name` is its folder's, and replaces the one inside. Raises BadInput."""
     if not text.lstrip().startswith("---"):
         raise BadInput("it does not start with front matter between two lines of ---.")
     found = _FRONT.match(text)
@@ -101,7 +101,7 @@ def parse(text: str, name: str | None) -> Document:
 
 
 def confirmed(text: str, name: str) -> str:
-    """Without the mark, and otherwise as it was if the mark has a line of its own."""
+    """The text without its `unverified` mark. If the mark has its own line, only that goes."""
     parsed = parse(text, name)
     if parsed.verified:
         return text

@@ -36,7 +36,7 @@ def version_of(content: bytes) -> str:
 
 
 def skill_file(folder: Path) -> Path | None:
-    """Some people write skill.md."""
+    """A folder's SKILL.md, in any letter case."""
     with suppress(OSError):
         return next(
             (folder / n for n in sorted(os.listdir(folder)) if n.lower() == FILE.lower()), None
@@ -45,7 +45,7 @@ def skill_file(folder: Path) -> Path | None:
 
 
 def read_skill(folder: Path, scope: str, *, named_by_folder: bool = True) -> Entry:
-    """Raises BadInput with the cause."""
+    """Read the skill in a folder. Raises BadInput with the cause."""
     path = skill_file(folder)
     if path is None:
         raise BadInput(f"there is no {FILE} in this folder.")
@@ -141,7 +141,7 @@ class SkillFolder:
             )
 
     def remove(self, name: str) -> None:
-        """Of a learned skill only the file goes, since a person may have put others beside it."""
+        """Delete a skill. A learned one loses only SKILL.md: a person may keep files beside it."""
         existing = skill_file(self.path / name)
         with self._opened(name) as folder:
             os.unlink(existing.name if existing else FILE, dir_fd=folder)

@@ -17,10 +17,10 @@ from pilotd_protocol.decoding import BadInput
 
 MAX_BYTES = 64 << 20
 MAX_FILES = 5000
-_LITTER = {".git", "__pycache__", "__MACOSX", ".DS_Store"}
+_IGNORED = {".git", "__pycache__", "__MACOSX", ".DS_Store"}
 _TOO_LARGE = f"it holds more than {MAX_BYTES} bytes or {MAX_FILES} files."
 
-# Told the name of a skill that is about to be replaced. None if none may be.
+# Called with the name of a skill before it is replaced. None forbids replacing.
 Replacing = Callable[[str], None] | None
 
 
@@ -28,9 +28,9 @@ def files_of(folder: Path) -> Iterator[Path]:
     """A skill's files, in order. Raises BadInput for one that cannot be copied whole."""
     size = count = 0
     for parent, inner, names in os.walk(folder):
-        inner[:] = sorted(set(inner) - _LITTER)
+        inner[:] = sorted(set(inner) - _IGNORED)
         linked = [name for name in inner if Path(parent, name).is_symlink()]
-        for path in (Path(parent, name) for name in sorted({*names, *linked} - _LITTER)):
+        for path in (Path(parent, name) for name in sorted({*names, *linked} - _IGNORED)):
             if not path.is_file() or not path.resolve().is_relative_to(folder.resolve()):
                 raise BadInput(f"{path.relative_to(folder)} is not a file of the skill's own.")
             size, count = size + path.stat().st_size, count + 1
@@ -77,10 +77,10 @@ def import_skills(library: SkillFolder, source: Path, replacing: Replacing) -> S
 
 
 def _skill_folders(folder: Path, depth: int = 0) -> list[Path]:
-    """An archive often wraps its skills in a folder or two."""
+    """The skills in or under a folder. An archive often wraps them in a folder or two."""
     if skill_file(folder):
         return [folder]
-    inner = sorted(p for p in folder.iterdir() if p.is_dir() and p.name not in _LITTER)
+    inner = sorted(p for p in folder.iterdir() if p.is_dir() and p.name not in _IGNORED)
     inner = [path for path in inner if path.name[0] != "."]
     if any(map(skill_file, inner)):
         # A neighbour that holds no skill is kept, to be reported.

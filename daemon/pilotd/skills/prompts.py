@@ -14,7 +14,10 @@ MAX_LEARNED_OFFERED = 40
 
 
 def choose(learned: Sequence[Skill], prompt: str) -> tuple[list[Skill], list[Skill]]:
-    """Offered and left out: those that share most words with the prompt, then the newest."""
+    """Split verified skills into those to offer and the rest.
+
+    Those that share most words with the prompt come first, and then the newest.
+    """
     wanted = _words(prompt[:20_000])
     ranked = sorted(
         (skill for skill in learned if skill.verified),
@@ -42,7 +45,7 @@ def listing(learned: Sequence[Skill], library: Sequence[Skill]) -> str:
 
 
 def task(package: Package, values: Mapping[str, Any], engine: str | None, workspace: str) -> str:
-    """`values` has the run's `input` and `parameter`."""
+    """The prompt that runs a skill. `values` has the run's `input` and `parameter`."""
     entry, manifest = package.entry, package.manifest
     declared = package.schemas.get("parameter", {}).get("properties", {})
     parameters = {k: v for k, v in values["parameter"].items() if manifest is None or k in declared}

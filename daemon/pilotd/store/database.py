@@ -41,7 +41,7 @@ class Store:
 
 @asynccontextmanager
 async def open_store(path: Path) -> AsyncIterator[Store]:
-    """The caller runs `store.writer.run`."""
+    """Open the database, and migrate it if need be. The caller must run `store.writer.run`."""
     try:
         _migrate(path, _stored_version(path))
     except (sqlite3.Error, OSError) as error:
@@ -56,7 +56,7 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         log = await EventLog.open(reader)
         writer = Writer(writing, log)
         rebooted = await _note_boot(reader, writer)
-        # A power cut can take back streamed events that a client saw. Their numbers stay used.
+        # A power cut can lose streamed events that a client saw, so skip their numbers.
         cut = rebooted and await reader.rows("SELECT 1 FROM runs WHERE final = 0 LIMIT 1")
         journal = Journal(writer, log.head + (_MORE_THAN_IS_EVER_UNSYNCED if cut else 0))
         stopped = bool(await reader.rows("SELECT 1 FROM meta WHERE key = 'stopped' AND value"))
@@ -67,13 +67,13 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
 
 
 def copy_database(source: Path, target: Path) -> int:
-    """One committed state, as a log of its own. Returns its last event. Blocks."""
+    """Copy the database, under a new log id, and return the number of its last event. Blocks."""
     try:
         with closing(sqlite3.connect(source)) as database:
             database.execute("VACUUM INTO ?", [str(target)])
         with closing(sqlite3.connect(target)) as copy, copy:
             copy.execute("UPDATE meta SET value = lower(hex(randomblob(16))) WHERE key = 'log_id'")
-            # The processes that it names are not its own to end.
+            # A daemon that opens the copy must not end the processes that are recorded in it.
             copy.execute("UPDATE meta SET value = 'a backup' WHERE key = 'boot'")
             return int(copy.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()[0])
     except sqlite3.Error as error:

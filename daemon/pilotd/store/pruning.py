@@ -28,11 +28,11 @@ class Pruner:
         self._log = event_log
 
     async def old_plans(self, before: float) -> list[str]:
-        """None has changes that wait to be applied."""
+        """Plans that ended before a time, and have no changes left to apply."""
         return await self._ids("SELECT id FROM plans WHERE settled < ?", before)
 
     async def old_runs(self, before: float) -> list[str]:
-        """Those that are part of no plan."""
+        """Runs that ended before a time, and belong to no plan."""
         return await self._ids("SELECT id FROM runs WHERE ended < ? AND plan_id IS NULL", before)
 
     async def runs_of(self, plan_id: str) -> list[str]:

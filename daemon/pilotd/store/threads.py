@@ -1,4 +1,4 @@
-"""Threads. They are a client's grouping, and so have no events."""
+"""Threads: runs and plans that a client has grouped. Changing one makes no event."""
 
 import anyio
 import msgspec

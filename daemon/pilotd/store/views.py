@@ -33,7 +33,7 @@ class Views:
             self.forget(viewer)
 
     async def overlay(self, viewer: str, runs: list[Run]) -> None:
-        """Fill in the viewer's fields. The runs must be copies."""
+        """Set each run's fields for this viewer. They change in place, so pass copies."""
         rows = await self._reader.rows(
             "SELECT run_id, archived, seen, draft FROM views "
             "WHERE viewer = ? AND run_id IN (SELECT value FROM json_each(?))",

@@ -1,4 +1,4 @@
-"""The one task that writes. All that was queued while it wrote goes into its next commit."""
+"""The one task that writes to the database. What is queued during a commit goes into the next."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -57,7 +57,7 @@ class Table:
     def upsert(self, rows: Sequence[Row]) -> Iterator[Statement]:
         start, marks, end = self._sql
         while rows:
-            # Few lengths, since each is a cached statement that holds on to its last values.
+            # Use few row counts: sqlite3 caches a statement for each, with its last values.
             count = next(count for count in _ROWS_PER_STATEMENT if count <= len(rows))
             some, rows = rows[:count], rows[count:]
             yield f"{start}{','.join([marks] * count)}{end}", list(chain.from_iterable(some))
@@ -92,7 +92,7 @@ class _Batch:
 
 
 class Writer:
-    """Queueing never awaits, so what a task queues between two awaits is one transaction."""
+    """Queues changes and commits them. What a task queues between two awaits is one transaction."""
 
     def __init__(self, connection: aiosqlite.Connection, event_log: EventLog) -> None:
         self.error: str | None = None
@@ -114,9 +114,9 @@ class Writer:
         self._batch().rows.setdefault(table, {})[row[: len(table.key)]] = row
 
     def sync(self) -> None:
-        """For a change that has no event to say so."""
+        """Sync the next commit to disk. A change with an event asks for that in `append`."""
         self._batch().synced = True
-        self._hurry()
+        self._skip_pause()
 
     def delete(self, table: Table, *key: Any) -> None:
         """Delete the rows whose key starts with these values."""
@@ -128,7 +128,7 @@ class Writer:
         batch.deletions.append((f"DELETE FROM {table.name} WHERE {where}", list(key)))
 
     def execute(self, sql: str, *values: Any) -> None:
-        """For deleting rows that nothing else is writing."""
+        """Queue a deletion. It runs before the batch's writes, so none may touch the same rows."""
         self._batch().deletions.append((sql, list(values)))
 
     def shrink(self, pages: int) -> None:
@@ -137,10 +137,11 @@ class Writer:
     async def committed(self) -> None:
         """Wait until all that is queued now has been committed."""
         if self._last is not None:
-            self._hurry()
+            self._skip_pause()
             await self._last.committed.wait()
 
     async def room(self) -> None:
+        """Wait while the queue is full."""
         if self._open.size > QUEUED_BYTES:
             await self.committed()
 
@@ -161,7 +162,7 @@ class Writer:
                     await anyio.sleep(_FLOOD_PAUSE)
                 self._pause = None
 
-    def _hurry(self) -> None:
+    def _skip_pause(self) -> None:
         self._open.awaited = self._last is self._open
         if self._pause is not None:
             self._pause.cancel()
@@ -173,7 +174,7 @@ class Writer:
         return self._open
 
     async def _commit(self, batch: _Batch) -> None:
-        """Memory is ahead of the file, so a batch that fails is kept and tried again."""
+        """Write a batch, trying until it succeeds: the objects in memory have already changed."""
         while True:
             try:
                 await self._write(batch)
@@ -190,7 +191,7 @@ class Writer:
             log.info("store.write_recovered")
 
     async def _write(self, batch: _Batch) -> None:
-        """The thread finishes the transaction even if this is cancelled."""
+        """Write a batch as one transaction, which finishes even if this task is cancelled."""
         statements = [*batch.deletions, *_EVENTS.upsert(batch.entries)]
         for table, rows in batch.rows.items():
             statements += table.upsert(list(rows.values()))
