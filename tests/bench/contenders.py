@@ -105,16 +105,32 @@ class Pilotd:
 
     def run_plan(self, steps, **params):
         steps = [{"id": f"s{n}", "title": "Nothing", "command": "true"} for n in range(steps)]
+        assert self.settled(self.approved(steps, **params))["status"] == "completed"
+
+    def approved(self, steps, **params):
         plan = self.control.call(
             "plan.create", workspace=self.job["workspace"], steps=steps, isolation="none", **params
         )
         self.control.call("plan.approve", plan_id=plan["id"], revision=plan["revision"])
-        assert self.control.call("plan.wait", plan_id=plan["id"])["status"] == "completed"
+        return plan["id"]
+
+    def settled(self, plan_id):
+        """The plan, once it has ended or needs a person."""
+        return self.control.call("plan.wait", plan_id=plan_id)
 
 
 class Relay:
+    """Given a folder, it commits each frame from its client to a database there."""
+
+    def __init__(self, folder=None):
+        self._options = []
+        if folder:
+            folder.mkdir()
+            self._options = ["--commit", folder / "relay.db"]
+
     def __enter__(self):
-        command = [sys.executable, Path(__file__).with_name("relay.py"), *LOAD["command"]]
+        program = Path(__file__).with_name("relay.py")
+        command = [sys.executable, program, *self._options, *LOAD["command"]]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         self.client = Socket(f"ws://127.0.0.1:{int(self.process.stdout.readline())}")
         self.session = self.client.call("session/new")

@@ -22,6 +22,7 @@ from tests.bench.contenders import (
     unrelayed,
 )
 from tests.bench.copies import copies, large_file
+from tests.bench.large_plans import dense_graph, failing_steps, many_permissions
 from tests.bench.report import Row
 from tests.bench.stamps import Arrivals, event_texts, events_in, round_trip_ms
 from tests.support.daemon import BIN
@@ -89,39 +90,61 @@ def permission(bench):
             timed.allowing(prompt)
         return tuple(json.loads((timed.daemon.root / "home/parts").read_text()))
 
-    with Pilotd(bench.folder()) as pilotd, Relay() as relay:
-        ours, floor, profile = bench.interleave(
+    with (
+        Pilotd(bench.folder()) as pilotd,
+        Relay() as relay,
+        Relay(bench.folder()) as committing,
+    ):
+        ours, floor, relayed, profile = bench.interleave(
             lambda: round_trip_ms(pilotd.allowing(prompt), count),
+            lambda: round_trip_ms(committing.allowing(prompt), count),
             lambda: round_trip_ms(relay.allowing(prompt), count),
             parts,
         )
-    yield Row("Permission round trip, ms", ours, "the relay", floor, at_most=4)
+    name = "A permission that a person allows, ms"
+    yield Row(name, ours, "the relay with one synced commit", floor, at_most=2)
+    yield Row(name, ours, "the relay", relayed)
     names = ("judging the request", "its commit", "taking the answer", "its synced commit")
     for name, part in zip(names, profile, strict=True):
         yield Row(f"... of which {name}", part)
 
 
+def ruled_permission(bench):
+    count = bench.sized(1000)
+    prompt = f"@load permissions={count} command=1"
+    profiles = {"load": {"allow_commands": ["make test"]}}
+    with Pilotd(bench.folder(), profiles=profiles) as pilotd, Relay(bench.folder()) as committing:
+        ours, floor = bench.interleave(
+            lambda: round_trip_ms(pilotd.turn(prompt), count),
+            lambda: round_trip_ms(committing.allowing(prompt), count),
+        )
+    yield Row(
+        "A permission that a rule allows, ms", ours, "the relay with one synced commit", floor
+    )
+
+
 def memory(bench):
     def idle(contender):
-        with contender:
-            contender.turn("Hello")
-            time.sleep(_SETTLE)
-            return mebibytes(contender.process.pid)
+        time.sleep(_SETTLE)
+        return mebibytes(contender.process.pid)
 
-    def after_mcp():
+    def ours():
         with Pilotd(bench.folder()) as pilotd:
+            pilotd.run_plan(1)
+            before = idle(pilotd)
             pilotd.job["profile"] = "scripted"
             pilotd.wait(pilotd.start(pilotd.daemon.script("mcp('tools/list')")))
-            time.sleep(_SETTLE)
-            return mebibytes(pilotd.process.pid)
+            return before, idle(pilotd)
 
-    ours, loaded, peer = bench.interleave(
-        lambda: idle(Pilotd(bench.folder())), after_mcp, lambda: idle(AcpxSession(bench.folder()))
-    )
-    yield Row("Idle memory, MiB", ours, "an acpx session", peer, at_most=0.6)
-    yield Row(
-        "Idle memory once an agent has used MCP, MiB", loaded, "an acpx session", peer, at_most=0.6
-    )
+    def theirs():
+        with AcpxSession(bench.folder()) as acpx:
+            acpx.turn("Hello")
+            return idle(acpx)
+
+    (before, after), peer = bench.interleave(ours, theirs)
+    beside = "an acpx session", peer
+    yield Row("Idle memory before any agent has started, MiB", before, *beside, at_most=0.6)
+    yield Row("Idle memory once an agent has run, MiB", after, *beside, at_most=0.6)
 
 
 def start(bench):
@@ -289,7 +312,8 @@ def _ready_ms(pilotd):
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(chunks, tools, delay, permission, memory, start),
-        *(stall, plan, message, store, copies, large_file, crowd),
+        *(chunks, tools, delay, permission, ruled_permission, memory, start),
+        *(stall, plan, failing_steps, many_permissions, dense_graph),
+        *(message, store, copies, large_file, crowd),
     )
 }

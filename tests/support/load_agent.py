@@ -10,6 +10,8 @@ anywhere in a prompt's text picks the turn's behaviour. Keys combine, and run in
     @load tools=50           sequential tool calls: ``tool_call``, then ``tool_call_update``
     @load permissions=200    sequential ``session/request_permission`` round trips, then the
                              message ``permissions=200 allowed=200 p50_us=85 p99_us=210``
+          command=1            each asks to run ``make test``, in place of an edit
+    @load report=1           end with the report that completes a step of a plan
 
 A prompt with no directive gets a one-line answer; an unknown or negative key gets -32602.
 
@@ -43,6 +45,7 @@ Json = dict[str, Any]
 STAMP = re.compile(r"#(\d+)@(\d+);")
 DIRECTIVE = re.compile(r"@load((?:[ \t]+\w+=-?\d+(?:\.\d+)?)+)")
 DEFAULTS = {"sleep": 0.0, "chunks": 0, "size": 64, "rate": 0, "tools": 0, "permissions": 0}
+DEFAULTS |= {"command": 0, "report": 0}
 FILLER = " the quick brown fox jumps over the lazy dog"
 FLOOD_WRITE_BYTES = 65536
 CAPABILITIES: Json = {"sessionCapabilities": {"resume": {}, "close": {}}}
@@ -97,7 +100,9 @@ class Turn:
             self.cancelled.wait(load["sleep"])
             self.chunks(int(load["chunks"]), int(load["size"]), load["rate"])
             self.tools(int(load["tools"]))
-            self.permissions(int(load["permissions"]))
+            self.permissions(int(load["permissions"]), bool(load["command"]))
+            if load["report"]:
+                self.agent.write(self.message('\n{"status": "completed", "summary": "Done."}'))
         reason = "cancelled" if self.cancelled.is_set() else "end_turn"
         del self.agent.turns[self.session_id]
         self.agent.write(encode(id=request_id, result={"stopReason": reason}))
@@ -126,7 +131,7 @@ class Turn:
             self.agent.write(self.update("tool_call", **call, kind="read", status="in_progress"))
             self.agent.write(self.update("tool_call_update", **call, **done))
 
-    def permissions(self, count: int) -> None:
+    def permissions(self, count: int, command: bool) -> None:
         waits: list[int] = []
         allowed = 0
         for n in range(count):
@@ -134,6 +139,8 @@ class Turn:
                 return
             request_id = next(self.agent.ids)
             call = {"toolCallId": f"call-{request_id}", "title": f"Edit {n}", "kind": "edit"}
+            if command:
+                call |= {"title": "Test", "kind": "execute", "rawInput": {"command": "make test"}}
             params = {"sessionId": self.session_id, "toolCall": call, "options": OPTIONS}
             request = encode(id=request_id, method="session/request_permission", params=params)
             self.agent.waiting[request_id] = self
