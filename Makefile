@@ -9,7 +9,7 @@ IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 unexport GOAL
 export PLAN_GOAL := $(value GOAL)
 
-.PHONY: run install test test-agents test-long bench lint generate
+.PHONY: run install test test-tools test-quick test-agents test-long bench lint generate
 
 run: install
 ifeq ($(value GOAL),)
@@ -20,9 +20,14 @@ endif
 
 install: .venv/.installed
 
-test: $(TYPESCRIPT)
+test-tools: $(TYPESCRIPT)
 	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl git-lfs chromium schemas opencode acpx
-	$(BIN)/pytest -n 4 --dist loadgroup
+
+test: test-tools
+	$(BIN)/pytest -n 4 --dist loadgroup --durations 20
+
+test-quick: .venv/.installed-dev
+	$(BIN)/pytest -n 3 -q --quick tests/daemon tests/skill_runner
 
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -7,7 +8,10 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.survival")
 
+from tests.quick import is_quick  # noqa: E402
+from tests.support import acp_schema  # noqa: E402
 from tests.support.daemon import Daemon  # noqa: E402
+from tests.support.tools import search_path  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -18,8 +22,21 @@ def pytest_addoption(parser):
     parser.addoption(
         "--long", action="store_true", help="survival and fuzz tests at their full length"
     )
-    parser.addoption("--quick", action="store_true", help="only the quick tests")
+    parser.addoption("--quick", action="store_true", help="only the tests that quick.py chooses")
     parser.addoption("--seed", type=int, default=1, help="for the survival and fuzz tests")
+
+
+def pytest_configure(config):
+    acp_schema.required = not config.getoption("quick")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+    # The longest go first, so that none is left to run alone at the end.
+    longest = ("tests/test_installation.py", "tests/bench/", "tests/survival/")
+    items.sort(key=lambda item: not item.nodeid.startswith(longest))
 
 
 @pytest.fixture
@@ -92,5 +109,6 @@ def certificate(tmp_path):
     made = SimpleNamespace(file=str(tmp_path / "cert.pem"), key=str(tmp_path / "key.pem"))
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", made.file, "-keyout", made.key]
-    subprocess.run(["openssl", *request.split(), *names], check=True, capture_output=True)
+    openssl = shutil.which("openssl", path=search_path())
+    subprocess.run([openssl, *request.split(), *names], check=True, capture_output=True)
     return made

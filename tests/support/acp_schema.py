@@ -5,10 +5,12 @@ from functools import cache
 
 import jsonschema
 
-from tests.support.tools import installed
+from tests.support.tools import TOOLS, installed
 
 # The older way to pick a model, for agents without config options. The schema has dropped it.
 _OLDER = {"session/set_model": {"sessionId", "modelId"}}
+# npm brings the schema. The quick tests install nothing, so they check only if it is there.
+required = True
 
 
 @cache
@@ -33,6 +35,8 @@ def validate_result(method, result):
 
 
 def validate(message):
+    if not (required or (TOOLS / "schemas/installed.txt").exists()):
+        return
     assert message["jsonrpc"] == "2.0"
     method = message.get("method")
     if method in _OLDER:

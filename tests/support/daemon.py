@@ -19,7 +19,7 @@ from websockets.sync.client import connect as websocket
 
 import pilotd_client
 from tests.support import acp_schema
-from tests.support.tools import TOOLS
+from tests.support.tools import search_path
 
 SUPPORT = Path(__file__).parent
 BIN = Path(sys.executable).parent
@@ -41,7 +41,7 @@ def clean_environment(root):
     for folder in (programs, home, root / "tmp"):
         folder.mkdir(exist_ok=True)
     (home / "received.jsonl").touch()
-    search = f"{os.environ['PATH']}{os.pathsep}{TOOLS / 'bubblewrap/bin'}"
+    search = search_path()
     for name in _PROGRAMS.split():
         if (found := shutil.which(name, path=search)) and not (programs / name).exists():
             (programs / name).symlink_to(found)

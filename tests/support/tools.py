@@ -26,12 +26,15 @@ NPM = {
     "qwen": ["@qwen-code/qwen-code@0.24.4"],
 }
 # Each package, and a program that shows it to be there.
-DEBIAN = {
+SYSTEM = {
+    "bubblewrap": "bwrap",
     "systemd": "systemd-analyze",
     "openssl": "openssl",
     "chromium": "chromium",
     "git-lfs": "git-lfs",
 }
+# conda-forge has these too, and needs no root.
+_ON_CONDA_FORGE = ("bubblewrap", "openssl", "git-lfs")
 PYPI = {"vibe": ["mistral-vibe==3.0.2"]}
 
 
@@ -40,6 +43,12 @@ def installed(name, *parts):
     path = TOOLS.joinpath(name, *parts)
     assert path.exists(), f"{path} is missing. Run: python -m tests.support.tools {name}"
     return path
+
+
+def search_path():
+    """The machine's PATH, and after it the programs that were installed here."""
+    own = (str(TOOLS / name / "bin") for name in _ON_CONDA_FORGE)
+    return os.pathsep.join([os.environ["PATH"], *own])
 
 
 def node_folder(version=18):
@@ -55,17 +64,9 @@ def node_folder(version=18):
 
 
 def install(name):
-    if name == "bubblewrap":
-        if not (
-            shutil.which("bwrap")
-            or (TOOLS / name).exists()
-            or _from_conda_forge(TOOLS / name, name)
-        ):
-            _from_debian(name)
-        return
-    if name in DEBIAN:
-        if not shutil.which(DEBIAN[name]):
-            _from_debian(name)
+    if name in SYSTEM:
+        if not shutil.which(SYSTEM[name], path=search_path()):
+            _install_program(name)
         return
     if name == "typescript":
         # clients/package.json has the versions, where editors look for them.
@@ -106,11 +107,17 @@ def _from_conda_forge(folder, package):
     return bool(micromamba)
 
 
-def _from_debian(package):
-    if os.geteuid() or not shutil.which("apt-get"):
-        sys.exit(f"The tests need {package}. Install it with your system's package manager.")
-    _run("apt-get", "update", "--quiet")
-    _run("apt-get", "install", "--quiet", "--yes", "--no-install-recommends", package)
+def _install_program(package):
+    if os.geteuid() == 0 and shutil.which("apt-get"):
+        _run("apt-get", "update", "--quiet")
+        _run("apt-get", "install", "--quiet", "--yes", "--no-install-recommends", package)
+    elif not (package in _ON_CONDA_FORGE and _from_conda_forge(TOOLS / package, package)):
+        path = search_path()
+        missing = " ".join(name for name in SYSTEM if not shutil.which(SYSTEM[name], path=path))
+        sys.exit(
+            f"The tests need {package}, which only root can install here. Use your system's "
+            f"package manager, such as: sudo apt-get install {missing}"
+        )
 
 
 def _holds(node, expression):

@@ -1,4 +1,5 @@
 import io
+import signal
 
 import pexpect
 import pytest
@@ -20,6 +21,8 @@ def terminal(daemon):
             encoding="utf-8",
             timeout=30,
             dimensions=(40, 120),
+            # A background job ignores SIGINT, and its children would inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         screen.logfile_read = io.StringIO()
         screens.append(screen)
