@@ -42,3 +42,11 @@ def test_a_runs_token_opens_only_its_own_tools_and_only_while_it_lives(start_dae
     for authorization in (writer, f"Bearer {daemon.token}", ""):
         with pytest.raises(HTTPError, match="403"):
             tools(authorization)
+
+
+def test_the_sdk_is_loaded_before_the_first_agent_starts_and_not_for_commands(start_daemon):
+    daemon = start_daemon()
+    has_sdk = f"'pydantic_core' in open('/proc/{daemon.process.pid}/maps').read()"
+    daemon.run_plan({"id": "a", "command": "true"})
+    assert eval(has_sdk) is False
+    assert daemon.finished_chat(f"say(str({has_sdk}))").output_text == "True"
