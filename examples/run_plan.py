@@ -7,5 +7,4 @@ with pilotd_client.connect() as pilot:
     pilot.plan.approve(plan.id, revision=plan.revision)
     plan = pilot.plan.wait(plan.id)  # until it ends, or needs a person
     print(plan.status, [step.summary for step in plan.steps], plan.pending)
-    diff = pilot.plan.diff(plan.id)
-    print(diff.patch)  # pilot.plan.apply(plan.id, snapshot=diff.snapshot) keeps it
+    print(pilot.plan.diff(plan.id).patch)  # your folder is unchanged until you apply this

@@ -8,6 +8,7 @@ from pilotd_client.cli.units import Units
 from scripts.generate_panel import panel
 from scripts.generate_reference import reference
 from scripts.generate_sdk import sdk
+from scripts.generate_statuses import status_pages
 from scripts.generate_typescript import typescript
 
 ROOT = Path(__file__).parent.parent
@@ -25,6 +26,7 @@ def formatted(source: str) -> str:
 def main() -> None:
     wanted = {ROOT / SDK: formatted(sdk()), ROOT / "docs/api-reference.md": reference()}
     wanted[ROOT / "clients/typescript/src/generated.ts"] = typescript()
+    wanted |= status_pages(ROOT / "docs")
     for kind in ("system", "user"):
         units = Units(system=kind == "system")
         wanted[ROOT / "systemd" / kind / "pilotd.service"] = units.service()

@@ -26,7 +26,7 @@ def test_every_method_has_a_handler():
     assert HANDLERS.keys() == METHODS.keys()
 
 
-def test_the_sdk_and_the_reference_are_current():
+def test_the_generated_files_and_status_tables_are_current():
     done = subprocess.run(
         [sys.executable, "-m", "scripts.generate", "--check"], cwd=ROOT, capture_output=True
     )
