@@ -86,7 +86,7 @@ def test_a_repair_keeps_each_revision(lab):
 def test_repairs_run_out(lab):
     run = lab.play("repair-exhausted")
     assert (run.error.kind, run.validation.repairs) == ("invalid_output", 3)
-    assert 'is not of type "string"' in run.error.message
+    assert "is not of type 'string'" in run.error.message
 
 
 def test_an_engine_that_fails_fails_the_run(lab):

@@ -68,31 +68,25 @@ class PlanChanges:
     def access(self) -> CopyAccess | None:
         return self._files.access(self._copy.at_project_path) if self._plan.copy else None
 
-    async def checkpoint(self, step: Step | None, *, may_be_last: bool) -> None:
-        """Called once a run's processes have ended. The run's end then saves the step.
-
-        Raises RunFailed. None stands for the setup.
-        """
-        plan = self._plan
-        if plan.copy is None:
-            return
+    async def checkpoint(self, *, of_setup: bool, may_be_last: bool) -> Checkpoint:
+        """Take a snapshot, once a run's processes have ended. Raises RunFailed."""
         async with self.lock:
+            plan, base = self._plan, self._copy.base
             try:
                 with explaining("Cannot read the copy"):
-                    before, after = await self._files.checkpoint(plan.copy.base)
-                    if step is None and not any(other.attempts for other in plan.steps):
+                    before, after = await self._files.checkpoint(base)
+                    if of_setup and not any(step.attempts for step in plan.steps):
                         await anyio.to_thread.run_sync(self._files.note_setup)
             except RpcError as error:
                 # The copy may hold changes, so it must be kept.
                 self._record.log.warning("plan.checkpoint_failed", error=str(error))
                 self._record.set_changes(Changes.PENDING)
                 raise _checkpoint_failure(error) from None
-            if step is not None:
-                step.checkpoint = Checkpoint(before, after)
             self._leftovers_noted = may_be_last
             if may_be_last:
                 await self._note_leftovers()
-            self._record.set_changes(Changes.NONE if after == plan.copy.base else Changes.PENDING)
+            self._record.set_changes(Changes.NONE if after == base else Changes.PENDING)
+            return Checkpoint(before, after)
 
     async def newer_files(self) -> list[str]:
         """What the user has changed since the copy was made, as far as that can be told."""

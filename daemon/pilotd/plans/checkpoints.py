@@ -42,16 +42,16 @@ class Checkpoints:
 
     async def after_restart(self, interrupted: list[Attempt]) -> list[Attempt]:
         """Attempts that were cut off together share one checkpoint, which the first gets."""
-        if interrupted and interrupted[0].phase in _WRITING:
+        if self._plan.copy and interrupted and interrupted[0].phase in _WRITING:
             # Their runs have failed already.
             with suppress(RunFailed):
                 return [await self._take(interrupted[0], may_be_last=True), *interrupted[1:]]
         return interrupted
 
     async def _take(self, attempt: Attempt, *, may_be_last: bool) -> Attempt:
-        step = self._state.step_of(attempt) if attempt.phase is Phase.STEP else None
-        await self._changes.checkpoint(step, may_be_last=may_be_last)
-        return replace(attempt, checkpoint=step.checkpoint if step else None)
+        of_setup = attempt.phase is Phase.SETUP
+        taken = await self._changes.checkpoint(of_setup=of_setup, may_be_last=may_be_last)
+        return replace(attempt, checkpoint=taken)
 
     def _may_be_last(self, failure: Failure | None) -> bool:
         if len(self._state.open) > self._ending:

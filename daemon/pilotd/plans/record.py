@@ -47,7 +47,8 @@ class PlanRecord:
             self.ended.set()
 
     def save_step(self, step: Step) -> None:
-        self._log_line("step.status", step_id=step.id, run_id=step.run_id, status=step.status)
+        if self._take_line():
+            self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=step.status)
         self._journal.step(self.plan, step)
         self.state.graph.steps[step.id].seq = step.seq
 
@@ -66,9 +67,10 @@ class PlanRecord:
             self._journal.step(self.plan, step, synced=False)
 
     def log_decision(self, decision: Decision) -> None:
-        self._log_line(
-            "plan.decided", step_id=decision.step_id, action=decision.action, by=decision.by
-        )
+        if self._take_line():
+            self.log.info(
+                "plan.decided", step_id=decision.step_id, action=decision.action, by=decision.by
+            )
 
     @contextmanager
     def bounded_log(self) -> Iterator[None]:
@@ -105,10 +107,10 @@ class PlanRecord:
         self._save_is_due = False
         self._save_pending()
 
-    def _log_line(self, event: str, **fields: object) -> None:
+    def _take_line(self) -> bool:
+        """Count a line of the log. Returns whether it may be written."""
         self._lines += 1
-        if self._lines <= _LINES_PER_EVENT:
-            self.log.info(event, **fields)
+        return self._lines <= _LINES_PER_EVENT
 
     def _own_pending(self) -> list[Pending]:
         plan = self.plan
