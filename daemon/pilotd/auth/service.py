@@ -162,7 +162,7 @@ class SignIns:
             dialog.end(SignInStatus.SUCCEEDED)
             if backend.known.error and backend.known.error.kind is FailureKind.AUTH_REQUIRED:
                 backend.known.state, backend.known.error = BackendState.IDLE, None
-            backend.sign_ins.rise()
+            backend.sign_ins.increment()
 
     async def _hand(self, dialog: Dialog, given: Submission) -> SignIn:
         sign_in = dialog.sign_in

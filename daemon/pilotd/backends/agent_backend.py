@@ -97,5 +97,5 @@ class _RefusingListener:
     async def answer(self) -> Answer:
         return Answer("cancelled")
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         pass

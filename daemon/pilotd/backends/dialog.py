@@ -95,13 +95,13 @@ class SignInCount:
 
     def __init__(self) -> None:
         self.value = 0
-        self._rose = anyio.Event()
+        self._incremented = anyio.Event()
 
-    def rise(self) -> None:
+    def increment(self) -> None:
         self.value += 1
-        self._rose.set()
-        self._rose = anyio.Event()
+        self._incremented.set()
+        self._incremented = anyio.Event()
 
     async def passed(self, value: int) -> None:
         while self.value <= value:
-            await self._rose.wait()
+            await self._incremented.wait()

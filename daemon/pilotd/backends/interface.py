@@ -129,7 +129,7 @@ class SessionListener(Protocol):
     def lost(self) -> None:
         """The agent has gone, or can no longer be talked to."""
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         """Wait until the store can take more."""
 
 

@@ -168,7 +168,7 @@ def by_deny_rules(action: Action, scope: Scope) -> Verdict | None:
 
 
 def _by_lender(action: Action, scope: Scope) -> Verdict:
-    """No autonomy and no wildcard passes a change to a client's data."""
+    """Judge a lent tool. One that writes is never allowed by an autonomy or a wildcard."""
     if action.lent == "read":
         return Verdict("allow", "lent_read")
     if scope.autonomy == "read_only":

@@ -199,6 +199,9 @@ class PlanChanges:
                         await self._note_leftovers()
             except (RpcError, OSError) as error:
                 self._record.log.warning("plan.tidying_failed", error=str(error))
+            except Exception:
+                # Nobody awaits this task, so the fault would end the daemon.
+                self._record.log.exception("plan.tidying_failed")
 
     @property
     def _staging(self) -> Path:

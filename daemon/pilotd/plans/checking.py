@@ -80,10 +80,10 @@ def require_planner(plan: Plan, catalog: Catalog) -> None:
 
 def check_steps(plan: Plan, steps: Sequence[Step], catalog: Catalog, runs: Runs) -> str | None:
     """Check that each step's profile can do its work. Returns the profile that the plan needs."""
-    needs_agent = any(step.command is None and step.profile is None for step in steps)
+    needs_agent = any(graph.needs_agent(step) and step.profile is None for step in steps)
     default = catalog.profile(plan.profile).name if needs_agent else plan.profile
-    for step in {(s.profile, s.skill, s.command is None): s for s in steps}.values():
-        if step.command is not None and step.profile is None:
+    for step in {(s.profile, s.skill, graph.needs_agent(s)): s for s in steps}.values():
+        if not graph.needs_agent(step) and step.profile is None:
             continue
         try:
             spec = RunSpec(

@@ -9,7 +9,11 @@ from pilotd.plans.state import Attempt, Phase, PlanState
 from pilotd_protocol import Failure, FailureKind, StepStatus
 
 # A change in the user's folder may mend these.
-_OF_THE_FILES = (FailureKind.COMMAND_FAILED, FailureKind.CHECK_FAILED, FailureKind.REPORTED_FAILURE)
+_MENDABLE_BY_REFRESH = (
+    FailureKind.COMMAND_FAILED,
+    FailureKind.CHECK_FAILED,
+    FailureKind.REPORTED_FAILURE,
+)
 _REFRESH = "If you mend it in your own folder, retry with refresh, which brings that into the copy."
 _NAMES_SHOWN = 5
 _WRITING = (Phase.SETUP, Phase.STEP)
@@ -32,8 +36,8 @@ class Checkpoints:
         self._ending += 1
         try:
             attempt = await self._take(attempt, may_be_last=self._may_be_last(failure))
-            if failure and failure.kind in _OF_THE_FILES and self._plan.on_failure != "fail":
-                failure = await self._with_way_out(failure)
+            if failure and failure.kind in _MENDABLE_BY_REFRESH and self._plan.on_failure != "fail":
+                failure = await self._with_refresh_hint(failure)
         except RunFailed as error:
             failure = failure or error.failure
         finally:
@@ -59,7 +63,7 @@ class Checkpoints:
         more = any(step.status is StepStatus.PENDING for step in reversed(self._plan.steps))
         return bool(failure or self._plan.cancelling or not more)
 
-    async def _with_way_out(self, failure: Failure) -> Failure:
+    async def _with_refresh_hint(self, failure: Failure) -> Failure:
         message, retried = failure.message, self._plan.decisions
         if newer := await self._changes.newer_files() if retried else []:
             names = ", ".join(newer[:_NAMES_SHOWN]) + (" and more" if newer[_NAMES_SHOWN:] else "")

@@ -27,6 +27,11 @@ def definition(step: StepSpec) -> dict[str, Any]:
     return {name: getattr(step, name) for name in StepSpec.__struct_fields__}
 
 
+def needs_agent(step: StepSpec) -> bool:
+    """Such a step needs a profile, counts iterations, and may be retried without a person."""
+    return step.command is None
+
+
 def validate(steps: Sequence[StepSpec]) -> None:
     if not 0 < len(steps) <= MAX_STEPS:
         raise invalid_plan(f"A plan needs between 1 and {MAX_STEPS} steps, not {len(steps)}.")

@@ -29,11 +29,11 @@ from pilotd_protocol import Failure, FailureKind, RpcError, Run, StepStatus
 from pilotd_protocol.base import now
 
 # After this long at one event, the plan lets other work through before it goes on.
-_LONGEST_TURN = 0.02
+_SECONDS_BEFORE_YIELDING = 0.02
 
 
 class LivePlan:
-    """`handle` never awaits, so a run's end, its step's and the next start are one transaction."""
+    """`handle` never awaits, so a run's end and its step's are one transaction."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class LivePlan:
         try:
             for event in given:
                 self._apply(event)
-            pause_at = anyio.current_time() + _LONGEST_TURN
+            pause_at = anyio.current_time() + _SECONDS_BEFORE_YIELDING
             while self._apply(events.Advance(self._runs.stopping)):
                 if anyio.current_time() > pause_at:
                     self._tasks.start_soon(self._advance_later)
@@ -126,8 +126,8 @@ class LivePlan:
         try:
             executor = self._runs.create(self._spec(attempt), self._listener(attempt, 0))
         except RpcError as error:
-            # The profile was fit for this at approval, and has been changed since.
-            failure = Failure(FailureKind.START_FAILED, error.message, "Restore it.")
+            # Since the approval, the profile has been changed or the copy damaged.
+            failure = Failure(FailureKind.START_FAILED, error.message, "Mend that, and retry.")
             result = Result(status=StepStatus.FAILED, error=failure)
             return events.Ended(replace(attempt, result=result))
         run = executor.record.run

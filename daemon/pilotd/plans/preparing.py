@@ -10,6 +10,7 @@ from pilotd.config import ProfileConfig
 from pilotd.placement.interface import Placement
 from pilotd.placement.sandbox_policy import SandboxPolicy
 from pilotd.plans import warnings
+from pilotd.plans.graph import needs_agent
 from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.inventory import Inventory, Selection
 from pilotd.workspaces.project_file import ProjectDefaults, read_defaults
@@ -61,7 +62,7 @@ class Preparation:
 
     def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> list[ProfileConfig]:
         agents = plan.profile or self._catalog.default()
-        names = {s.profile or (agents if s.command is None else plan.profile) for s in steps}
+        names = {s.profile or (agents if needs_agent(s) else plan.profile) for s in steps}
         names |= {plan.profile} if plan.setup else set()
         return [self._catalog.rules(name) for name in sorted(names or {agents}, key=str)]
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from pilotd.backends.catalog import Catalog
-from pilotd.plans import planner, step_work, triage
+from pilotd.plans import graph, planner, step_work, triage
 from pilotd.plans.state import Attempt, Phase, PlanState
 from pilotd.runs.spec import Command, Owner, RunSpec
 from pilotd.store.journal import new_id
@@ -18,8 +18,8 @@ def spec_of(
     plan = state.plan
     step = state.step_of(attempt) if attempt.phase is Phase.STEP else None
     name = (step and step.profile) or plan.profile
-    is_command = attempt.phase is Phase.SETUP or (step is not None and step.command is not None)
-    profile = None if is_command and name is None else catalog.profile(name)
+    by_agent = graph.needs_agent(step) if step else attempt.phase is not Phase.SETUP
+    profile = catalog.profile(name) if by_agent or name is not None else None
     spec = partial(
         RunSpec,
         id=attempt.run_id or new_id("run"),
@@ -36,12 +36,12 @@ def spec_of(
         delay=attempt.delay,
     )
     if step is not None:
-        rounds = None if is_command else state.cap - step.iterations
+        rounds = state.cap - step.iterations if by_agent else None
         work = step_work.work_of(plan, step, state.graph.dependencies(step), rounds)
         return spec(
             kind=RunKind.STEP, title=step.title, work=work, check=step.check, max_iterations=rounds
         )
-    if profile is None or is_command:
+    if profile is None or not by_agent:
         title = f"Set up: {plan.title}"
         return spec(kind=RunKind.SETUP, title=title, work=Command(plan.setup or ""))
     rounds = profile.limits.max_iterations

@@ -37,7 +37,7 @@ def schedule(state: PlanState, event: events.Event, now: datetime) -> list[event
         case events.Reject():
             update.move(PlanStatus.REJECTED, plan.error)
         case events.Cancel():
-            _wind_up(update, cancelled_by(event.by))
+            _stop_and_end(update, cancelled_by(event.by))
         case events.Resolve():
             _resolve(update, event)
         case events.Expire():
@@ -50,7 +50,7 @@ def schedule(state: PlanState, event: events.Event, now: datetime) -> list[event
         case events.Fault():
             state.fault = fault = event.failure
             state.open = {key: one for key, one in state.open.items() if one.run_id}
-            _wind_up(update, RunFailed(fault.kind, fault.message, fault.hint))
+            _stop_and_end(update, RunFailed(fault.kind, fault.message, fault.hint))
         case _:
             assert_never(event)
     return update.actions
@@ -61,7 +61,7 @@ def _advance(update: PlanUpdate, daemon_stopping: bool) -> None:
     state, plan = update.state, update.plan
     if plan.cancelling:
         if not state.open:
-            _end_cancelled(update)
+            _end_stopped(update)
     elif (
         plan.status is not PlanStatus.RUNNING
         or not state.approved
@@ -157,7 +157,7 @@ def _ended(update: PlanUpdate, attempt: Attempt) -> None:
         proposal = msgspec.convert(result.answer, planner.Proposal)
         _propose(update, graph.revise(plan.id, plan.steps, proposal.steps))
     else:
-        _draft_failed(update, result.error)
+        _draft_failed(update, result.error, started=attempt.run_id is not None)
 
 
 def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
@@ -166,7 +166,7 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     update.move_step(step, result.status)
     if result.status is StepStatus.COMPLETED:
         return
-    if result.interrupted_by and not (result.began or step.command or plan.cancelling):
+    if result.interrupted_by and graph.needs_agent(step) and not (result.began or plan.cancelling):
         # Its agent had not been given the step, so this was no attempt.
         step.error, step.attempts = None, step.attempts - 1
         update.retry(step, step.guidance)
@@ -197,14 +197,14 @@ def _judged(update: PlanUpdate, step: Step, result: Result) -> None:
         _follow(update, step, triage.Verdict("escalate", reason), "daemon")
 
 
-def _draft_failed(update: PlanUpdate, error: Failure) -> None:
+def _draft_failed(update: PlanUpdate, error: Failure, *, started: bool) -> None:
     if _retries_planner(update, error):
         update.start(Phase.DRAFT)
     elif update.plan.steps:
         # A failed revision loses nothing: the plan goes back to where it was.
         approved = update.state.approved
         update.move(PlanStatus.WAITING_USER if approved else PlanStatus.PROPOSED, error)
-    elif error.kind in (FailureKind.CANCELLED, FailureKind.INTERRUPTED):
+    elif not started or error.kind in (FailureKind.CANCELLED, FailureKind.INTERRUPTED):
         update.move(PlanStatus.WAITING_USER, error)
     else:
         update.move(PlanStatus.FAILED, error)
@@ -273,17 +273,17 @@ def _abort(update: PlanUpdate) -> None:
     update.move(PlanStatus.FAILED, error if names else update.plan.error)
 
 
-def _wind_up(update: PlanUpdate, reason: RunFailed) -> None:
+def _stop_and_end(update: PlanUpdate, reason: RunFailed) -> None:
     """End the plan as soon as its runs have stopped."""
     if update.state.open:
         update.plan.cancelling = True
         update.save()
         update.stop_all(reason)
     elif not update.plan.final:
-        _end_cancelled(update)
+        _end_stopped(update)
 
 
-def _end_cancelled(update: PlanUpdate) -> None:
+def _end_stopped(update: PlanUpdate) -> None:
     state, plan = update.state, update.plan
     plan.deciding_on = None
     if state.fault:

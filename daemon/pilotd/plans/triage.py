@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from pilotd.plans import planner
+from pilotd.plans import graph, planner
 from pilotd.runs.answers import Contract
 from pilotd.runs.spec import Task
 from pilotd_protocol import FailureKind, Plan, Step, StepSpec
@@ -45,7 +45,7 @@ class Verdict(msgspec.Struct):
 
 
 def no_retry_because(step: Step, cap: int) -> str | None:
-    if step.command is not None:
+    if not graph.needs_agent(step):
         return "A command is never run again unasked."
     if step.attempts >= MAX_ATTEMPTS:
         return f"The step has had {step.attempts} attempts."

@@ -25,7 +25,7 @@ _RESUME_PATIENCE = 10
 
 class RunControls:
     def __init__(self, runs: Runs, path_policy: PathPolicy) -> None:
-        self._reach = path_policy
+        self._path_policy = path_policy
         self._runs = runs
 
     async def cancel(self, run_id: str, by: str) -> Run:
@@ -42,7 +42,7 @@ class RunControls:
             params.fields is None
         ):
             raise BadInput("A reply needs text, option_id, fields, files or decline.")
-        self._reach.files(params.files)
+        self._path_policy.files(params.files)
         executor = self._runs.live.get(params.run_id)
         run = executor.record.run if executor else await self._runs.finished(params.run_id)
         named = params.interaction_id
@@ -71,7 +71,7 @@ class RunControls:
         if executor.record.run.status is RunStatus.WAITING_AUTH:
             # The person has signed in by other means, which serves the other runs too.
             [waiting] = executor.record.run.pending
-            executor.spec.required_profile.backend.sign_ins.rise()
+            executor.spec.required_profile.backend.sign_ins.increment()
             with anyio.move_on_after(_RESUME_PATIENCE):
                 await executor.record.until(lambda run: waiting not in run.pending)
         else:

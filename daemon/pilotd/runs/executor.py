@@ -84,13 +84,13 @@ class Executor(ABC):
     async def recover(
         cls, uses: RunDependencies, spec: RunSpec, run: Run, listener: RunListener | None
     ) -> Self | None:
-        """Take over a run that the last daemon left unfinished. None if it cannot go on."""
+        """Take over a run that the last daemon left. None, or RpcError, if it cannot go on."""
         return None
 
     @classmethod
-    async def abandon(cls, uses: RunDependencies, run: Run) -> None:
-        """Free whatever this kind may still hold for an unfinished run that cannot go on."""
-        return
+    async def abandon(cls, uses: RunDependencies, run: Run) -> bool:
+        """Free what this kind holds for a run that cannot go on. Returns whether it held any."""
+        return False
 
     async def prepare(self) -> None:
         """Stage a standalone run's inputs before it is recorded, so that bad ones are refused."""

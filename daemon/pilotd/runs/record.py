@@ -165,7 +165,7 @@ class RunRecord:
         self._logged_bytes += len(data)
         self._log_file.write(data)
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         """Wait until the store can take more output. Past the limit, stop the run."""
         limit = self.limits.max_output_bytes
         if self.transcript.bytes_written + self._logged_bytes > limit:
@@ -174,7 +174,7 @@ class RunRecord:
             self.stop(RunFailed(FailureKind.OUTPUT_LIMIT, message, hint))
             # Reading no further bounds what an agent can store while it is being stopped.
             await anyio.sleep_forever()
-        await self._journal.room()
+        await self._journal.wait_for_room()
 
     def stop_if_over(self, iterations: Iterations) -> None:
         """At the start of a round, stop a run that is past its cap or its plan's budget."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
 
 import anyio.abc
 import anyio.lowlevel
@@ -16,7 +15,7 @@ from pilotd.runs.record import RunListener, RunRecord
 from pilotd.runs.spec import RunSpec
 from pilotd.runs.transcript import Transcript
 from pilotd.store.queries import every
-from pilotd_protocol import Failure, FailureKind, ItemKind, Run
+from pilotd_protocol import Failure, FailureKind, ItemKind, RpcError, Run
 
 INTERRUPTED = Failure(
     FailureKind.INTERRUPTED,
@@ -25,7 +24,7 @@ INTERRUPTED = Failure(
 )
 
 # Runs after a run's processes have ended. It gets the run's failure, and returns the one to record.
-LastStep = Callable[[Failure | None], Awaitable[Failure | None]]
+BeforeEnd = Callable[[Failure | None], Awaitable[Failure | None]]
 
 
 class Runs:
@@ -74,14 +73,18 @@ class Runs:
             for item in await every(uses.queries.transcript, run_id=run.id, status=state):
                 item.status = "expired" if item.kind is ItemKind.PERMISSION else "unfinished"
                 transcript.save(item)
-        if spec and (executor := await executor_for(spec).recover(uses, spec, run, listener)):
-            return self._keep(executor)
-        for kind in EXECUTORS:
+        kind = spec and executor_for(spec)
+        # Its profile may have been changed since, to one that needs another executor.
+        changed = any([await other.abandon(uses, run) for other in EXECUTORS if other is not kind])
+        if spec and kind:
+            with suppress(RpcError):
+                if not changed and (executor := await kind.recover(uses, spec, run, listener)):
+                    return self._keep(executor)
             await kind.abandon(uses, run)
         self._finish(RunRecord(uses, run, uses.catalog.limits), INTERRUPTED)
         return None
 
-    async def carry_out(self, executor: Executor, last_step: LastStep | None = None) -> Run:
+    async def carry_out(self, executor: Executor, before_end: BeforeEnd | None = None) -> Run:
         """Execute a run and record its end. The caller's next changes share that transaction."""
         record = executor.record
         if not self.recovered.is_set():
@@ -91,8 +94,8 @@ class Runs:
             if failure is not None:
                 # A daemon that stops closes its agents, which is not their failure.
                 await anyio.lowlevel.checkpoint_if_cancelled()
-            if last_step is not None:
-                failure = await last_step(failure)
+            if before_end is not None:
+                failure = await before_end(failure)
             executor.conclude(failure)
         except Exception:
             # A fault here ends this run, and never the daemon.
@@ -127,9 +130,6 @@ class Runs:
         """A run that is not live."""
         await self._uses.journal.committed()
         return await self._uses.queries.run(run_id)
-
-    def folder_of(self, run_id: str) -> Path:
-        return self._uses.state.work / run_id
 
     def log_of(self, run_id: str) -> LogFile:
         return LogFile(self._uses.state.logs, run_id)

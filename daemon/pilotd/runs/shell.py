@@ -94,7 +94,7 @@ class Shell:
                 decoder = codecs.getincrementaldecoder("utf-8")("replace")
                 async for data in process.stdout:
                     keep(decoder.decode(data))
-                    await self._record.room()
+                    await self._record.wait_for_room()
                 keep(decoder.decode(b"", final=True))
             return await process.wait()
         finally:

@@ -45,6 +45,8 @@ class StandaloneRuns:
             raise BadInput('Give either a "prompt" or a "skill".')
         if params.skill is None and (params.workspace is None or params.input or params.parameters):
             raise BadInput('A prompt needs a "workspace", and takes no input or parameters.')
+        if params.skill is None and params.scope == "server":
+            raise BadInput('scope: "server" names where a skill is kept, and a prompt has none.')
         profile = self._catalog.profile(params.profile)
         workspace = params.workspace and self._catalog.path_policy.workspace(params.workspace)
         prompt = params.prompt or ""
@@ -64,7 +66,7 @@ class StandaloneRuns:
         )
 
     def _stored_spec(self, run: Run) -> RunSpec | None:
-        """Enough to go on with, since the run itself holds the rest."""
+        """Rebuild a stored run's spec, without the inputs that only its start needed."""
         if run.plan_id is not None:
             return None
         try:

@@ -48,11 +48,11 @@ class Workplace:
         run.seen_at = self.folder if view.seen else None
 
     async def for_agent(self) -> Confinement | None:
-        """An agent that may only read cannot write."""
+        """The agent's sandbox. Under `read_only`, no folder of the project is writable."""
         return await self._confinement(() if self.autonomy == "read_only" else (self._top,), False)
 
     async def for_command(self, *, installing: bool) -> Confinement | None:
-        """A person has approved a command, so it can write whatever the autonomy."""
+        """A command's sandbox. It is writable under any autonomy, as a person approved it."""
         fetches = installing or self._run.kind is RunKind.SETUP
         offline = self.rules.network is False and not fetches
         return await self._confinement(
@@ -67,7 +67,7 @@ class Workplace:
     async def _confinement(self, writable: tuple[str, ...], offline: bool) -> Confinement | None:
         """Raises RunFailed if a sandbox is needed and there is none."""
         copy, folders = self._copy, list(map(str, self._skills))
-        # A link could show the sandbox whatever it leads to.
+        # Links are left out, since a mount would expose the folder that they point to.
         on_disk = self.placement.paths(View())
         readable = await on_disk.ask(lambda: tuple(f for f in folders if on_disk.resolve(f) == f))
         confinement = self._sandbox.confinement(

@@ -203,7 +203,7 @@ class Schedules:
                 await timer.changed.wait()
 
     async def _claim(self, schedule: Schedule, first: datetime) -> None:
-        """One transaction: either the missed firings before the latest, or that one."""
+        """Record, in one transaction, the firings that were missed, or else the one now due."""
         time, when = timing.now(), _timing(schedule)
         later = takewhile(lambda due: due <= time, when.after(first))
         *missed, latest = [first, *islice(later, _COUNTED_AT_ONCE)]

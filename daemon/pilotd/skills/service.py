@@ -54,9 +54,9 @@ class Skills:
 
     def on_offer(self, rules: ProfileConfig, workspace: str | None) -> list[Path]:
         """The folders that hold the skills which a profile may load."""
-        ticked = [self.library.path / name for name in rules.skills]
+        in_library = [self.library.path / name for name in rules.skills]
         learned = [self.learned(workspace).path] if workspace else []
-        return [*ticked, *learned] if rules.load_skills else []
+        return [*in_library, *learned] if rules.load_skills else []
 
     def folders(self, workspace: str | None, scope: str | None) -> list[SkillFolder]:
         if scope == "learned" and workspace is None:

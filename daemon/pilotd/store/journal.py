@@ -67,7 +67,7 @@ class Journal:
 
     def __init__(self, writer: Writer, head: int) -> None:
         self.committed = writer.committed
-        self.room = writer.room
+        self.wait_for_room = writer.wait_for_room
         # Hears of a run or a plan, and whether its status is new, inside the transaction.
         self.on_change: Callable[[Run | Plan, bool], None] = lambda *_: None
         self._writer = writer

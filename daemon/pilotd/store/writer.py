@@ -140,7 +140,7 @@ class Writer:
             self._skip_pause()
             await self._last.committed.wait()
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         """Wait while the queue is full."""
         if self._open.size > QUEUED_BYTES:
             await self.committed()

@@ -78,7 +78,7 @@ class Loans:
         return list({key[:2]: loan.tool for key, loan in self._loans.items()}.values())
 
     def offered(self, workspace: str) -> dict[str, Loan]:
-        """One for this folder hides one of the same name for all folders."""
+        """The tools lent for a folder, and those lent for all. On a clash the folder's wins."""
         loans = self._loans.items()
         return {
             name: loan

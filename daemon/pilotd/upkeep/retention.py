@@ -68,14 +68,14 @@ class Retention:
         def remove_files() -> None:
             for run_id in ids:
                 self._runs.log_of(run_id).remove()
-                remove_tree(self._runs.folder_of(run_id))
+                remove_tree(self._folder.work / run_id)
 
         await anyio.to_thread.run_sync(remove_files)
         await self._store.pruner.delete_runs(ids)
         return len(ids)
 
     async def _delete_caches(self, before: float) -> None:
-        """One is touched whenever a process starts with it, and a process may outlast any age."""
+        """Delete the caches with which no process has started lately, unless a run uses them."""
         runs = (live.record.run for live in self._runs.live.values())
         in_use = {cache_name(run.origin) for run in runs}
         for cache in sorted(self._folder.caches.glob("*")):

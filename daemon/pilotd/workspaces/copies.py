@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -45,10 +45,12 @@ class Copies:
         return PlanCopy(self.git, self._folder / plan.id, source)
 
     def holds_commits(self, plan: Plan) -> bool:
-        """Or may, since nobody has looked yet."""
+        """Whether a step's commits are in the copy. True also when that is not known."""
         if plan.copy is None or not (copy := self.of(plan)).tree.exists():
             return False
-        return bool(records.load(copy.home, Leftovers).commits) or not copy.is_closed
+        with suppress(RpcError):
+            return bool(records.load(copy.home, Leftovers).commits) or not copy.is_closed
+        return True
 
     def was_used(self, plan_id: str) -> bool:
         """False for what a crash left of a copy in which nothing had run yet."""

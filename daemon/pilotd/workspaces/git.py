@@ -74,7 +74,7 @@ class Git:
         return os.fsdecode(await self.run(*words, stdin=stdin)).removesuffix("\n")
 
     async def optional(self, *words: str | Path) -> str | None:
-        """None if git says no."""
+        """Like `line`, but None if git fails."""
         try:
             return await self.line(*words)
         except GitFailed:

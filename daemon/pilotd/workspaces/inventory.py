@@ -145,7 +145,8 @@ class Surveyor:
                 inventory.outside.add(name)
 
     def _drop_linked_environments(self, listing: Listing) -> list[str]:
-        """One that lies elsewhere imports the user's files all the same. Returns those dropped."""
+        """Drop and return the links to virtual environments, unless the copy takes the project's
+        path. Such an environment would import the user's files."""
         links = (name for name, stamp in listing.files.items() if stat.S_ISLNK(stamp[MODE]))
         found = [name for name in links if is_environment(self._root / name)]
         self._inventory.environments += found

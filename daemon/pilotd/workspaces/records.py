@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from msgspec import Struct, field
 
 from pilotd.workspaces.files import Stamp
 from pilotd.workspaces.inventory import Selection
+from pilotd_protocol import ErrorKind, RpcError
 
 T = TypeVar("T", bound=Struct)
 
@@ -48,15 +50,19 @@ class Manifest(Struct, kw_only=True):
 
 
 def load(home: Path, type_: type[T]) -> T:
-    """A record that was never saved has its defaults."""
+    """A record that was never saved has its defaults. Raises RpcError for a damaged one."""
+    path = _path(home, type_)
     try:
-        data = _path(home, type_).read_bytes()
+        data = path.read_bytes()
     except FileNotFoundError:
         return type_()
-    try:
+    with suppress(msgspec.DecodeError):
         return msgspec.json.decode(data, type=type_)
-    except msgspec.DecodeError:
+    try:
         return msgspec.convert(json.loads(data), type_)
+    except (ValueError, msgspec.ValidationError):
+        message = f"The record {path} is damaged. Take what you need from the copy, and discard it."
+        raise RpcError(ErrorKind.INVALID_STATE, message) from None
 
 
 def save(home: Path, record: Struct) -> None:

@@ -130,3 +130,8 @@ def test_usage_and_the_to_do_list_are_shown_and_unknown_is_not_zero(daemon):
         "EUR",
     )
     assert [(todo.text, todo.status) for todo in run.todos] == [("Look", "in_progress")]
+
+
+def test_a_prompt_cannot_be_on_a_server(daemon):
+    with refused("invalid_params", "scope"):
+        daemon.chat("say('hello')", scope="server")

@@ -99,7 +99,7 @@ class _SignInReceiver:
     def lost(self) -> None:
         pass
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         await anyio.lowlevel.checkpoint()
 
     def _show(self, message: str, url: str, around: str) -> None:

@@ -47,7 +47,7 @@ class Inbound:
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self.peer = Peer(self, spec.limits.max_agent_line_bytes)
-        self.room = listener.room
+        self.wait_for_room = listener.wait_for_room
         self.session_id: str | None = None
         self.settings = SessionSettings()
         self.meter = Meter(dialect, spec.usage)

@@ -46,7 +46,7 @@ class Receiver(Protocol):
     def flush(self) -> None:
         """Nothing more arrived together with the messages so far."""
 
-    async def room(self) -> None: ...
+    async def wait_for_room(self) -> None: ...
 
 
 class _Call:
@@ -112,7 +112,7 @@ class Peer:
                 self._receiver.flush()
             if not data:
                 return
-            await self._receiver.room()
+            await self._receiver.wait_for_room()
 
     async def _take(self, lines: bytes) -> None:
         try:

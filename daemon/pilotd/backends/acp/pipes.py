@@ -23,7 +23,7 @@ class StreamListener(Protocol):
 
     def lost(self) -> None: ...
 
-    async def room(self) -> None: ...
+    async def wait_for_room(self) -> None: ...
 
 
 class Pipes:
@@ -61,7 +61,7 @@ class Pipes:
             data = mask(received.decode("latin-1")).encode("latin-1")
             self._listener.log(data)
             self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
-            await self._listener.room()
+            await self._listener.wait_for_room()
         self._stderr_ended.set()
 
     async def _exit_reason(self) -> RunFailed:

@@ -107,7 +107,7 @@ class Initialized(Wire):
     auth_methods: Any = None
 
     def ways_to_sign_in(self) -> list[AuthMethod]:
-        """One that cannot be read does not cost the others, nor the session."""
+        """The agent's sign-in methods. A malformed entry is skipped."""
         found = []
         for method in _objects(self.auth_methods)[:20]:
             with suppress(msgspec.ValidationError):

@@ -93,8 +93,8 @@ class BuiltinTools:
 
     def _on_offer(self) -> list[Entry]:
         """A project's skill hides the library's of the same name."""
-        ticked = self._skills.library.scan()[0] if self._rules.skills else []
-        entries = [entry for entry in ticked if entry.skill.name in self._rules.skills]
+        in_library = self._skills.library.scan()[0] if self._rules.skills else []
+        entries = [entry for entry in in_library if entry.skill.name in self._rules.skills]
         entries += self._learned.scan()[0] if self._learned else []
         usable = (e for e in entries if e.skill.verified or e.skill.run_id == self._run.id)
         return list({entry.skill.name: entry for entry in usable}.values())

@@ -72,9 +72,6 @@ class ChatExecutor(AgentExecutor):
     async def recover(
         cls, uses: RunDependencies, spec: RunSpec, run: Run, listener: RunListener | None
     ) -> Self | None:
-        # It began on a Skill-Runner, and its profile has been changed since.
-        if run.engine is not None:
-            return None
         chat = cls(uses, spec, run, listener)
         if run.status is not RunStatus.DISCONNECTED:
             chat.record.disconnect("Disconnected when the daemon stopped.")

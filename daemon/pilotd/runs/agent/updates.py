@@ -75,5 +75,5 @@ class AgentUpdates:
     def lost(self) -> None:
         self._record.update(connected=False)
 
-    async def room(self) -> None:
-        await self._record.room()
+    async def wait_for_room(self) -> None:
+        await self._record.wait_for_room()

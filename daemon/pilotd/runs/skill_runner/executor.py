@@ -79,8 +79,8 @@ class SkillRunnerExecutor(Executor):
 
     @classmethod
     def accepts(cls, spec: RunSpec) -> bool:
-        is_server = isinstance(spec.required_profile.backend, ServerBackend)
-        return is_server and isinstance(spec.work, SkillCall)
+        backend = spec.profile and spec.profile.backend
+        return isinstance(backend, ServerBackend) and isinstance(spec.work, SkillCall)
 
     @classmethod
     def check(cls, uses: RunDependencies, spec: RunSpec) -> None:
@@ -110,11 +110,12 @@ class SkillRunnerExecutor(Executor):
         return executor
 
     @classmethod
-    async def abandon(cls, uses: RunDependencies, run: Run) -> None:
+    async def abandon(cls, uses: RunDependencies, run: Run) -> bool:
         if state := await uses.queries.job(run.id, JobState):
             uses.journal.job(run.id, None)
             if state.attempt.id:
                 uses.journal.stray_job(run, state.attempt.id)
+        return state is not None
 
     async def prepare(self) -> None:
         # With the server down, the run waits for it, and is checked then.

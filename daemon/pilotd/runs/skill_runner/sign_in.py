@@ -43,7 +43,7 @@ class JobSignIn:
             return False
         try:
             if challenge is not None:
-                return await self._meet(dialog, challenge)
+                return await self._answer_challenge(dialog, challenge)
             if prompt.methods:
                 await job.server.choose(job.current.id, dialog.method.id)
         except Refused as error:
@@ -58,7 +58,7 @@ class JobSignIn:
             seconds *= _PATIENCE_AFTER_SUBMISSION if submitted else 1
             current.signing_in, current.resume_by = False, now() + timedelta(seconds=seconds)
             job.save()
-            job.backend.sign_ins.rise()
+            job.backend.sign_ins.increment()
             job.sign_ins = job.backend.sign_ins.value
             self.end(SignInStatus.SUCCEEDED)
 
@@ -72,7 +72,7 @@ class JobSignIn:
         if self._dialog is not None:
             self._dialog.end(status, error)
 
-    async def _meet(self, dialog: Dialog, challenge: Challenge) -> bool:
+    async def _answer_challenge(self, dialog: Dialog, challenge: Challenge) -> bool:
         job = self._job
         expired = challenge.expires_at is not None and challenge.expires_at <= now()
         if expired or challenge.method.id != dialog.method.id:

@@ -30,7 +30,7 @@ class JobTranscript:
             current.cursor = entry.seq
             self._add(entry)
             self._job.save()
-            await self._record.room()
+            await self._record.wait_for_room()
 
     def accept(self, result: object) -> None:
         text = ending(msgspec.json.encode(result).decode(), REVISION_CHARS)
