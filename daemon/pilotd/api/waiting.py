@@ -22,5 +22,7 @@ async def wait_for(
             current = await read(object_id)
             if current.final or (params.until == "attention" and current.pending):
                 return current
+            # A large plan would otherwise stay in memory beside the next read.
+            del current
             await watch.changed.wait()
     return await read(object_id)

@@ -86,6 +86,8 @@ class StepGraph:
         self._dependants: defaultdict[str, list[Step]] = defaultdict(list)
         self._ready: list[int] = []
         for step in steps:
+            # Decoding gave each edge a string of its own, which is most of a dense plan's memory.
+            step.depends_on = [self.steps[id_].id for id_ in step.depends_on]
             for dependency in step.depends_on:
                 self._dependants[dependency].append(step)
         for step in steps:
