@@ -10,7 +10,7 @@ from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS
 from pilotd.runs.transitions import RUN_TRANSITIONS
 from pilotd_protocol import PlanStatus, RunStatus, StepStatus
 
-Status = TypeVar("Status", RunStatus, PlanStatus, StepStatus)
+Status = TypeVar("Status", bound=str)
 
 _RUN_MEANINGS = {
     RunStatus.QUEUED: "It waits for a slot, or for its agent to start",
