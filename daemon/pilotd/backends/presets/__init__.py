@@ -29,6 +29,7 @@ PRESETS: Mapping[str, Preset] = {
             ("XDG_CONFIG_HOME", ".config", "opencode/"),
         ),
         asking_modes=("build", "plan"),
+        tokens_cover="last_round",
         env={
             "OPENCODE_PERMISSION": json.dumps(_OPENCODE_PERMISSION),
             # A workspace's opencode.json could switch asking off.

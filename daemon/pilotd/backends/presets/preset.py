@@ -21,7 +21,7 @@ class Dialect:
     round_sign: RoundSign = "open_calls"
     # What comes once for each model response, and so shows rounds that have no tool call.
     round_mark: Literal["usage_update", "token_rise"] | None = None
-    tokens_cover: Literal["turn", "session", "chunk"] = "turn"
+    tokens_cover: Literal["turn", "last_round", "session", "chunk"] = "turn"
     cost_covers: Literal["session", "process"] = "session"
     # A path in an update's `_meta`, and the value there which says that the turn has failed.
     failed_turn: tuple[tuple[str, ...], str] | None = None
