@@ -42,7 +42,8 @@ def configure_logs(
         counts[key] += 1
         if "seconds" in line:
             durations[key] += line["seconds"]
-        if levels[line["level"].upper()] < least or ("prompt" in line and not prompts):
+        unwanted = line.pop("count_only", False) or ("prompt" in line and not prompts)
+        if unwanted or levels[line["level"].upper()] < least:
             raise structlog.DropEvent
         hidden = () if prompts else _PROMPT_FIELDS
         return {

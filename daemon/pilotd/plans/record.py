@@ -47,8 +47,8 @@ class PlanRecord:
             self.ended.set()
 
     def save_step(self, step: Step) -> None:
-        if self._take_line():
-            self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=step.status)
+        fields = {"step_id": step.id, "run_id": step.run_id, "status": step.status}
+        self.log.info("step.status", **fields, count_only=self._past_log_limit())
         self._journal.step(self.plan, step)
         self.state.graph.steps[step.id].seq = step.seq
 
@@ -67,10 +67,8 @@ class PlanRecord:
             self._journal.step(self.plan, step, synced=False)
 
     def log_decision(self, decision: Decision) -> None:
-        if self._take_line():
-            self.log.info(
-                "plan.decided", step_id=decision.step_id, action=decision.action, by=decision.by
-            )
+        fields = {"step_id": decision.step_id, "action": decision.action, "by": decision.by}
+        self.log.info("plan.decided", **fields, count_only=self._past_log_limit())
 
     @contextmanager
     def bounded_log(self) -> Iterator[None]:
@@ -107,10 +105,10 @@ class PlanRecord:
         self._save_is_due = False
         self._save_pending()
 
-    def _take_line(self) -> bool:
-        """Count a line of the log. Returns whether it may be written."""
+    def _past_log_limit(self) -> bool:
+        """Count a line of the log. Returns whether it is one too many."""
         self._lines += 1
-        return self._lines <= _LINES_PER_EVENT
+        return self._lines > _LINES_PER_EVENT
 
     def _own_pending(self) -> list[Pending]:
         plan = self.plan

@@ -7,14 +7,20 @@ def plan_saves(daemon, plan):
     return [event.data.plan for event in daemon.events(plan_id=plan.id, types=["plan.updated"])]
 
 
+def decisions_counted(daemon):
+    lines = daemon.http("/metrics", daemon.token)[1].splitlines()
+    return sum(float(line.split()[-1]) for line in lines if 'event="plan.decided"' in line)
+
+
 def test_failing_steps_do_not_save_their_plan(daemon):
-    since = len(daemon.logs)
+    since, before = len(daemon.logs), decisions_counted(daemon)
     plan = daemon.run_plan(*({"id": f"s{n}", "command": "false"} for n in range(150)))
     assert [saved.status for saved in plan_saves(daemon, plan)] == [
         *("proposed", "running", "waiting_user")
     ]
     assert len(plan.pending) == len(plan.decisions) == 150
     assert daemon.wait_for_log("plan.more_changes", since, plan_id=plan.id)["count"] == 50
+    assert decisions_counted(daemon) == before + 150
 
 
 def test_a_large_plan_shows_each_permission_though_it_is_saved_less_often(daemon):
