@@ -42,8 +42,7 @@ def configure_logs(
         counts[key] += 1
         if "seconds" in line:
             durations[key] += line["seconds"]
-        unwanted = line.pop("count_only", False) or ("prompt" in line and not prompts)
-        if unwanted or levels[line["level"].upper()] < least:
+        if levels[line["level"].upper()] < least or ("prompt" in line and not prompts):
             raise structlog.DropEvent
         hidden = () if prompts else _PROMPT_FIELDS
         return {
@@ -70,6 +69,10 @@ def configure_logs(
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     threading.excepthook = sys.unraisablehook = _uncaught
+
+
+def count_unlogged(event: str, status: str = "") -> None:
+    counts[event, status, ""] += 1
 
 
 def seconds_since(start: datetime) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 import anyio.abc
 
-from pilotd.logs import log, seconds_since
+from pilotd.logs import count_unlogged, log, seconds_since
 from pilotd.plans import graph
 from pilotd.plans.state import PlanState
 from pilotd.plans.transitions import actions_of
@@ -47,8 +47,10 @@ class PlanRecord:
             self.ended.set()
 
     def save_step(self, step: Step) -> None:
-        fields = {"step_id": step.id, "run_id": step.run_id, "status": step.status}
-        self.log.info("step.status", **fields, count_only=self._past_log_limit())
+        if self._past_log_limit():
+            count_unlogged("step.status", step.status.value)
+        else:
+            self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=step.status)
         self._journal.step(self.plan, step)
         self.state.graph.steps[step.id].seq = step.seq
 
@@ -67,8 +69,12 @@ class PlanRecord:
             self._journal.step(self.plan, step, synced=False)
 
     def log_decision(self, decision: Decision) -> None:
-        fields = {"step_id": decision.step_id, "action": decision.action, "by": decision.by}
-        self.log.info("plan.decided", **fields, count_only=self._past_log_limit())
+        if self._past_log_limit():
+            count_unlogged("plan.decided")
+        else:
+            self.log.info(
+                "plan.decided", step_id=decision.step_id, action=decision.action, by=decision.by
+            )
 
     @contextmanager
     def bounded_log(self) -> Iterator[None]:
