@@ -30,6 +30,7 @@ from pilotd.processes.sandbox import Sandbox
 from pilotd.reloading import Reloader
 from pilotd.runs.controls import RunControls
 from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.limits import restore_limits
 from pilotd.runs.registry import Runs
 from pilotd.runs.skill_runner.watch import watch_servers
 from pilotd.runs.standalone import StandaloneRuns
@@ -195,6 +196,7 @@ async def _recover(services: Services, launcher: Launcher) -> None:
     await store.views.forget_connections()
     await services.notifier.listen()
     await services.broker.recover()
+    await restore_limits(services.catalog, store.queries)
     await services.plans.recover("stop" if store.was_stopped else "crash")
     await services.standalone.recover()
     services.runs.recovered.set()

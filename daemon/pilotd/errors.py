@@ -1,7 +1,20 @@
 """The daemon's own exceptions. Refused calls use the protocol's RpcError."""
 
+from datetime import datetime
+
 from pilotd.storable import storable
 from pilotd_protocol import Failure, FailureKind
+
+# The model cannot be used now, whatever it is asked. Another provider's could be.
+PROVIDER_OUT = frozenset(
+    {
+        FailureKind.PROVIDER_ERROR,
+        FailureKind.PROVIDER_OVERLOADED,
+        FailureKind.RATE_LIMITED,
+        FailureKind.USAGE_LIMIT,
+        FailureKind.NO_CREDIT,
+    }
+)
 
 
 class CannotStart(Exception):
@@ -11,9 +24,11 @@ class CannotStart(Exception):
 class RunFailed(Exception):
     """Ends a run with a reason."""
 
-    def __init__(self, kind: FailureKind, message: str, hint: str) -> None:
+    def __init__(
+        self, kind: FailureKind, message: str, hint: str, retry_at: datetime | None = None
+    ) -> None:
         super().__init__(message)
-        self.failure = Failure(kind, storable(message), storable(hint))
+        self.failure = Failure(kind, storable(message), storable(hint), retry_at)
 
 
 def internal_failure(ended: str = "the run") -> RunFailed:

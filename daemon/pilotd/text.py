@@ -5,7 +5,10 @@ from collections import deque
 
 # ASCII of this length, with its envelope, fits the 1 MiB frame that many clients default to.
 TAIL_CHARS = 512 * 1024
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)")
+_TERMINAL_CODE = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
 
 
 class Tail:
@@ -34,14 +37,18 @@ class Tail:
 
 def headline(text: str, length: int = 80) -> str:
     """The start of a text, on one line."""
-    line = " ".join(text[: length * 10].split())
+    line = " ".join(plain(text[: length * 10]).split())
     return line if len(line) <= length else f"{line[: length - 3]}..."
 
 
+def plain(text: str) -> str:
+    """A text without terminal escape codes, or control characters other than tab and newline."""
+    return _TERMINAL_CODE.sub("", re.sub(r"\r+\n?", "\n", text))
+
+
 def plain_line(text: str) -> str:
-    """A text on one line, without control characters or terminal escape codes."""
-    words = _TERMINAL_CODE.sub("", text).split()
-    return "".join(filter(str.isprintable, " ".join(words)))
+    """Like `plain`, on one line."""
+    return "".join(filter(str.isprintable, " ".join(plain(text).split())))
 
 
 def ending(text: str, length: int, *, strip: bool = True) -> str:

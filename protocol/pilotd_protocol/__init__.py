@@ -16,6 +16,7 @@ from pilotd_protocol.auth import (
     TerminalWrite,
 )
 from pilotd_protocol.backends import (
+    AgentOption,
     Backend,
     BackendEngines,
     BackendRef,
@@ -116,6 +117,7 @@ from pilotd_protocol.plans import (
     StepStatus,
 )
 from pilotd_protocol.runs import (
+    AGENT_STARTING,
     Question,
     Reply,
     Run,
@@ -132,6 +134,7 @@ from pilotd_protocol.runs import (
     RunStatus,
     RunTranscript,
     RunWait,
+    SlashCommand,
     Todo,
     TurnSummary,
     Usage,
@@ -166,9 +169,11 @@ from pilotd_protocol.transcript import Diff, Item, ItemKind, Role, ToolKind
 from pilotd_protocol.version import API_VERSION, __version__
 
 __all__ = [
+    "AGENT_STARTING",
     "API_VERSION",
     "METHODS",
     "NOTIFICATIONS",
+    "AgentOption",
     "Approval",
     "Artifact",
     "AuthKind",
@@ -302,6 +307,7 @@ __all__ = [
     "SkillProblem",
     "SkillRef",
     "SkillSave",
+    "SlashCommand",
     "Spent",
     "Step",
     "StepInput",

@@ -9,12 +9,22 @@ from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Choice
 
 
+class AgentOption(Struct, kw_only=True, frozen=True):
+    """A setting of the agent's own, other than its mode, model and effort."""
+
+    id: str
+    label: str
+    description: str = ""
+    values: Annotated[list[Choice], doc("Empty if it is a switch, which takes true or false.")]
+
+
 class Choices(Struct, kw_only=True, frozen=True):
     """What `run.configure` can pick from. A list is empty if the agent has no such setting."""
 
     modes: list[Choice] = []
     models: list[Choice] = []
     efforts: list[Choice] = []
+    options: list[AgentOption] = []
 
 
 class BackendState(OpenEnum):
@@ -45,6 +55,9 @@ class Backend(Struct, kw_only=True):
     max_runs: int
     active_runs: Annotated[int, doc("Runs that hold one of its slots.")] = 0
     queued_runs: int = 0
+    limit: Annotated[
+        Failure | None, doc("Its provider's limit. No run starts before its `retry_at`.")
+    ] = None
     error: Failure | None = None
 
 

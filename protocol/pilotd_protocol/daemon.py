@@ -64,6 +64,8 @@ class Profile(Struct, kw_only=True):
     mode: str | None
     model: str | None
     effort: str | None
+    options: dict[str, str | bool] = {}
+    fallback: Annotated[list[str], doc("Profiles for its steps while its provider is out.")] = []
     mcp_servers: list[str]
     skills: Annotated[list[str], doc("The library skills that its runs are offered.")]
     load_skills: bool
@@ -87,6 +89,8 @@ class ProfileSave(Params, kw_only=True):
     mode: str | None = None
     model: str | None = None
     effort: str | None = None
+    options: dict[str, str | bool] | None = None
+    fallback: list[str] | None = None
     mcp_servers: Annotated[list[str] | None, doc("Names from the config.")] = None
     skills: list[str] | None = None
     load_skills: bool | None = None

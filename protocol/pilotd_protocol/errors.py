@@ -1,5 +1,6 @@
 """Errors of calls, and failures of runs."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Struct
@@ -79,6 +80,11 @@ class FailureKind(OpenEnum):
     AUTH_REQUIRED = "auth_required"
     UNREACHABLE = "unreachable"
     PROVIDER_ERROR = "provider_error"
+    NO_CREDIT = "no_credit"
+    RATE_LIMITED = "rate_limited"
+    USAGE_LIMIT = "usage_limit"
+    PROVIDER_OVERLOADED = "provider_overloaded"
+    CONTEXT_OVERFLOW = "context_overflow"
     AGENT_ERROR = "agent_error"
     AGENT_EXITED = "agent_exited"
     PROTOCOL_ERROR = "protocol_error"
@@ -107,3 +113,6 @@ class Failure(Struct, frozen=True):
     kind: FailureKind
     message: str
     hint: Annotated[str, doc("The likely way out.")]
+    retry_at: Annotated[datetime | None, doc("When the provider's limit resets, if it said.")] = (
+        None
+    )

@@ -76,6 +76,10 @@ class Step(StepSpec, kw_only=True):
     error: Failure | None = None
     checkpoint: Checkpoint | None = None
     guidance: Annotated[str | None, doc("What a retry is told of the attempt before.")] = None
+    retry_at: Annotated[
+        datetime | None, doc("It is pending until then, because of the limit in `error`.")
+    ] = None
+    fallback: Annotated[str | None, doc("The profile that took over from its own.")] = None
 
 
 class StepInput(Step, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -95,7 +99,7 @@ class Decision(Struct, kw_only=True, frozen=True):
 
     step_id: Annotated[str | None, doc("Null if it was the planner that failed.")]
     attempt: int
-    action: Annotated[str, doc("`retry`, `adapt`, `escalate` or `abort`.")]
+    action: Annotated[str, doc("`retry`, `wait`, `fallback`, `adapt`, `escalate` or `abort`.")]
     reason: str
     by: Annotated[str, doc("`daemon`, `planner`, or whose token decided.")]
     time: datetime
@@ -115,6 +119,7 @@ class Spent(Struct, kw_only=True, frozen=True):
     seconds: Annotated[float, doc("Time during which any of them was working.")] = 0
     tokens: int | None = None
     cost: float | None = None
+    lower_bound: Annotated[bool, doc("An agent left some tokens out of its reports.")] = False
 
 
 class Plan(Struct, kw_only=True):

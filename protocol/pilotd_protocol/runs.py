@@ -21,7 +21,14 @@ from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Choice, FileSlot, Pending
 from pilotd_protocol.skills import Artifact, Source
 
+# The `waiting_for` of a run that has its slot. It soon passes, so clients may leave it out.
+AGENT_STARTING = "The agent to start."
+
 Files = Annotated[list[str], doc("Absolute paths of files to point the agent to.", max_length=100)]
+Images = Annotated[
+    list[str], doc("PNG, JPEG, GIF or WebP files to show the agent, each in base64.", max_length=20)
+]
+Options = Annotated[dict[str, str | bool], doc("Values for the agent's `choices.options`, by id.")]
 
 
 class RunKind(OpenEnum):
@@ -54,6 +61,7 @@ class Usage(Struct, kw_only=True, frozen=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     total_tokens: int | None = None
+    lower_bound: Annotated[bool, doc("The agent left some tokens out of its reports.")] = False
     context_used: Annotated[int | None, doc("Tokens in the model's context now.")] = None
     context_limit: int | None = None
     cost: float | None = None
@@ -72,6 +80,17 @@ class Reply(Struct, frozen=True):
 
     text: str
     files: list[str] = []
+    label: Annotated[str | None, doc("What to show for it, if an option was chosen.")] = None
+    from_daemon: bool = False
+    in_transcript: Annotated[bool, doc("It was sent before, and refused for a sign-in.")] = False
+
+
+class SlashCommand(Struct, frozen=True):
+    """A command of the agent's own. To use it, reply with `/name` and any arguments."""
+
+    name: str
+    description: str
+    hint: Annotated[str | None, doc("What its arguments are, if it takes any.")] = None
 
 
 class TurnSummary(Struct, frozen=True):
@@ -105,9 +124,13 @@ class Run(Struct, kw_only=True):
     seq: Seq = 0
     kind: RunKind
     title: str
+    agent_title: Annotated[
+        str | None, doc("The agent's title for it. A chat that was given no title takes this one.")
+    ] = None
     summary: Annotated[str, doc("One line: the latest answer, or the error.")] = ""
     status: RunStatus = RunStatus.QUEUED
     status_seq: Annotated[int, doc("The `seq` at which the status last changed.")] = 0
+    waiting_for: Annotated[str | None, doc("Why it is still `queued`.")] = None
     final: bool = False
     pending: Annotated[list[Pending], doc("What the run needs from a person now.")] = []
     actions: Annotated[list[str], doc("The `run.*` methods that can change it now.")] = []
@@ -134,7 +157,9 @@ class Run(Struct, kw_only=True):
     mode: str | None = None
     model: str | None = None
     effort: str | None = None
+    options: Options = {}
     choices: Choices = field(default_factory=Choices)
+    commands: Annotated[list[SlashCommand], doc("Listed only for an interactive chat.")] = []
     usage: Usage = field(default_factory=Usage)
     todos: list[Todo] = []
     queued_replies: list[Reply] = []
@@ -160,7 +185,7 @@ class Run(Struct, kw_only=True):
     question: Question | None = None
     skills_offered: Annotated[list[str], doc("The skills that its first prompt listed.")] = []
     validation: Validation | None = None
-    error: Annotated[Failure | None, doc("Why it failed, or could not reconnect.")] = None
+    error: Annotated[Failure | None, doc("Why it, its last turn or a reconnect failed.")] = None
     created_at: datetime
     updated_at: datetime
     finished_at: datetime | None = None
@@ -191,9 +216,11 @@ class RunStart(KeyedParams, kw_only=True, omit_defaults=True):
         bool, doc("A chat waits for replies until `run.finish`. A skill may ask.")
     ] = False
     files: Files = []
+    images: Images = []
     mode: Annotated[str | None, doc("Default: the profile's, as for model and effort.")] = None
     model: str | None = None
     effort: str | None = None
+    options: Options = {}
 
 
 class RunReply(KeyedParams, kw_only=True):
@@ -203,6 +230,7 @@ class RunReply(KeyedParams, kw_only=True):
     fields: Annotated[dict[str, Any] | None, doc("Values for the question's `fields`.")] = None
     decline: Annotated[bool, doc("Refuse to answer a question asked in mid-turn.")] = False
     files: Files = []
+    images: Images = []
     interaction_id: Annotated[
         str | None, doc("The question that this answers. If it is settled, the reply is refused.")
     ] = None
@@ -213,6 +241,7 @@ class RunConfigure(Params, kw_only=True):
     mode: str | None = None
     model: str | None = None
     effort: str | None = None
+    options: Options = {}
 
 
 class RunConnect(KeyedParams, kw_only=True):

@@ -21,7 +21,7 @@ class ItemKind(OpenEnum):
 
 
 class Role(OpenEnum):
-    """Who wrote a message. The daemon's own prompts count as the user's."""
+    """Whose side a message is on. The daemon's prompts are `user`, and have `from_daemon`."""
 
     USER = "user"
     ASSISTANT = "assistant"
@@ -59,11 +59,13 @@ class Item(Struct, kw_only=True, omit_defaults=True):
     created_at: datetime
     text: Annotated[str, doc("What to show. `item.delta` appends to it.")]
     role: Role | None = None
+    from_daemon: Annotated[bool, doc("The daemon wrote this prompt, and no person.")] = False
     status: Annotated[
         str | None,
         doc(
             "Of a tool call: `pending`, `in_progress`, `completed`, `failed` or `unfinished`. "
-            "Of a revision: `valid` or `invalid`. Otherwise the run's or the permission's."
+            "Of a revision: `valid` or `invalid`. Of a message that never reached the agent: "
+            "`unsent`. Otherwise the run's or the permission's."
         ),
     ] = None
     continues: Annotated[str | None, doc("The item whose text grew too long to hold this.")] = None
@@ -76,5 +78,6 @@ class Item(Struct, kw_only=True, omit_defaults=True):
     diffs: list[Diff] | None = None
     result: Annotated[str | None, doc("What the tool returned.")] = None
     files: Annotated[list[str] | None, doc("Files that a message points to.")] = None
+    images: Annotated[list[str] | None, doc("What the agent sent, for `run.read_file`.")] = None
     permission_id: str | None = None
     errors: Annotated[list[str] | None, doc("Why a revision is invalid.")] = None

@@ -106,6 +106,12 @@ def end_turn(reason="end_turn"):
     return _next_prompt()
 
 
+def fail_turn(message, code=-32603, data=None):
+    """End the turn with an error, and return the next prompt."""
+    raw(line(id=prompt_id, error={"code": code, "message": message, "data": data}))
+    return _next_prompt()
+
+
 def _next_prompt():
     global prompt, prompt_id
     message = _prompts.get()

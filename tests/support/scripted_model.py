@@ -41,6 +41,8 @@ Reply (every key optional):
                  may be a glob over the offered tools, such as "*echo". "{round}"
                  in text or arguments becomes the round number.
     status       an HTTP error to send instead (401, 429, 500, ...)
+    body         that error's JSON, and
+    headers      its headers
     delay        seconds to wait before answering
     chunk_delay  seconds to wait between streamed events
 
@@ -60,6 +62,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -279,8 +282,12 @@ class Handler(BaseHTTPRequestHandler):
         entry = {"path": path, "tools": list(tools), **facts, "reply": reply, "body": body}
         self.server.record(entry)
         time.sleep(reply.get("delay", 0))
+        if "body" in reply:
+            return self.send_json(reply["status"], reply["body"], reply.get("headers"))
         if status := reply.get("status"):
-            return self.fail(status, reply.get("text", f"scripted HTTP {status}"))
+            return self.fail(
+                status, reply.get("text", f"scripted HTTP {status} {HTTPStatus(status).phrase}")
+            )
         model = body.get("model", "scripted")
         whole, events = render(model, reply.get("text", ""), make_calls(reply, tools))
         if not (body.get("stream") or path.endswith(":streamGenerateContent")):
@@ -299,10 +306,12 @@ class Handler(BaseHTTPRequestHandler):
         error = {"type": ERROR_TYPES.get(status, "api_error"), "code": status, "message": message}
         self.send_json(status, {"type": "error", "error": error})
 
-    def send_json(self, status: int, payload: Json) -> None:
+    def send_json(self, status: int, payload: Json, headers: Json | None = None) -> None:
         data = json.dumps(payload).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)

@@ -17,7 +17,7 @@ const ICONS = {
 const TONES: Record<string, string[]> = {
   busy: ["running", "drafting", "in_progress"],
   good: ["completed", "allowed", "valid", "applied"],
-  bad: ["failed", "denied", "invalid", "expired"],
+  bad: ["failed", "denied", "invalid", "expired", "unsent"],
   wait: ["waiting_user", "waiting_permission", "waiting_auth", "proposed", "disconnected"],
 };
 const STATUS_WORDS: Record<string, string> = {

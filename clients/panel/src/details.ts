@@ -75,7 +75,7 @@ function runSections(panel: Panel, run: Run): Sections {
         Iterations: run.max_iterations !== null && `${run.iterations} of ${run.max_iterations}`,
         "Tokens in": usage.input_tokens,
         "Tokens out": usage.output_tokens,
-        Tokens: usage.total_tokens,
+        Tokens: atLeast(usage, usage.total_tokens),
         Context:
           usage.context_used !== null && `${usage.context_used} of ${usage.context_limit ?? "?"}`,
         Cost: usage.cost !== null && `${usage.cost} ${usage.currency ?? ""}`,
@@ -136,7 +136,7 @@ function planSections(panel: Panel, plan: Plan): Sections {
         "On failure": plan.on_failure,
         Planner: runLink(panel, plan.planner_run_id),
         Seconds: outOf(Math.round(spent.seconds), budget.seconds),
-        Tokens: outOf(spent.tokens, budget.tokens),
+        Tokens: atLeast(spent, outOf(spent.tokens, budget.tokens)),
         Cost: outOf(spent.cost, budget.cost),
         Started: when(plan.created_at),
       }),
@@ -171,4 +171,8 @@ function list(lines: string[]): Child {
       lines.map((line) => h("li", {}, line)),
     )
   );
+}
+
+function atLeast(counted: { lower_bound: boolean }, figure: Child): Child {
+  return counted.lower_bound && figure ? ["at least ", figure] : figure;
 }

@@ -23,9 +23,9 @@ function body(panel: Panel, item: Item): Child {
   switch (item.kind) {
     case "message":
       return [
-        h("div.speaker", {}, item.role === "user" ? "You" : "Agent", stamp(item)),
+        h("div.speaker", {}, speaker(item), item.status && badge(item.status), stamp(item)),
         text(prose),
-        item.files?.map((path) => h("code.attached", {}, path)),
+        attached(item),
       ];
     case "thought":
       return unfolding(["Thought", aside(item.text.slice(0, 200))], () => text(prose));
@@ -42,6 +42,7 @@ function body(panel: Panel, item: Item): Child {
             Input: item.input != null && code(json(item.input).slice(0, SHOWN_CHARS)),
             Result: item.result && text(code, item.result),
           }),
+          attached(item),
           item.diffs?.map((diff) => replacement(diff.path, diff.old_text, diff.new_text)),
         ],
       );
@@ -85,6 +86,16 @@ function ending(panel: Panel, item: Item, text: string, draw: (text: string) => 
     // Markup cannot be told from the middle of a text.
     h("div.prose", {}, h(draw === code ? "pre" : "p", {}, `…${text.slice(-SHOWN_CHARS)}`)),
   ];
+}
+
+function speaker(item: Item): string {
+  if (item.from_daemon) return "pilotd";
+  return item.role === "user" ? "You" : "Agent";
+}
+
+function attached(item: Item): Child {
+  const paths = [...(item.files ?? []), ...(item.images ?? [])];
+  return paths.map((path) => h("code.attached", {}, path));
 }
 
 function aside(text: string | undefined): View {

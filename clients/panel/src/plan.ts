@@ -4,7 +4,7 @@ import type { Plan, Step } from "pilotd-client";
 import { changes } from "./changes.js";
 import { badge, button, facts, toneOf } from "./controls.js";
 import { type Child, h, type View } from "./dom.js";
-import { count, dotted, json, revealed } from "./format.js";
+import { count, dotted, json, revealed, when } from "./format.js";
 import type { Panel } from "./panel.js";
 import { editingOf, planEditor } from "./plan_editor.js";
 import { verbatim } from "./prose.js";
@@ -91,6 +91,8 @@ function stepView(panel: Panel, plan: Plan, step: Step, index: number): View {
         Check: step.check && command(step.check),
         Tools: step.tool_hint && revealed(step.tool_hint),
         Profile: step.profile,
+        "Taken over by": step.fallback,
+        "Waits until": step.retry_at && when(step.retry_at),
         Result: step.summary && h("span.summary", {}, step.summary),
       }),
       step.error && h("p.toned.bad", {}, step.error.message),

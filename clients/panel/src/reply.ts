@@ -1,6 +1,6 @@
 /** The reply box, with the run's settings and its use of tokens. */
 
-import type { Run, Usage } from "pilotd-client";
+import type { AgentOption, Run, Usage } from "pilotd-client";
 import { form, options, submitButton, typed } from "./controls.js";
 import { type Child, h } from "./dom.js";
 import { draftOf, saveDrafts, setDraft } from "./drafts.js";
@@ -8,6 +8,10 @@ import { dotted, short } from "./format.js";
 import type { Panel } from "./panel.js";
 import { asksSomething } from "./question.js";
 
+const SWITCH = [
+  { id: "true", label: "On" },
+  { id: "false", label: "Off" },
+];
 const SETTINGS = { mode: "Mode", model: "Model", effort: "Effort" } as const;
 export const SEND_KEYS = /Mac|iP/.test(navigator.platform) ? "⌘ Enter" : "Ctrl+Enter";
 const OVERTAKEN =
@@ -42,7 +46,10 @@ export function replyBox(panel: Panel, run: Run): Child {
   return form(
     { class: "reply" },
     send,
-    run.queued_replies.map(({ text }) => h("p.queued", {}, `Queued: ${text}`)),
+    run.waiting_for && h("p.hint", { role: "status" }, `Waiting for: ${run.waiting_for}`),
+    !run.final && run.error && h("p.hint", { role: "status" }, run.error.hint),
+    !run.final &&
+      run.queued_replies.map(({ text, label }) => h("p.queued", {}, `Queued: ${label ?? text}`)),
     h("textarea", {
       id: "reply",
       name: "text",
@@ -56,6 +63,7 @@ export function replyBox(panel: Panel, run: Run): Child {
       "div.reply-bar",
       {},
       (["mode", "model", "effort"] as const).map((name) => picker(panel, run, name)),
+      run.choices.options.map((option) => optionPicker(panel, run, option)),
       h("div.reply-end", {}, tokenRing(run.usage), submitButton("Send", { disabled: !open })),
     ),
   );
@@ -82,12 +90,34 @@ function picker(panel: Panel, run: Run, name: keyof typeof SETTINGS): Child {
   );
 }
 
+function optionPicker(panel: Panel, run: Run, option: AgentOption): Child {
+  const { id, label, values } = option;
+  const onchange = (event: Event) => {
+    const select = event.target as HTMLSelectElement;
+    const value = values.length ? select.value : select.value === "true";
+    panel.pilot.run.configure({ run_id: run.id, options: { [id]: value } }).catch((error) => {
+      select.value = String(panel.store.runs.get(run.id)?.options[id]);
+      panel.report(error);
+    });
+  };
+  const disabled = !run.actions.includes("configure");
+  const named = { key: `option ${id}`, "aria-label": label, title: option.description || label };
+  const offered = values.length ? values : SWITCH;
+  return h(
+    "select",
+    { ...named, value: String(run.options[id]), disabled, onchange },
+    options(offered.map((choice) => ({ id: choice.id, label: `${label}: ${choice.label}` }))),
+  );
+}
+
 function tokenRing(usage: Usage): Child {
   const { context_limit: limit } = usage;
   const used = usage.context_used ?? usage.total_tokens;
   if (used === null) return null;
   const share = limit && usage.context_used !== null ? Math.min(100, (100 * used) / limit) : null;
-  const amount = share === null || !limit ? short(used) : `${short(used)} of ${short(limit)}`;
+  const total = usage.lower_bound && usage.context_used === null ? "at least " : "";
+  const amount =
+    share === null || !limit ? total + short(used) : `${short(used)} of ${short(limit)}`;
   const cost = usage.cost !== null && `${usage.cost.toFixed(2)} ${usage.currency ?? ""}`;
   const label = dotted(`${amount} tokens`, cost);
   const circle = { cx: 10, cy: 10, r: 7.5, pathLength: 100 };

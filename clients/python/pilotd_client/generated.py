@@ -219,9 +219,11 @@ class AsyncRunMethods:
         title: str | None = None,
         interactive: bool | None = None,
         files: Sequence[str | PathLike[str]] | None = None,
+        images: Sequence[str] | None = None,
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
+        options: dict[str, str | bool] | None = None,
     ) -> p.Run:
         """Start a chat, or run a skill."""
         return await self._invoke(
@@ -238,9 +240,11 @@ class AsyncRunMethods:
                 "title": title,
                 "interactive": interactive,
                 "files": files,
+                "images": images,
                 "mode": mode,
                 "model": model,
                 "effort": effort,
+                "options": options,
             },
         )
 
@@ -307,6 +311,7 @@ class AsyncRunMethods:
         fields: dict[str, Any] | None = None,
         decline: bool | None = None,
         files: Sequence[str | PathLike[str]] | None = None,
+        images: Sequence[str] | None = None,
         interaction_id: str | None = None,
     ) -> p.Run:
         """Answer a question, or send a message after the current turn."""
@@ -320,6 +325,7 @@ class AsyncRunMethods:
                 "fields": fields,
                 "decline": decline,
                 "files": files,
+                "images": images,
                 "interaction_id": interaction_id,
             },
         )
@@ -331,11 +337,12 @@ class AsyncRunMethods:
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
+        options: dict[str, str | bool] | None = None,
     ) -> p.Run:
         """Change the mode, model or effort."""
         return await self._invoke(
             methods.RUN_CONFIGURE,
-            {"run_id": run_id, "mode": mode, "model": model, "effort": effort},
+            {"run_id": run_id, "mode": mode, "model": model, "effort": effort, "options": options},
         )
 
     async def interrupt(self, run_id: str) -> p.Run:
@@ -683,6 +690,8 @@ class AsyncProfileMethods:
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
+        options: dict[str, str | bool] | None = None,
+        fallback: Sequence[str] | None = None,
         mcp_servers: Sequence[str] | None = None,
         skills: Sequence[str] | None = None,
         load_skills: bool | None = None,
@@ -706,6 +715,8 @@ class AsyncProfileMethods:
                 "mode": mode,
                 "model": model,
                 "effort": effort,
+                "options": options,
+                "fallback": fallback,
                 "mcp_servers": mcp_servers,
                 "skills": skills,
                 "load_skills": load_skills,
@@ -1291,9 +1302,11 @@ class RunMethods:
         title: str | None = None,
         interactive: bool | None = None,
         files: Sequence[str | PathLike[str]] | None = None,
+        images: Sequence[str] | None = None,
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
+        options: dict[str, str | bool] | None = None,
     ) -> p.Run:
         """Start a chat, or run a skill."""
         return self._invoke(
@@ -1310,9 +1323,11 @@ class RunMethods:
                 "title": title,
                 "interactive": interactive,
                 "files": files,
+                "images": images,
                 "mode": mode,
                 "model": model,
                 "effort": effort,
+                "options": options,
             },
         )
 
@@ -1379,6 +1394,7 @@ class RunMethods:
         fields: dict[str, Any] | None = None,
         decline: bool | None = None,
         files: Sequence[str | PathLike[str]] | None = None,
+        images: Sequence[str] | None = None,
         interaction_id: str | None = None,
     ) -> p.Run:
         """Answer a question, or send a message after the current turn."""
@@ -1392,6 +1408,7 @@ class RunMethods:
                 "fields": fields,
                 "decline": decline,
                 "files": files,
+                "images": images,
                 "interaction_id": interaction_id,
             },
         )
@@ -1403,11 +1420,12 @@ class RunMethods:
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
+        options: dict[str, str | bool] | None = None,
     ) -> p.Run:
         """Change the mode, model or effort."""
         return self._invoke(
             methods.RUN_CONFIGURE,
-            {"run_id": run_id, "mode": mode, "model": model, "effort": effort},
+            {"run_id": run_id, "mode": mode, "model": model, "effort": effort, "options": options},
         )
 
     def interrupt(self, run_id: str) -> p.Run:
@@ -1747,6 +1765,8 @@ class ProfileMethods:
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
+        options: dict[str, str | bool] | None = None,
+        fallback: Sequence[str] | None = None,
         mcp_servers: Sequence[str] | None = None,
         skills: Sequence[str] | None = None,
         load_skills: bool | None = None,
@@ -1770,6 +1790,8 @@ class ProfileMethods:
                 "mode": mode,
                 "model": model,
                 "effort": effort,
+                "options": options,
+                "fallback": fallback,
                 "mcp_servers": mcp_servers,
                 "skills": skills,
                 "load_skills": load_skills,

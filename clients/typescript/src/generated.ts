@@ -76,6 +76,10 @@ export type StepInput = {
   checkpoint?: Checkpoint | null;
   /** What a retry is told of the attempt before. */
   guidance?: string | null;
+  /** It is pending until then, because of the limit in `error`. */
+  retry_at?: string | null;
+  /** The profile that took over from its own. */
+  fallback?: string | null;
 };
 
 /** `blocked` means that a dependency failed or was cancelled. */
@@ -87,10 +91,12 @@ export type Failure = {
   message: string;
   /** The likely way out. */
   hint: string;
+  /** When the provider's limit resets, if it said. */
+  retry_at?: string | null;
 };
 
 /** Why a run, step or plan did not complete. */
-export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "output_limit" | "protocol_error" | "provider_error" | "reported_failure" | "resume_failed" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable">;
+export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "context_overflow" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "no_credit" | "output_limit" | "protocol_error" | "provider_error" | "provider_overloaded" | "rate_limited" | "reported_failure" | "resume_failed" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable" | "usage_limit">;
 
 /** The snapshots on either side of a step's latest attempt. Equal if it changed nothing. */
 export type Checkpoint = {
@@ -245,7 +251,7 @@ export type Decision = {
   /** Null if it was the planner that failed. */
   step_id: string | null;
   attempt: number;
-  /** `retry`, `adapt`, `escalate` or `abort`. */
+  /** `retry`, `wait`, `fallback`, `adapt`, `escalate` or `abort`. */
   action: string;
   reason: string;
   /** `daemon`, `planner`, or whose token decided. */
@@ -289,6 +295,10 @@ export type Step = {
   checkpoint: Checkpoint | null;
   /** What a retry is told of the attempt before. */
   guidance: string | null;
+  /** It is pending until then, because of the limit in `error`. */
+  retry_at: string | null;
+  /** The profile that took over from its own. */
+  fallback: string | null;
 };
 
 /** Where a plan works. It is made when the plan is first approved. */
@@ -322,6 +332,8 @@ export type Spent = {
   seconds: number;
   tokens: number | null;
   cost: number | null;
+  /** An agent left some tokens out of its reports. */
+  lower_bound: boolean;
 };
 
 /** What a plan, or one step, has changed. */
@@ -375,10 +387,14 @@ export type RunStart = {
   interactive?: boolean;
   /** Absolute paths of files to point the agent to. */
   files?: string[];
+  /** PNG, JPEG, GIF or WebP files to show the agent, each in base64. */
+  images?: string[];
   /** Default: the profile's, as for model and effort. */
   mode?: string | null;
   model?: string | null;
   effort?: string | null;
+  /** Values for the agent's `choices.options`, by id. */
+  options?: Record<string, string | boolean>;
 };
 
 /** One conversation with one backend. */
@@ -388,11 +404,15 @@ export type Run = {
   seq: number;
   kind: RunKind;
   title: string;
+  /** The agent's title for it. A chat that was given no title takes this one. */
+  agent_title: string | null;
   /** One line: the latest answer, or the error. */
   summary: string;
   status: RunStatus;
   /** The `seq` at which the status last changed. */
   status_seq: number;
+  /** Why it is still `queued`. */
+  waiting_for: string | null;
   final: boolean;
   /** What the run needs from a person now. */
   pending: Pending[];
@@ -433,7 +453,11 @@ export type Run = {
   mode: string | null;
   model: string | null;
   effort: string | null;
+  /** Values for the agent's `choices.options`, by id. */
+  options: Record<string, string | boolean>;
   choices: Choices;
+  /** Listed only for an interactive chat. */
+  commands: SlashCommand[];
   usage: Usage;
   todos: Todo[];
   queued_replies: Reply[];
@@ -463,7 +487,7 @@ export type Run = {
   /** The skills that its first prompt listed. */
   skills_offered: string[];
   validation: Validation | null;
-  /** Why it failed, or could not reconnect. */
+  /** Why it, its last turn or a reconnect failed. */
   error: Failure | null;
   created_at: string;
   updated_at: string;
@@ -489,6 +513,24 @@ export type Choices = {
   modes: Choice[];
   models: Choice[];
   efforts: Choice[];
+  options: AgentOption[];
+};
+
+/** A setting of the agent's own, other than its mode, model and effort. */
+export type AgentOption = {
+  id: string;
+  label: string;
+  description: string;
+  /** Empty if it is a switch, which takes true or false. */
+  values: Choice[];
+};
+
+/** A command of the agent's own. To use it, reply with `/name` and any arguments. */
+export type SlashCommand = {
+  name: string;
+  description: string;
+  /** What its arguments are, if it takes any. */
+  hint: string | null;
 };
 
 /** What the agent has reported. Null means unknown, not zero. */
@@ -496,6 +538,8 @@ export type Usage = {
   input_tokens: number | null;
   output_tokens: number | null;
   total_tokens: number | null;
+  /** The agent left some tokens out of its reports. */
+  lower_bound: boolean;
   /** Tokens in the model's context now. */
   context_used: number | null;
   context_limit: number | null;
@@ -514,6 +558,11 @@ export type Todo = {
 export type Reply = {
   text: string;
   files: string[];
+  /** What to show for it, if an option was chosen. */
+  label: string | null;
+  from_daemon: boolean;
+  /** It was sent before, and refused for a sign-in. */
+  in_transcript: boolean;
 };
 
 /** The start of a prompt and of its answer. */
@@ -558,7 +607,9 @@ export type Item = {
   /** What to show. `item.delta` appends to it. */
   text: string;
   role?: Role | null;
-  /** Of a tool call: `pending`, `in_progress`, `completed`, `failed` or `unfinished`. Of a revision: `valid` or `invalid`. Otherwise the run's or the permission's. */
+  /** The daemon wrote this prompt, and no person. */
+  from_daemon?: boolean;
+  /** Of a tool call: `pending`, `in_progress`, `completed`, `failed` or `unfinished`. Of a revision: `valid` or `invalid`. Of a message that never reached the agent: `unsent`. Otherwise the run's or the permission's. */
   status?: string | null;
   /** The item whose text grew too long to hold this. */
   continues?: string | null;
@@ -576,6 +627,8 @@ export type Item = {
   result?: string | null;
   /** Files that a message points to. */
   files?: string[] | null;
+  /** What the agent sent, for `run.read_file`. */
+  images?: string[] | null;
   permission_id?: string | null;
   /** Why a revision is invalid. */
   errors?: string[] | null;
@@ -584,7 +637,7 @@ export type Item = {
 /** `output` is what a command or check printed. `revision` is a structured answer. */
 export type ItemKind = Open<"message" | "output" | "permission" | "revision" | "status" | "thought" | "tool_call">;
 
-/** Who wrote a message. The daemon's own prompts count as the user's. */
+/** Whose side a message is on. The daemon's prompts are `user`, and have `from_daemon`. */
 export type Role = Open<"assistant" | "user">;
 
 /** What a tool does, as the agent states it. */
@@ -643,6 +696,8 @@ export type Backend = {
   /** Runs that hold one of its slots. */
   active_runs: number;
   queued_runs: number;
+  /** Its provider's limit. No run starts before its `retry_at`. */
+  limit: Failure | null;
   error: Failure | null;
 };
 
@@ -913,6 +968,9 @@ export type Profile = {
   mode: string | null;
   model: string | null;
   effort: string | null;
+  options: Record<string, string | boolean>;
+  /** Profiles for its steps while its provider is out. */
+  fallback: string[];
   mcp_servers: string[];
   /** The library skills that its runs are offered. */
   skills: string[];
@@ -1322,10 +1380,14 @@ export interface Methods {
       interactive?: boolean;
       /** Absolute paths of files to point the agent to. */
       files?: string[];
+      /** PNG, JPEG, GIF or WebP files to show the agent, each in base64. */
+      images?: string[];
       /** Default: the profile's, as for model and effort. */
       mode?: string | null;
       model?: string | null;
       effort?: string | null;
+      /** Values for the agent's `choices.options`, by id. */
+      options?: Record<string, string | boolean>;
     };
     result: Run;
   };
@@ -1391,6 +1453,8 @@ export interface Methods {
       decline?: boolean;
       /** Absolute paths of files to point the agent to. */
       files?: string[];
+      /** PNG, JPEG, GIF or WebP files to show the agent, each in base64. */
+      images?: string[];
       /** The question that this answers. If it is settled, the reply is refused. */
       interaction_id?: string | null;
     };
@@ -1402,6 +1466,8 @@ export interface Methods {
       mode?: string | null;
       model?: string | null;
       effort?: string | null;
+      /** Values for the agent's `choices.options`, by id. */
+      options?: Record<string, string | boolean>;
     };
     result: Run;
   };
@@ -1734,6 +1800,8 @@ export interface Methods {
       mode?: string | null;
       model?: string | null;
       effort?: string | null;
+      options?: Record<string, string | boolean> | null;
+      fallback?: string[] | null;
       /** Names from the config. */
       mcp_servers?: string[] | null;
       skills?: string[] | null;

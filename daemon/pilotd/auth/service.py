@@ -162,6 +162,8 @@ class SignIns:
             dialog.end(SignInStatus.SUCCEEDED)
             if backend.known.error and backend.known.error.kind is FailureKind.AUTH_REQUIRED:
                 backend.known.state, backend.known.error = BackendState.IDLE, None
+            # The limit may have been another account's.
+            backend.slots.lift_limit()
             backend.sign_ins.increment()
 
     async def _hand(self, dialog: Dialog, given: Submission) -> SignIn:

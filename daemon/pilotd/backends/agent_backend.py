@@ -85,7 +85,7 @@ class _RefusingListener:
     def _ignore(self, *_: object, **__: object) -> None:
         pass
 
-    text = tool = round_mark = usage = todos = settings = _ignore
+    text = image = tool = round_mark = usage = todos = settings = commands = title = _ignore
     notice = log = alive = lost = withdraw = _ignore
 
     async def permission(self, *_: object, **__: object) -> "_RefusingListener":

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,8 @@ class ResolvedProfile:
     @property
     def settings(self) -> Settings:
         given = self.backend.default_settings
-        return {name: getattr(self.rules, name) or given.get(name) for name in SETTINGS}
+        named = {name: getattr(self.rules, name) or given.get(name) for name in SETTINGS}
+        return {**named, "options": dict(self.rules.options)}
 
 
 class Catalog:
@@ -87,6 +89,9 @@ class Catalog:
     def restore(self, saved: dict[str, dict[str, Any]]) -> None:
         """Load saved profiles. One that does not fit the config stays stored, and is not used."""
         self._stored = dict(saved)
+        # All at once, since one may name another as its fallback.
+        with suppress(BadInput):
+            self._adopt({name: saved[name] for name in saved if self.editable(name)})
         for name, settings in saved.items():
             try:
                 self.save(name, settings)
@@ -162,6 +167,11 @@ class Catalog:
             {server: self._config.mcp_servers[server] for server in profile.mcp_servers},
             self.path_policy,
         )
+
+    def fallbacks(self, name: str | None) -> list[ResolvedProfile]:
+        """The profiles that may take over from one, in order, less those that are not on offer."""
+        names = self.rules(self.default() if name is None else name).fallback
+        return [self.profile(other) for other in names if other in self.names()]
 
     def _explain_missing(self, name: str | None) -> str:
         if name is not None and name in PRESETS:

@@ -4,28 +4,33 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import anyio
 import msgspec
 
 from pilotd.backends.dialog import Dialog, SignInCount
 from pilotd.backends.interface import Driver, Settings
 from pilotd.backends.jobs import JobServer
 from pilotd.backends.keys import Keys
+from pilotd.backends.slots import Slots
 from pilotd.config import Autonomy, BackendConfig, Limits, ProfileConfig
-from pilotd_protocol import AuthMethod, Backend, BackendState, ErrorKind, Failure, RpcError
+from pilotd_protocol import AuthMethod, Backend, BackendState, Check, ErrorKind, Failure, RpcError
 
 T = TypeVar("T")
 
+TOOLS_NOT_LISTED = (
+    "The agent never asked for the daemon's tools, so it cannot load or save skills, ask you a "
+    "question, or use lent tools."
+)
+
 
 class BackendEntry(ABC):
-    """A backend, its slots (first come, first served) and what is `known` of its state."""
+    """A backend, its slots, and what is `known` of its state."""
 
     # Whether it has skills of its own, besides those that the daemon gives it.
     has_skills = False
 
     def __init__(self, name: str, config: BackendConfig, limits: Limits, keys: Keys) -> None:
         self.name = name
-        self.slots = anyio.CapacityLimiter(config.max_runs)
+        self.slots = Slots(name)
         self.sign_ins = SignInCount()
         self.keys = keys
         self.configure(config, limits)
@@ -33,7 +38,9 @@ class BackendEntry(ABC):
     def configure(self, config: BackendConfig, limits: Limits) -> None:
         """Put a config in force. Processes that are running keep what they were started with."""
         self.config = config
-        self.slots.total_tokens = config.max_runs
+        # Whether its latest agent asked for the daemon's tools. None until that is known.
+        self.lists_tools: bool | None = None
+        self.slots.resize(config.max_runs, getattr(config, "max_waiting_runs", 0))
         self.known = Backend(id=self.name, kind="acp", preset=None, max_runs=config.max_runs)
 
     @property
@@ -73,6 +80,15 @@ class BackendEntry(ABC):
         await self.probe(limits, rules)
         return self.known.error
 
+    def warning(self) -> Check | None:
+        """What `doctor` should say of a backend that starts, if anything."""
+        if limit := self.slots.limit:
+            return Check(f"backend {self.name}", "warning", limit.message, limit.hint)
+        if self.lists_tools is False:
+            hint = "Check that its settings allow MCP servers, and read a run's log."
+            return Check(f"backend {self.name}", "warning", TOOLS_NOT_LISTED, hint)
+        return None
+
     async def ask(self, request: Callable[[JobServer], Awaitable[T]]) -> T:
         """Send a request to its server on a client's behalf."""
         return await request(self.require_server())
@@ -93,6 +109,7 @@ class BackendEntry(ABC):
         return msgspec.structs.replace(
             self.known,
             state=self.known.state if self.installed else BackendState.MISSING,
-            active_runs=self.slots.borrowed_tokens,
-            queued_runs=self.slots.statistics().tasks_waiting,
+            active_runs=len(self.slots.holders),
+            queued_runs=len(self.slots.queue),
+            limit=self.slots.limit,
         )

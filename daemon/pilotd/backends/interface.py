@@ -21,6 +21,7 @@ from pilotd_protocol import (
     ItemKind,
     PermissionOption,
     Reply,
+    SlashCommand,
     Todo,
     ToolKind,
     Usage,
@@ -29,8 +30,8 @@ from pilotd_protocol.decoding import BadInput, suggestion
 
 # How tool calls relate to the marks that an agent sends once for each model response.
 RoundSign = Literal["open_calls", "mark_then_calls", "calls_then_mark"]
-# A setting's name (`model`, `effort` or `mode`) and its value.
-Settings = Mapping[str, str | None]
+# Values for `model`, `effort` and `mode`, and under `options` a table of the agent's others.
+Settings = Mapping[str, Any]
 # In the order that they are applied: the efforts on offer depend on the model.
 SETTINGS = ("model", "effort", "mode")
 
@@ -47,6 +48,21 @@ def shallow(value: Any, depth: int = MAX_INPUT_DEPTH) -> Any:
     if isinstance(value, list):
         return [shallow(inner, depth - 1) for inner in value]
     return {key: shallow(inner, depth - 1) for key, inner in value.items()}
+
+
+def settings_in(source: object) -> dict[str, Any]:
+    """The settings that a run or a request has values for."""
+    return {name: value for name in (*SETTINGS, "options") if (value := getattr(source, name))}
+
+
+def check_option(name: str, value: str | bool, choices: Choices) -> None:
+    offered = {option.id: option for option in choices.options}
+    if name not in offered:
+        raise BadInput(f'The agent has no option "{name[:100]}". {suggestion(name, offered)}')
+    if offered[name].values:
+        check_choice(f'value of "{name}"', str(value), offered[name].values)
+    elif not isinstance(value, bool):
+        raise BadInput(f'The option "{name}" takes true or false.')
 
 
 def check_choice(name: str, value: str, choices: list[Choice]) -> None:
@@ -69,6 +85,8 @@ class ToolUpdate(Struct, kw_only=True):
     diffs: list[Diff] | None = None
     result: str | None = None
     more_result: str | None = None
+    # In base64 as they arrive. The run then puts their files' paths here.
+    images: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -103,6 +121,9 @@ class SessionListener(Protocol):
 
     def text(self, kind: ItemKind, text: str, message_id: str | None) -> None: ...
 
+    def image(self, encoded: str) -> None:
+        """An image in the agent's answer, in base64."""
+
     def tool(self, update: ToolUpdate) -> None: ...
 
     async def permission(self, call: ToolUpdate, options: list[PermissionOption]) -> Ask: ...
@@ -117,6 +138,10 @@ class SessionListener(Protocol):
     def todos(self, todos: list[Todo]) -> None: ...
 
     def settings(self, current: Settings, choices: Choices) -> None: ...
+
+    def commands(self, commands: list[SlashCommand]) -> None: ...
+
+    def title(self, title: str) -> None: ...
 
     def notice(self, text: str) -> None:
         """Something for the transcript that is no sign of progress."""

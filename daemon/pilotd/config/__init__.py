@@ -31,6 +31,7 @@ class Limits(Section, kw_only=True, frozen=True):
     park_after: Seconds = 60
     abandon_after: Seconds = 7 * 86_400
     provider_retry_delay: Seconds = 30
+    provider_patience: Seconds = 120
     cancel_grace: Seconds = 5
     shutdown_grace: Annotated[float, Meta(ge=0, le=3600)] = 60
     min_free_bytes: Annotated[int, Meta(ge=0)] = 64 * MIB
@@ -50,6 +51,7 @@ class AgentConfig(Section, kw_only=True, frozen=True, tag_field="kind", tag="acp
     command: Annotated[list[str], Meta(min_length=1)] | None = None
     env: dict[str, str] = {}
     max_runs: Count = 4
+    max_waiting_runs: Annotated[int, Meta(ge=0)] = 16
     asking_modes: list[str] = []
     state: list[str] = []
     key_variables: list[Annotated[str, Meta(pattern=r"^\w+$")]] | None = None
@@ -107,6 +109,8 @@ class ProfileConfig(Safeguards, kw_only=True, frozen=True):
     mode: str | None = None
     model: str | None = None
     effort: str | None = None
+    options: dict[str, str | bool] = {}
+    fallback: list[str] = []
     mcp_servers: list[str] = []
     skills: list[str] = []
     load_skills: bool = True

@@ -55,6 +55,10 @@ def check_config(config: Config, presets: Collection[str]) -> None:
             raise BadInput(f'profiles.{name}: "backend" is required. {suggestion(name, backends)}')
         check_known(f"profiles.{name}.backend", profile.backend or name, backends)
         _check_rules(f"profiles.{name}", profile)
+        for other in profile.fallback:
+            check_known(f"profiles.{name}.fallback", other, [*config.profiles, *backends])
+            if other == name or profile.fallback.count(other) > 1:
+                raise BadInput(f'profiles.{name}.fallback: "{other}" would be tried twice.')
         for server in profile.mcp_servers:
             check_known(f"profiles.{name}.mcp_servers", server, config.mcp_servers)
     parts = Path(config.skills_folder).parts

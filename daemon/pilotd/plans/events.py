@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from pilotd.errors import RunFailed
@@ -71,6 +72,8 @@ class Started:
 
     attempt: Attempt
     profile: str | None
+    # Whether that is a fallback, taken since the step's own provider has set a limit.
+    fell_back: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,13 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Wake:
+    """Send `Advance` at this time."""
+
+    at: datetime
+
+
+@dataclass(frozen=True)
 class SaveStep:
     """`step` is a copy, since the same event may change the step again."""
 
@@ -135,4 +145,4 @@ class LogDecision:
     decision: Decision
 
 
-Action = Start | Stop | SaveStep | SavePlan | LogDecision
+Action = Start | Stop | Wake | SaveStep | SavePlan | LogDecision

@@ -130,7 +130,7 @@ class StepGraph:
         return found
 
     def _offer(self, step: Step) -> None:
-        if step.status is StepStatus.PENDING and not self._awaited[step.id]:
+        if step.status is StepStatus.PENDING and not (self._awaited[step.id] or step.retry_at):
             heappush(self._ready, self._places[step.id])
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Literal, assert_never
 
@@ -10,11 +11,13 @@ import anyio
 import anyio.abc
 
 from pilotd.backends.catalog import Catalog
+from pilotd.backends.slots import seconds_to_sleep
 from pilotd.errors import internal_failure
 from pilotd.plans import events
 from pilotd.plans.budget import overrun
 from pilotd.plans.changes import PlanChanges
 from pilotd.plans.checkpoints import Checkpoints
+from pilotd.plans.fallbacks import Fallbacks
 from pilotd.plans.record import PlanRecord
 from pilotd.plans.run_specs import spec_of
 from pilotd.plans.scheduler import schedule
@@ -25,7 +28,7 @@ from pilotd.runs.executor import Executor
 from pilotd.runs.record import RunListener
 from pilotd.runs.registry import Runs
 from pilotd.runs.spec import RunSpec
-from pilotd_protocol import Failure, FailureKind, RpcError, Run, StepStatus
+from pilotd_protocol import Failure, FailureKind, RpcError, Run, Step, StepStatus
 from pilotd_protocol.base import now
 
 # After this long at one event, the plan lets other work through before it goes on.
@@ -54,6 +57,7 @@ class LivePlan:
         self._tasks = tasks
         self._on_status = on_status
         self._checkpoints = Checkpoints(self.state, changes)
+        self._fallbacks = Fallbacks(self.plan, catalog, runs)
         out_of_time = partial(self.handle, events.OutOfTime())
         self._spending = Spending(self.plan, tasks, record.save_spent, out_of_time)
 
@@ -95,6 +99,12 @@ class LivePlan:
     async def _advance_later(self) -> None:
         self.handle()
 
+    async def _advance_at(self, time: datetime) -> None:
+        while now() < time and not self.plan.final:
+            with anyio.move_on_after(seconds_to_sleep(time)):
+                await self.record.ended.wait()
+        self.handle()
+
     def _apply(self, event: events.Event) -> bool:
         """Carry out an event's actions and their answers, then save. Returns if there were any."""
         waiting, acted = deque([event]), False
@@ -108,6 +118,8 @@ class LivePlan:
                             waiting.append(self._start(action.attempt))
                         case events.Stop():
                             self._runs.stop(action.run_id, action.reason)
+                        case events.Wake():
+                            self._tasks.start_soon(self._advance_at, action.at)
                         case events.SaveStep():
                             self.record.save_step(action.step)
                         case events.SavePlan():
@@ -124,7 +136,10 @@ class LivePlan:
 
     def _start(self, attempt: Attempt) -> events.Started | events.Ended:
         try:
-            executor = self._runs.create(self._spec(attempt), self._listener(attempt, 0))
+            spec, step = self._spec(attempt), self._step_of(attempt)
+            if fallback := step and self._fallbacks.at_start(step, spec):
+                spec = replace(spec, profile=fallback)
+            executor = self._runs.create(spec, self._listener(attempt, 0))
         except RpcError as error:
             # Since the approval, the profile has been changed or the copy damaged.
             failure = Failure(FailureKind.START_FAILED, error.message, "Mend that, and retry.")
@@ -134,7 +149,7 @@ class LivePlan:
         # Noted here too, so that a fault before `Started` is applied still stops the run.
         attempt = self.state.open[attempt.key] = replace(attempt, run_id=run.id)
         self._tasks.start_soon(self._carry_out, attempt, executor, name=run.id)
-        return events.Started(attempt, run.profile)
+        return events.Started(attempt, run.profile, fell_back=bool(fallback))
 
     async def _carry_out(self, attempt: Attempt, executor: Executor) -> None:
         async def take_checkpoint(failure: Failure | None) -> Failure | None:
@@ -142,15 +157,20 @@ class LivePlan:
             attempt, failure = await self._checkpoints.after(attempt, failure)
             return failure
 
-        run = await self._runs.carry_out(executor, take_checkpoint)
-        self.handle(events.Ended(replace(attempt, result=_result_of(run))))
+        result = _result_of(await self._runs.carry_out(executor, take_checkpoint))
+        if step := self._step_of(attempt):
+            result = self._fallbacks.after(step, executor.spec, result)
+        self.handle(events.Ended(replace(attempt, result=result)))
+
+    def _step_of(self, attempt: Attempt) -> Step | None:
+        return self.state.step_of(attempt) if attempt.phase is Phase.STEP else None
 
     def _spec(self, attempt: Attempt) -> RunSpec:
         return spec_of(attempt, self.state, self._catalog, self.changes.access())
 
     def _listener(self, attempt: Attempt, counted: int) -> RunListener:
         """Copies a run's progress to the plan. Its step has `counted` of its iterations already."""
-        step = self.state.step_of(attempt) if attempt.phase is Phase.STEP else None
+        step = self._step_of(attempt)
         earlier = step.iterations - counted if step else 0
 
         def run_changed(run: Run) -> None:

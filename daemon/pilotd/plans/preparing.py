@@ -63,6 +63,8 @@ class Preparation:
     def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> list[ProfileConfig]:
         agents = plan.profile or self._catalog.default()
         names = {s.profile or (agents if needs_agent(s) else plan.profile) for s in steps}
+        # The copy must suit a fallback's rules too.
+        names |= {other for name in names for other in self._catalog.rules(name).fallback}
         names |= {plan.profile} if plan.setup else set()
         return [self._catalog.rules(name) for name in sorted(names or {agents}, key=str)]
 

@@ -17,7 +17,7 @@ def spec_of(
     """Raises RpcError if its profile is gone."""
     plan = state.plan
     step = state.step_of(attempt) if attempt.phase is Phase.STEP else None
-    name = (step and step.profile) or plan.profile
+    name = (step and (step.fallback or step.profile)) or plan.profile
     by_agent = graph.needs_agent(step) if step else attempt.phase is not Phase.SETUP
     profile = catalog.profile(name) if by_agent or name is not None else None
     spec = partial(
@@ -49,5 +49,6 @@ def spec_of(
         title, task = f"Plan: {plan.title}", planner.task(plan, rounds)
     else:
         judged = state.step_of(attempt)
-        title, task = f"After a failure: {judged.title}", triage.task(plan, judged, state.cap)
+        task = triage.task(plan, judged, state.cap, state.no_retry_because(judged))
+        title = f"After a failure: {judged.title}"
     return spec(kind=RunKind.PLANNER, title=title, work=task, max_iterations=rounds)

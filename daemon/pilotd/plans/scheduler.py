@@ -5,7 +5,7 @@ from typing import assert_never
 
 import msgspec
 
-from pilotd.errors import RunFailed, cancelled_by
+from pilotd.errors import PROVIDER_OUT, RunFailed, cancelled_by
 from pilotd.plans import events, graph, planner, triage
 from pilotd.plans.budget import overrun
 from pilotd.plans.state import Attempt, Phase, PlanState, Result
@@ -24,7 +24,7 @@ def schedule(state: PlanState, event: events.Event, now: datetime) -> list[event
         case events.Advance():
             _advance(update, event.daemon_stopping)
         case events.Started():
-            _started(update, event.attempt, event.profile)
+            _started(update, event)
         case events.Ended():
             _ended(update, event.attempt)
         case events.Draft():
@@ -73,6 +73,7 @@ def _advance(update: PlanUpdate, daemon_stopping: bool) -> None:
         if plan.setup_status is StepStatus.PENDING:
             update.start(Phase.SETUP)
     else:
+        update.release_delayed()
         for _ in range(plan.max_parallel - len(state.open)):
             if (step := state.graph.take_ready()) is None:
                 break
@@ -80,7 +81,7 @@ def _advance(update: PlanUpdate, daemon_stopping: bool) -> None:
                 _step_ended(update, step, Result(status=StepStatus.FAILED, error=reason.failure))
             else:
                 update.start(Phase.STEP, step.id)
-        if not (state.open or update.actions):
+        if not (state.open or state.delayed or update.actions):
             _conclude(update)
 
 
@@ -102,7 +103,7 @@ def _triage(update: PlanUpdate, broken: list[Step]) -> bool:
     """Decide the failures that rules can, or else ask the planner. Returns whether work follows."""
     state, retried = update.state, False
     for step in (step for step in broken if not state.is_escalated(step)):
-        if verdict := triage.by_rule(update.plan, step, state.cap):
+        if verdict := triage.by_rule(update.plan, step, state.no_retry_because(step)):
             _follow(update, step, verdict, "daemon")
             retried |= verdict.action == "retry"
         elif not retried:
@@ -119,16 +120,18 @@ def _follow(update: PlanUpdate, step: Step, verdict: triage.Verdict, by: str) ->
     if verdict.action == "adapt":
         _propose(update, graph.revise(update.plan.id, update.plan.steps, verdict.steps))
     elif verdict.action == "retry":
-        _back_off(update.state, step.id, step.error, step.attempts)
+        _back_off(update.state, step.id, step.error, step.attempts - update.state.excused[step.id])
         update.retry(step, verdict.guidance)
 
 
-def _started(update: PlanUpdate, attempt: Attempt, profile: str | None) -> None:
-    state, plan = update.state, update.plan
+def _started(update: PlanUpdate, event: events.Started) -> None:
+    state, plan, attempt, profile = update.state, update.plan, event.attempt, event.profile
     state.open[attempt.key] = attempt
     if attempt.phase is Phase.STEP:
         step = state.step_of(attempt)
-        step.run_id, step.attempts = attempt.run_id, step.attempts + 1
+        if event.fell_back and profile:
+            _fall_back(update, step, profile, "Its provider's limit has yet to reset.")
+        step.run_id, step.attempts, step.error = attempt.run_id, step.attempts + 1, None
         update.move_step(step, StepStatus.RUNNING)
         return
     if attempt.phase is Phase.SETUP:
@@ -163,6 +166,9 @@ def _ended(update: PlanUpdate, attempt: Attempt) -> None:
 def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     plan = update.plan
     step.summary, step.error = result.summary, result.error
+    if result.error and result.error.kind in PROVIDER_OUT:
+        # Unless another takes over, the next attempt begins with the step's own profile.
+        step.fallback = None
     update.move_step(step, result.status)
     if result.status is StepStatus.COMPLETED:
         return
@@ -171,10 +177,33 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
         step.error, step.attempts = None, step.attempts - 1
         update.retry(step, step.guidance)
         return
-    if not plan.cancelling:
+    if not (plan.cancelling or _gets_past_provider(update, step, result)):
         update.block_after(step)
     if result.interrupted_by == "stop" and plan.on_failure == "fail":
         update.decide([step], "escalate", "The daemon was stopped.", "daemon")
+
+
+def _gets_past_provider(update: PlanUpdate, step: Step, result: Result) -> bool:
+    """If a step's provider is out, hand the step to a fallback or wait for the limit to reset."""
+    state, error = update.state, result.error
+    if error is None or error.kind not in PROVIDER_OUT:
+        return False
+    may_go_on = state.excused[step.id] < triage.MAX_EXCUSED and step.iterations < state.cap
+    if may_go_on and result.fallback:
+        _fall_back(update, step, result.fallback, error.message)
+        update.retry(step, step.guidance)
+        return True
+    if may_go_on and result.retry_at and update.plan.on_failure == "auto":
+        reason = f"The provider's limit resets at {result.retry_at:%Y-%m-%d %H:%M:%S} UTC."
+        update.decide([step], "wait", reason, "daemon")
+        update.retry_later(step, result.retry_at)
+        return True
+    return False
+
+
+def _fall_back(update: PlanUpdate, step: Step, profile: str, why: str) -> None:
+    step.fallback = profile
+    update.decide([step], "fallback", f'The profile "{profile}" takes over. {why}', "daemon")
 
 
 def _setup_ended(update: PlanUpdate, result: Result) -> None:
@@ -213,8 +242,9 @@ def _draft_failed(update: PlanUpdate, error: Failure, *, started: bool) -> None:
 def _retries_planner(update: PlanUpdate, error: Failure) -> bool:
     """Decide whether a failed planner gets another attempt."""
     attempts = update.state.planner_attempts
-    passing = update.plan.on_failure == "auto" and error.kind in triage.PASSING_FAULTS
-    if not passing or attempts >= triage.MAX_ATTEMPTS:
+    # Its next run is queued until a limit has reset.
+    passing = error.kind in triage.PASSING_FAULTS or error.retry_at
+    if not (passing and update.plan.on_failure == "auto") or attempts >= triage.MAX_ATTEMPTS:
         return False
     update.decide([None], "retry", f"The fault ({error.kind}) may pass.", "daemon")
     _back_off(update.state, None, error, attempts)
@@ -222,8 +252,8 @@ def _retries_planner(update: PlanUpdate, error: Failure) -> bool:
 
 
 def _back_off(state: PlanState, step_id: str | None, error: Failure | None, attempts: int) -> None:
-    if error is not None and error.kind is FailureKind.PROVIDER_ERROR:
-        state.delays[step_id] = state.retry_delay * 4 ** (attempts - 1)
+    if error is not None and error.kind in PROVIDER_OUT and error.retry_at is None:
+        state.delays[step_id] = state.retry_delay * 4 ** max(attempts - 1, 0)
 
 
 def _draft(update: PlanUpdate, feedback: str | None) -> None:
@@ -237,7 +267,7 @@ def _propose(update: PlanUpdate, steps: list[Step]) -> None:
     if plan.setup_status in graph.BROKEN:
         plan.setup_status = StepStatus.PENDING
     plan.steps, plan.revision = steps, plan.revision + 1
-    update.state.graph = graph.StepGraph(steps)
+    update.state.graph, update.state.delayed = graph.StepGraph(steps), {}
     update.move(PlanStatus.PROPOSED, None)
 
 
@@ -252,7 +282,7 @@ def _resolve(update: PlanUpdate, event: events.Resolve) -> None:
         _draft(update, guidance or feedback)
     else:
         for step in steps:
-            step.iterations = 0
+            step.iterations, step.fallback = 0, None
             update.retry(step, guidance)
         update.unblock()
         if plan.setup_status in graph.BROKEN:

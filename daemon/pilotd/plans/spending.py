@@ -40,6 +40,7 @@ class Spending:
             seconds=self._plan.spent.seconds,
             tokens=_plus(before.tokens, run.usage.total_tokens, counted.total_tokens),
             cost=_plus(before.cost, run.usage.cost, counted.cost),
+            lower_bound=before.lower_bound or run.usage.lower_bound,
         )
         was_working = bool(self._working)
         self._working.discard(run.id)
@@ -47,7 +48,7 @@ class Spending:
             self._working.add(run.id)
         if was_working != bool(self._working):
             self._restart_timer()
-        return run.final or (spent.tokens, spent.cost) != (before.tokens, before.cost)
+        return run.final or spent != msgspec.structs.replace(before, seconds=spent.seconds)
 
     def _tick(self) -> None:
         now, spent = anyio.current_time(), self._plan.spent

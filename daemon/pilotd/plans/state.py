@@ -1,11 +1,13 @@
 """A plan as the scheduler sees it: the stored plan, and its open attempts. Pure."""
 
+from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from itertools import takewhile
 from typing import Any, Literal
 
-from pilotd.plans import graph
+from pilotd.plans import graph, triage
 from pilotd_protocol import Checkpoint, Decision, Failure, Plan, PlanStatus, Step, StepStatus
 
 
@@ -30,6 +32,9 @@ class Result:
     began: bool = True
     # How the last daemon ended, if that is what ended the run.
     interrupted_by: Literal["crash", "stop"] | None = None
+    # If its provider is out: the profile that can take over, and when the first limit resets.
+    fallback: str | None = None
+    retry_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class Attempt:
 
 
 class PlanState:
-    """All but `delays` and `fault` is derived from the plan, so a restart can rebuild it."""
+    """A restart rebuilds it from the plan, but for `delays`, `wakes_at` and `fault`."""
 
     def __init__(self, plan: Plan, max_iterations: int, retry_delay: float) -> None:
         self.plan = plan
@@ -60,7 +65,14 @@ class PlanState:
         self.retry_delay = retry_delay
         self.graph = graph.StepGraph(plan.steps)
         self.open = {attempt.key: attempt for attempt in _stored_attempts(plan)}
-        self.last_decisions = {decision.step_id: decision for decision in plan.decisions}
+        self.last_decisions: dict[str | None, Decision] = {}
+        # How many of each step's attempts were followed by a wait or a fallback.
+        self.excused: Counter[str | None] = Counter()
+        for decision in plan.decisions:
+            self._note(decision)
+        # The steps that wait for a provider's limit to reset, and when the shell will next wake it.
+        self.delayed = {step.id: step.retry_at for step in plan.steps if step.retry_at}
+        self.wakes_at: datetime | None = None
         # For the next attempt at a step, or of the planner (None).
         self.delays: dict[str | None, float] = {}
         # A fault in the daemon, with which the plan fails once its runs have stopped.
@@ -87,9 +99,16 @@ class PlanState:
         last = self.last_decisions.get(step.id)
         return last is not None and (last.action, last.attempt) == ("escalate", step.attempts)
 
+    def no_retry_because(self, step: Step) -> str | None:
+        return triage.no_retry_because(step, self.cap, self.excused[step.id])
+
     def add_decision(self, decision: Decision) -> None:
         self.plan.decisions.append(decision)
+        self._note(decision)
+
+    def _note(self, decision: Decision) -> None:
         self.last_decisions[decision.step_id] = decision
+        self.excused[decision.step_id] += decision.action in ("wait", "fallback")
 
 
 def _stored_attempts(plan: Plan) -> list[Attempt]:

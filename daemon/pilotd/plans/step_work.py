@@ -10,6 +10,7 @@ import msgspec
 from pilotd.errors import RunFailed
 from pilotd.runs.answers import Contract
 from pilotd.runs.spec import Command, SkillCall, Task, Work
+from pilotd.text import plain
 from pilotd_protocol import FailureKind, Plan, Run, Step
 from pilotd_protocol.decoding import convert
 
@@ -43,14 +44,14 @@ def summary_of(run: Run) -> str | None:
     summary = run.result.get("summary") if isinstance(run.result, dict) else None
     if run.skill and run.result and not isinstance(summary, str):
         summary = msgspec.json.encode(run.result).decode()
-    return summary[:SUMMARY_CHARS] if summary else None
+    return plain(summary)[:SUMMARY_CHARS] if summary else None
 
 
 def _require_success(report: Report) -> None:
     if report.status == "failed":
         raise RunFailed(
             FailureKind.REPORTED_FAILURE,
-            f"The agent could not do the step: {report.summary[:SUMMARY_CHARS]}",
+            f"The agent could not do the step: {plain(report.summary)[:SUMMARY_CHARS]}",
             "Remove the obstacle and retry, or change the step.",
         )
 

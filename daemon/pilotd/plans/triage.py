@@ -12,12 +12,16 @@ from pilotd_protocol import FailureKind, Plan, Step, StepSpec
 from pilotd_protocol.decoding import BadInput, convert
 
 MAX_ATTEMPTS = 3
+# Attempts that a wait or a fallback follows are not among those, and have this bound of their own.
+MAX_EXCUSED = 20
 PASSING_FAULTS = frozenset(
     {
         FailureKind.AGENT_EXITED,
         FailureKind.STALLED,
         FailureKind.STARTUP_TIMEOUT,
         FailureKind.PROVIDER_ERROR,
+        FailureKind.PROVIDER_OVERLOADED,
+        FailureKind.RATE_LIMITED,
         FailureKind.INTERRUPTED,
     }
 )
@@ -27,6 +31,8 @@ _FOR_A_PERSON = frozenset(
         FailureKind.CANCELLED,
         FailureKind.BUDGET_EXCEEDED,
         FailureKind.AUTH_REQUIRED,
+        FailureKind.NO_CREDIT,
+        FailureKind.USAGE_LIMIT,
         FailureKind.START_FAILED,
         FailureKind.SANDBOX_UNAVAILABLE,
         FailureKind.PROTOCOL_ERROR,
@@ -44,20 +50,22 @@ class Verdict(msgspec.Struct):
     steps: list[StepSpec] = []
 
 
-def no_retry_because(step: Step, cap: int) -> str | None:
+def no_retry_because(step: Step, cap: int, excused: int) -> str | None:
     if not graph.needs_agent(step):
         return "A command is never run again unasked."
-    if step.attempts >= MAX_ATTEMPTS:
+    if step.attempts - excused >= MAX_ATTEMPTS:
         return f"The step has had {step.attempts} attempts."
     return "The step has no iterations left." if step.iterations >= cap else None
 
 
-def by_rule(plan: Plan, step: Step, cap: int) -> Verdict | None:
-    """What follows a failed step, or None if the planner must judge it."""
+def by_rule(plan: Plan, step: Step, obstacle: str | None) -> Verdict | None:
+    """What follows a failed step, or None if the planner must judge it.
+
+    `obstacle` is why it cannot be retried, if it cannot.
+    """
     assert step.error is not None
     kind = step.error.kind
     if kind in PASSING_FAULTS:
-        obstacle = no_retry_because(step, cap)
         if obstacle is None:
             return Verdict("retry", f"The fault ({kind}) may pass.")
         return Verdict("escalate", obstacle)
@@ -68,10 +76,9 @@ def by_rule(plan: Plan, step: Step, cap: int) -> Verdict | None:
     return None
 
 
-def task(plan: Plan, step: Step, cap: int) -> Task:
+def task(plan: Plan, step: Step, cap: int, obstacle: str | None) -> Task:
     """The planner's task after a failure, whose answer is a Verdict."""
     assert step.error is not None
-    obstacle = no_retry_because(step, cap)
     left = cap - step.iterations
     retry = (
         f"- retry: a fresh agent tries again, with your guidance and {left} rounds of tool calls."

@@ -5,7 +5,7 @@ from copy import copy
 from datetime import datetime
 
 from pilotd.errors import RunFailed
-from pilotd.plans.events import Action, LogDecision, SavePlan, SaveStep, Start, Stop
+from pilotd.plans.events import Action, LogDecision, SavePlan, SaveStep, Start, Stop, Wake
 from pilotd.plans.state import Attempt, Phase, PlanState
 from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS
 from pilotd_protocol import Decision, Failure, PlanStatus, Step, StepStatus
@@ -44,6 +44,9 @@ class PlanUpdate:
         if status not in STEP_TRANSITIONS[step.status]:
             raise AssertionError(f"a step cannot go from {step.status} to {status}")
         step.status = status
+        if status is not StepStatus.PENDING:
+            step.retry_at = None
+            self.state.delayed.pop(step.id, None)
         self.state.graph.moved(step)
         self.actions.append(SaveStep(copy(step)))
 
@@ -58,10 +61,28 @@ class PlanUpdate:
 
     def retry(self, step: Step, guidance: str | None) -> None:
         """Make a broken step pending again. Call `unblock` after the last."""
-        earlier = f"It ended thus: {step.error.message}" if step.error else None
-        step.guidance = "\n".join(filter(None, (earlier, guidance))) or None
+        step.guidance = _account_of(step, guidance)
         step.summary = step.error = None
         self.move_step(step, StepStatus.PENDING)
+
+    def retry_later(self, step: Step, at: datetime) -> None:
+        """Make a failed step pending from a time on. It keeps its error until it starts."""
+        step.retry_at = self.state.delayed[step.id] = at
+        step.guidance = _account_of(step, step.guidance)
+        self.move_step(step, StepStatus.PENDING)
+
+    def release_delayed(self) -> None:
+        """Make the steps whose time has come ready, and ask to be woken for the next."""
+        state = self.state
+        for id_ in [id_ for id_, at in state.delayed.items() if at <= self.now]:
+            step = state.graph.steps[id_]
+            step.retry_at = None
+            del state.delayed[id_]
+            state.graph.moved(step)
+            self.actions.append(SaveStep(copy(step)))
+        if state.delayed and (first := min(state.delayed.values())) != state.wakes_at:
+            state.wakes_at = first
+            self.actions.append(Wake(first))
 
     def unblock(self) -> None:
         blocked = self.state.graph.after(self.state.broken_steps())
@@ -92,3 +113,11 @@ class PlanUpdate:
 
     def stop_all(self, reason: RunFailed) -> None:
         self.actions += [Stop(a.run_id, reason) for a in self.state.open.values() if a.run_id]
+
+
+def _account_of(step: Step, guidance: str | None) -> str | None:
+    """What the next attempt is told of the one that failed."""
+    earlier = f"It ended thus: {step.error.message}" if step.error else None
+    if earlier and guidance and guidance.startswith(earlier):
+        return guidance
+    return "\n".join(filter(None, (earlier, guidance))) or None

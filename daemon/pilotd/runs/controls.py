@@ -3,8 +3,10 @@
 from contextlib import suppress
 
 import anyio
+import anyio.to_thread
+import msgspec
 
-from pilotd.backends.interface import SETTINGS
+from pilotd.backends.interface import settings_in
 from pilotd.errors import cancelled_by
 from pilotd.path_policy import PathPolicy
 from pilotd.runs.executor import Executor
@@ -38,11 +40,14 @@ class RunControls:
         return await record.until(lambda run: run.final)
 
     async def reply(self, params: RunReply) -> Run:
-        if not (params.text or params.option_id or params.files or params.decline) and (
-            params.fields is None
-        ):
-            raise BadInput("A reply needs text, option_id, fields, files or decline.")
+        said = params.text or params.option_id or params.decline or params.fields is not None
+        if not (said or params.files or params.images):
+            raise BadInput("A reply needs text, option_id, fields, files, images or decline.")
         self._path_policy.files(params.files)
+        if params.images:
+            folder = (await self._open(params.run_id, "reply")).record.images
+            kept = await anyio.to_thread.run_sync(folder.add_all, params.images)
+            params = msgspec.structs.replace(params, files=[*params.files, *kept], images=[])
         executor = self._runs.live.get(params.run_id)
         run = executor.record.run if executor else await self._runs.finished(params.run_id)
         named = params.interaction_id
@@ -53,7 +58,7 @@ class RunControls:
 
     async def configure(self, params: RunConfigure) -> Run:
         executor = await self._open(params.run_id, "configure")
-        await executor.configure({n: value for n in SETTINGS if (value := getattr(params, n))})
+        await executor.configure(settings_in(params))
         return executor.record.run
 
     async def interrupt(self, run_id: str) -> Run:

@@ -32,7 +32,9 @@ class Executor(ABC):
     ) -> None:
         self.spec = spec
         limits = spec.profile.limits if spec.profile else uses.catalog.limits
-        self.record = RunRecord(uses, run, limits, self.actions, self._begin_stopping, listener)
+        self.record = RunRecord(
+            uses, run, limits, self.actions, self._begin_stopping, listener, self._began_waiting
+        )
         # Once it is set, the run is about to end and takes no more requests.
         self.closing = False
         self._uses = uses
@@ -112,13 +114,14 @@ class Executor(ABC):
         """Call `run` within the run's limits, then end its processes. Returns how it failed."""
         failure = None
         async with self._tasks:
-            self._tasks.start_soon(self.record.watch_clock)
+            self._tasks.start_soon(self._watch_clock)
             try:
                 with self._running:
                     await anyio.lowlevel.checkpoint_if_cancelled()
                     if delay := self.spec.delay:
                         notice = f"Waiting {delay:g} s for the provider."
                         self.record.transcript.add(ItemKind.STATUS, notice)
+                        self.record.explain_wait(f"The provider to recover, for {delay:g} s.")
                         await anyio.sleep(delay)
                     await self.run()
             except RunFailed as error:
@@ -170,6 +173,13 @@ class Executor(ABC):
         """Carry out a sign-in that the run waits for. Returns on success, or raises RunFailed."""
         profile = self.spec.required_profile
         await profile.backend.sign_in(dialog, self._uses.catalog.limits, profile.rules)
+
+    async def _watch_clock(self) -> None:
+        self.record.stop(await self.record.overrun())
+
+    def _began_waiting(self) -> None:
+        """Called when the run begins to wait for a person in mid-turn."""
+        return
 
     def _begin_stopping(self) -> None:
         """Called once, when the run is cancelled or passes a limit."""

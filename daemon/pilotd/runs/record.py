@@ -14,6 +14,7 @@ from pilotd.errors import RunFailed
 from pilotd.logs import log, seconds_since
 from pilotd.runs.clock import Clock
 from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.images import ImageFolder
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.log_file import LogFile
 from pilotd.runs.transcript import Transcript
@@ -33,6 +34,7 @@ from pilotd_protocol import (
     RunStatus,
 )
 from pilotd_protocol.base import now
+from pilotd_protocol.decoding import BadInput
 
 # Hears of each change of a run inside its transaction. It must start nothing.
 RunListener = Callable[[Run], None]
@@ -53,7 +55,10 @@ def overdue(pending: Pending) -> RunFailed:
 
 
 class RunRecord:
-    """`actions` gives what the executor allows now, and `on_stop` makes it stop."""
+    """`actions` gives what the executor allows now, and `on_stop` makes it stop.
+
+    `on_wait` is called when the run begins to wait for a person in mid-turn.
+    """
 
     def __init__(
         self,
@@ -63,6 +68,7 @@ class RunRecord:
         actions: Callable[[], set[str]] = set,
         on_stop: Callable[[], None] = lambda: None,
         listener: RunListener | None = None,
+        on_wait: Callable[[], None] = lambda: None,
     ) -> None:
         self.run = run
         waits = ("permission_timeout", "auth_timeout", "abandon_after") if run.wait_limit else ()
@@ -72,6 +78,7 @@ class RunRecord:
         self.held_back = False
         self.clock = Clock(limits)
         self.transcript = Transcript(uses.journal, run)
+        self.images = ImageFolder(uses.state, run.id)
         self.stopping: RunFailed | None = None
         # Stops the run at its next round, so that an answer which is on its way still counts.
         self.exhausted: RunFailed | None = None
@@ -89,6 +96,7 @@ class RunRecord:
         self._logged_bytes = 0
         self._actions = actions
         self._on_stop = on_stop
+        self._on_wait = on_wait
         self._listener = listener
 
     def save(self, *, new_status: bool = False, synced: bool = False) -> None:
@@ -113,7 +121,14 @@ class RunRecord:
         if status is not self.run.status and status not in RUN_TRANSITIONS[self.run.status]:
             raise AssertionError(f"a run cannot go from {self.run.status} to {status}")
         self.clock.set_running(status is RunStatus.RUNNING)
+        if status is not RunStatus.QUEUED:
+            changes["waiting_for"] = None
         self.update(status=status, **changes)
+
+    def explain_wait(self, reason: str | None) -> None:
+        """Say what the run waits for, if it is queued."""
+        if self.run.status is RunStatus.QUEUED:
+            self.update(waiting_for=reason)
 
     async def until(self, condition: Callable[[Run], object]) -> Run:
         while not (self.run.final or condition(self.run)):
@@ -136,6 +151,7 @@ class RunRecord:
 
     def wait_for(self, pending: Pending) -> None:
         self._set_pending([*self.run.pending, pending])
+        self._on_wait()
 
     def stop_waiting_for(self, pending_id: str) -> None:
         self._set_pending([pending for pending in self.run.pending if pending.id != pending_id])
@@ -161,6 +177,14 @@ class RunRecord:
         """For a result that the check has disproved."""
         self.update(result=None, result_path=None, artifacts=[])
 
+    def keep_image(self, encoded: str) -> str | None:
+        """Store an image that the agent sent. Returns its path, or None if it cannot be."""
+        self._logged_bytes += len(encoded)
+        try:
+            return self.images.add(encoded)
+        except (BadInput, OSError):
+            return None
+
     def write_log(self, data: bytes) -> None:
         self._logged_bytes += len(data)
         self._log_file.write(data)
@@ -185,14 +209,14 @@ class RunRecord:
             hint = "Split the work into smaller steps, or retry to renew the iterations."
             self.stop(RunFailed(FailureKind.ITERATION_CAP, message, hint))
 
-    async def watch_clock(self) -> None:
-        """Stop the run when it passes a limit on time."""
+    async def overrun(self) -> RunFailed:
+        """Return when the run passes a limit on time."""
 
         def note_silence(notice: str) -> None:
             self.log.warning("run.command_silent")
             self.transcript.add(ItemKind.STATUS, notice)
 
-        self.stop(await self.clock.overrun(note_silence))
+        return await self.clock.overrun(note_silence)
 
     def stop(self, reason: RunFailed) -> None:
         """Make the run end. The first reason stands, whatever the agent says afterwards."""
@@ -213,6 +237,8 @@ class RunRecord:
         if failure is not None:
             cancelled = failure.kind is FailureKind.CANCELLED
             status = RunStatus.CANCELLED if cancelled else RunStatus.FAILED
+        for reply in self.run.queued_replies:
+            self.transcript.add_message(reply, status="unsent")
         text = "Completed." if failure is None else failure.message
         self.transcript.add(ItemKind.STATUS, text, status=status.value)
         self.log.info(

@@ -10,7 +10,7 @@ from pilotd.permissions.broker import Broker
 from pilotd.processes.launch import Launch, describe_exit
 from pilotd.runs.record import RunRecord
 from pilotd.runs.workplace import Workplace
-from pilotd.text import Tail, ending, headline
+from pilotd.text import Tail, ending, headline, plain
 from pilotd_protocol import FailureKind, Item, ItemKind, RunStatus, ToolKind
 
 _ERROR_OUTPUT_CHARS = 1000
@@ -23,7 +23,7 @@ class CommandResult:
     output: Tail
 
     def failure(self, kind: FailureKind) -> RunFailed:
-        output = ending(self.output.text, _ERROR_OUTPUT_CHARS)
+        output = ending(plain(self.output.text), _ERROR_OUTPUT_CHARS)
         message = f"The {self.name} {describe_exit(self.code)}" + (f": {output}" if output else ".")
         return RunFailed(kind, message, "Mend the cause and retry, or change the step.")
 

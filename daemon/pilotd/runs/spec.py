@@ -77,6 +77,10 @@ class RunSpec:
     settings: Settings = field(default_factory=dict)
     # Attached to the first message.
     files: list[str] = field(default_factory=list)
+    # Likewise, in base64.
+    images: list[str] = field(default_factory=list)
+    # False if its title is only the start of its prompt.
+    titled: bool = True
     # Seconds to wait for a failing provider before the work begins.
     delay: float = 0
 

@@ -3,7 +3,7 @@
 import anyio.abc
 
 from pilotd.backends.catalog import Catalog
-from pilotd.backends.interface import SETTINGS
+from pilotd.backends.interface import settings_in
 from pilotd.runs.registry import Runs
 from pilotd.runs.spec import Chat, Owner, RunSpec, SkillCall
 from pilotd.store.database import Store
@@ -47,6 +47,8 @@ class StandaloneRuns:
             raise BadInput('A prompt needs a "workspace", and takes no input or parameters.')
         if params.skill is None and params.scope == "server":
             raise BadInput('scope: "server" names where a skill is kept, and a prompt has none.')
+        if params.skill is not None and params.images:
+            raise BadInput("images: a skill takes files as inputs.")
         profile = self._catalog.profile(params.profile)
         workspace = params.workspace and self._catalog.path_policy.workspace(params.workspace)
         prompt = params.prompt or ""
@@ -61,8 +63,10 @@ class StandaloneRuns:
             project=workspace,
             workspace=workspace,
             interactive=params.interactive,
-            settings={name: value for name in SETTINGS if (value := getattr(params, name))},
+            settings=settings_in(params),
             files=params.files,
+            images=params.images,
+            titled=bool(params.title or params.skill),
         )
 
     def _stored_spec(self, run: Run) -> RunSpec | None:

@@ -8,7 +8,7 @@ from pilotd.backends.interface import ToolUpdate
 from pilotd.permissions.inspection import describe
 from pilotd.store.journal import Journal
 from pilotd.text import ending, headline
-from pilotd_protocol import Item, ItemKind, Role, Run, ToolKind
+from pilotd_protocol import Item, ItemKind, Reply, Role, Run, ToolKind
 from pilotd_protocol.base import now
 
 # Even escaped six times over, a delta fits a frame of 1 MiB.
@@ -29,6 +29,7 @@ class Transcript:
         self._stream_key: object = None
         self._stream_chars = 0
         self._calls: dict[str, Item] = {}
+        self._refused: dict[str, str] = {}
 
     def add(self, kind: ItemKind, text: str, **fields: Any) -> Item:
         self._stream = None
@@ -37,6 +38,12 @@ class Transcript:
         )
         self.save(item)
         return item
+
+    def add_message(self, message: Reply, **fields: Any) -> None:
+        """Add a prompt or a reply, unless it is there already."""
+        if not message.in_transcript:
+            fields |= {"from_daemon": message.from_daemon, "files": message.files or None}
+            self.add(ItemKind.MESSAGE, message.label or message.text, role=Role.USER, **fields)
 
     def save(self, item: Item) -> None:
         self.bytes_written += self._journal.item(self._run, item)
@@ -63,12 +70,22 @@ class Transcript:
     def call(self, call_id: str) -> Item | None:
         return self._calls.get(call_id)
 
-    def tool(self, update: ToolUpdate) -> tuple[Item, bool]:
-        """Merge an update. Returns the call, and whether it is a new one."""
+    def refuse(self, call_id: str, status: str) -> None:
+        """Note that a call was not allowed. It ends with `status`, even if the agent says more."""
+        if call_id in self._calls:
+            self._refused[call_id] = status
+
+    def tool(self, update: ToolUpdate, *, cut_off: bool) -> tuple[Item, bool]:
+        """Merge an update. Returns the call, and whether it is a new one.
+
+        Agents report a call as completed also when it was denied, or the turn was `cut_off`.
+        """
         known = self._calls.get(update.id)
         # Some models use one id for every call.
         if known is None or (update.announced and known.status in FINISHED):
             return self.add_call(update), True
+        if update.status == "completed" and known.status != "completed":
+            update.status = self._refused.get(update.id, "unfinished" if cut_off else "completed")
         merged = merge(known, update)
         if merged != known:
             self._calls[update.id] = merged
@@ -76,7 +93,6 @@ class Transcript:
         return merged, False
 
     def end_turn(self) -> None:
-        self._stream = None
         for call_id in list(self._calls):
             self._forget(call_id)
 
@@ -106,9 +122,9 @@ class Transcript:
         return merge(blank, update)
 
     def _forget(self, call_id: str) -> None:
-        call = self._calls.pop(call_id)
+        call, status = self._calls.pop(call_id), self._refused.pop(call_id, "unfinished")
         if call.status not in FINISHED:
-            call.status = "unfinished"
+            call.status = status
             self.save(call)
 
 
@@ -121,6 +137,7 @@ def merge(call: Item, update: ToolUpdate) -> Item:
         "input": update.input,
         "paths": update.paths,
         "diffs": update.diffs,
+        "images": update.images or None,
         "result": update.result or _continued(call.result, update.more_result),
     }
     merged = msgspec.structs.replace(call, **{k: v for k, v in changes.items() if v is not None})

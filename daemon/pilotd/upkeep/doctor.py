@@ -59,7 +59,7 @@ class Doctor:
         if failure is not None:
             return Check(name, "error", failure.message, failure.hint)
         known = backend.known
-        return Check(
+        return backend.warning() or Check(
             name, "ok", " ".join(filter(None, (known.agent, known.version))) or "It starts."
         )
 

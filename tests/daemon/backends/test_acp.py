@@ -79,7 +79,7 @@ def test_a_request_that_we_cannot_serve_gets_an_error_reply(daemon, call, code):
         ("end_turn('cancelled')", "agent_error", "cancelled its own turn"),
         ("raw(line(id=prompt_id, result=[]))", "protocol_error", "malformed"),
         (
-            "raw(line(id=prompt_id, error={'code': -1, 'message': 'HTTP 500'}))",
+            "raw(line(id=prompt_id, error={'code': 500, 'message': 'HTTP 500'}))",
             "provider_error",
             "500",
         ),

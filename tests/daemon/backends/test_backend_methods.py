@@ -1,4 +1,4 @@
-from tests.support.daemon import SCRIPTED
+from tests.support.daemon import SCRIPTED, scripted
 from tests.support.wire import refused
 
 
@@ -51,7 +51,8 @@ def test_a_profiles_mcp_servers_reach_its_agent(start_daemon):
         "tools": {"backend": "scripted", "mcp_servers": ["local", "web"]},
         "lacking": {"backend": "scripted", "mcp_servers": ["gone"]},
     }
-    daemon = start_daemon(mcp_servers=servers, profiles=profiles)
+    backends = {"scripted": scripted("CAPABILITIES = {'mcpCapabilities': {'http': True}}")}
+    daemon = start_daemon(mcp_servers=servers, profiles=profiles, backends=backends)
     daemon.finished_chat("", "tools")
     local, web, _own = daemon.sent_to_agents()[1]["params"]["mcpServers"]
     assert (local["command"], local["args"]) == (str(daemon.root / "bin/cat"), ["-u"])

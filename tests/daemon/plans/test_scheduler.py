@@ -4,7 +4,7 @@ import random
 from collections import Counter, deque
 from copy import deepcopy
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import msgspec
@@ -37,6 +37,12 @@ def failed(kind, **fields):
     return Result(status=status, error=Failure(FailureKind(kind), "It failed.", "Retry."), **fields)
 
 
+def limited(now, seconds, fallback=None):
+    reset = now + timedelta(seconds=seconds)
+    error = Failure(FailureKind.RATE_LIMITED, "Too many.", "Wait.", reset)
+    return Result(status=StepStatus.FAILED, error=error, retry_at=reset, fallback=fallback)
+
+
 def spec(id_, *depends_on, command="true"):
     return StepSpec(id=id_, title=id_, command=command, depends_on=list(depends_on))
 
@@ -66,6 +72,8 @@ class Shell:
         self.actions = []
         self.completed = set()
         self.can_start = lambda: True
+        self.now = NOW
+        self.alarms = set()
         self._ids = count()
 
     @property
@@ -93,8 +101,14 @@ class Shell:
     def end_step(self, step_id, result):
         self.end(self.state.graph.steps[step_id].run_id, result)
 
+    def sleep(self):
+        self.now = min(self.alarms)
+        self.alarms.remove(self.now)
+        self.handle()
+
     def restart(self, began=True, by="crash"):
         self.state = PlanState(deepcopy(self.stored), 10, 5)
+        self.alarms.clear()
         assert {attempt.run_id for attempt in self.state.open.values()} == set(self.running)
         result = failed("interrupted", began=began, interrupted_by=by)
         ended = [events.Ended(replace(one, result=result)) for one in self.state.open.values()]
@@ -105,7 +119,7 @@ class Shell:
             del self.running[event.attempt.run_id]
         waiting, actions = deque([event]), []
         while waiting:
-            for action in schedule(self.state, waiting.popleft(), NOW):
+            for action in schedule(self.state, waiting.popleft(), self.now):
                 actions.append(action)
                 match action:
                     case events.Start():
@@ -113,6 +127,8 @@ class Shell:
                     case events.Stop():
                         assert action.run_id in self.running
                         self.stopped.add(action.run_id)
+                    case events.Wake():
+                        self.alarms.add(action.at)
                     case events.SaveStep():
                         self._save_step(action.step)
         if any(isinstance(action, events.SavePlan) for action in actions):
@@ -132,6 +148,7 @@ class Shell:
             [step] = [step for step in self.stored.steps if step.id == attempt.step_id]
             assert step.status == "pending" and step.id not in self.completed
             assert self.completed.issuperset(step.depends_on)
+            assert not (step.error and step.error.retry_at and step.error.retry_at > self.now)
             assert plan.setup_status in (None, "completed")
             assert all(other.phase is Phase.STEP for other in self.running.values())
             assert len(self.running) < plan.max_parallel
@@ -147,7 +164,8 @@ class Shell:
     def _save_step(self, step):
         for place, old in enumerate(self.stored.steps):
             if old.id == step.id:
-                assert step.status in STEP_TRANSITIONS[old.status]
+                is_released = old.retry_at and old.retry_at <= self.now
+                assert is_released or step.status in STEP_TRANSITIONS[old.status]
                 self.stored.steps[place] = deepcopy(step)
         if step.status == "completed":
             self.completed.add(step.id)
@@ -155,8 +173,10 @@ class Shell:
     def _check_at_rest(self):
         plan, steps = self.plan, {step.id: step for step in self.plan.steps}
         assert self.completed == {id_ for id_, step in steps.items() if step.status == "completed"}
-        # A plan that says it is at work has a run, and one that waits has none.
-        assert bool(self.running) == (plan.status in ("drafting", "running"))
+        # A plan that says it is at work has a run or an alarm, and one that waits has neither.
+        delays = [step.retry_at for step in steps.values() if step.retry_at]
+        assert bool(self.running or delays) == (plan.status in ("drafting", "running"))
+        assert not delays or plan.cancelling or min(delays) in self.alarms
         assert {step.run_id for step in steps.values() if step.status == "running"} == {
             run_id for run_id, attempt in self.running.items() if attempt.phase is Phase.STEP
         }
@@ -178,7 +198,8 @@ class Shell:
         )
         if steps_may_start and len(self.running) < self.plan.max_parallel:
             pending = (step for step in steps.values() if step.status == "pending")
-            assert not any(self.completed.issuperset(step.depends_on) for step in pending)
+            due = (step for step in pending if not step.retry_at)
+            assert not any(self.completed.issuperset(step.depends_on) for step in due)
 
 
 class Play:
@@ -223,6 +244,8 @@ class Play:
             shell.restart(self.chance.random() < 0.7, self.chance.choice(["crash", "stop"]))
         elif luck < 0.08 and shell.running:
             shell.plan.spent = shell.stored.spent = Spent(tokens=1)
+        elif shell.state.delayed and shell.alarms and (luck < 0.3 or not shell.running):
+            shell.sleep()
         elif shell.running:
             run_id = self.chance.choice(sorted(shell.running))
             shell.end(run_id, self.result(shell.running[run_id]))
@@ -233,11 +256,13 @@ class Play:
         chance, state = self.chance, self.shell.state
         if attempt.run_id in self.shell.stopped and chance.random() < 0.8:
             return failed("cancelled")
+        if attempt.phase is Phase.STEP and chance.random() < 0.1:
+            return limited(self.shell.now, chance.randint(1, 9), chance.choice([None, "other"]))
         if chance.random() < 0.3:
             return failed(chance.choice(self.FAILURES))
         answer = {"steps": msgspec.to_builtins(self.specs())}
         if attempt.phase is Phase.JUDGE:
-            may_retry = not triage.no_retry_because(state.step_of(attempt), state.cap)
+            may_retry = not state.no_retry_because(state.step_of(attempt))
             action = chance.choice(["adapt", "escalate", *["retry"] * 2 * may_retry])
             answer |= {"action": action, "reason": "It seems best."}
         return replace(COMPLETED, answer=answer)
@@ -282,7 +307,7 @@ def test_every_rule_holds_at_every_moment_of_random_plans():
         plan = play.shell.plan
         seen.update([plan.status.value, *{(one.by, one.action) for one in plan.decisions}])
     verdicts = [("planner", action) for action in ("retry", "adapt", "escalate")]
-    rules = [("daemon", "retry"), ("daemon", "escalate")]
+    rules = [("daemon", action) for action in ("retry", "wait", "fallback", "escalate")]
     for outcome in ("completed", "failed", "rejected", "cancelled", *verdicts, *rules):
         assert seen[outcome] > 10, outcome
 
@@ -298,6 +323,13 @@ def test_nobody_but_a_person_repeats_a_command_or_gives_a_fourth_attempt(kind, c
         "waiting_user",
         3 if retried else 1,
     )
+
+
+def test_a_limit_that_never_lifts_reaches_a_person_in_the_end():
+    shell = Shell(on_failure="auto").approved(spec("a", command=None))
+    while shell.plan.status == "running":
+        shell.end_step("a", limited(shell.now, 60)) if shell.running else shell.sleep()
+    assert shell.plan.steps[0].attempts == triage.MAX_EXCUSED + triage.MAX_ATTEMPTS
 
 
 def test_a_failing_provider_is_given_longer_each_time():

@@ -1,5 +1,6 @@
 def test_chunks_and_partial_updates_are_folded_into_items(daemon):
     run = daemon.finished_chat("""
+        mcp("tools/list")
         update("agent_thought_chunk", content={"type": "text", "text": "Hm"})
         say("Let me "); say("look.")
         call = begin_call("execute", rawInput={})

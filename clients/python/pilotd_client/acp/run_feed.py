@@ -6,7 +6,7 @@ from pilotd_client import AsyncClient, AsyncSubscription, RpcError
 from pilotd_client.acp import updates
 from pilotd_client.acp.feed import Feed, Screen
 from pilotd_client.cli.paging import gather
-from pilotd_protocol import Event, Item, ItemKind, Pending, PendingKind, Role, Run
+from pilotd_protocol import AGENT_STARTING, Event, Item, ItemKind, Pending, PendingKind, Role, Run
 
 _TYPED_ANSWERS = (PendingKind.QUESTION, PendingKind.RECONNECT)
 
@@ -60,7 +60,7 @@ class RunFeed(Feed[Run]):
             name = "tool_call_update" if known else "tool_call"
             self._screen.update({"sessionUpdate": name, **updates.tool_call(item)})
         elif item.role is Role.USER:
-            kind = None if self._screen.prompting else "user_message"
+            kind = None if self._screen.prompting or item.from_daemon else "user_message"
         elif item.kind in (ItemKind.MESSAGE, ItemKind.THOUGHT):
             kind = "agent_message" if item.kind is ItemKind.MESSAGE else "agent_thought"
         elif item.kind is ItemKind.STATUS and item.status != "completed":
@@ -71,6 +71,8 @@ class RunFeed(Feed[Run]):
 
     def _show_changes(self, before: Run, run: Run) -> None:
         usage, options = run.usage, updates.config_options(run)
+        if run.waiting_for not in (None, before.waiting_for, AGENT_STARTING):
+            self._screen.say(updates.fenced(f"Waiting for: {run.waiting_for}"))
         if run.todos != before.todos:
             self._screen.update(updates.todo_entries(run))
         if options != updates.config_options(before):

@@ -123,9 +123,12 @@ class Session:
         self._turn.cancel()
 
     async def configure(self, name: str, value: str) -> list[Json]:
-        if self._chat is None or name not in ("mode", "model", "effort"):
+        if self._chat is None:
             raise BadInput(f'This session has no option "{name[:100]}" now.')
         settings: dict[str, Any] = {name: value}
+        if name not in ("mode", "model", "effort"):
+            is_switch = isinstance(self._chat.subject.options.get(name), bool)
+            settings = {"options": {name: value.lower() == "true" if is_switch else value}}
         return updates.config_options(
             await self._client.run.configure(self._chat.subject.id, **settings)
         )
@@ -268,7 +271,9 @@ class Session:
         await feed.until(lambda: feed.subject.status_seq >= since and feed.at_rest)
         run = feed.subject
         self._cancelled |= run.status is RunStatus.CANCELLED
-        if run.error is not None and run.status is RunStatus.FAILED and not changed.final:
+        # After a failed turn the chat waits, and the next prompt goes on with it.
+        failed = run.status in (RunStatus.FAILED, RunStatus.WAITING_USER) and run.status_seq > since
+        if run.error is not None and failed:
             raise RpcError(
                 ErrorKind.INTERNAL, f"{run.error.message} {run.error.hint}", cause=run.error.kind
             )

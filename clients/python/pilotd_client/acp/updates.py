@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from pilotd_client.acp.editor import Json
 from pilotd_client.cli.terminal import shown
-from pilotd_protocol import Diff, Item, Permission, Plan, Run, StepStatus
+from pilotd_protocol import Choice, Diff, Item, Permission, Plan, Run, StepStatus
 
 _STATUSES = {"pending", "in_progress", "completed"}
+_SWITCH = [Choice("true", "On"), Choice("false", "Off")]
 _CATEGORIES = {"mode": "mode", "model": "model", "effort": "thought_level"}
 
 
@@ -105,18 +106,27 @@ def todo_entries(run: Run) -> Json:
 
 
 def config_options(run: Run) -> list[Json]:
-    return [
-        {
-            "id": name,
-            "name": name.capitalize(),
-            "category": category,
-            "type": "select",
-            "currentValue": getattr(run, name),
-            "options": [{"value": choice.id, "name": choice.label} for choice in choices],
-        }
+    """A switch is offered as a list of two, which every editor can show."""
+    common = [
+        _select(name, name.capitalize(), getattr(run, name), choices) | {"category": category}
         for name, category in _CATEGORIES.items()
         if (choices := getattr(run.choices, f"{name}s")) and getattr(run, name)
     ]
+    return common + [
+        _select(option.id, option.label, run.options[option.id], option.values or _SWITCH)
+        for option in run.choices.options
+        if option.id in run.options
+    ]
+
+
+def _select(name: str, label: str, value: str | bool, choices: list[Choice]) -> Json:
+    return {
+        "id": name,
+        "name": label,
+        "type": "select",
+        "currentValue": str(value).lower() if isinstance(value, bool) else value,
+        "options": [{"value": choice.id, "name": choice.label} for choice in choices],
+    }
 
 
 def _entries(pairs: Iterable[tuple[str, str]]) -> Json:

@@ -29,6 +29,8 @@ async def get(call: Call, params: BackendRef) -> Backend:
 async def connect(call: Call, params: BackendRef) -> Backend:
     catalog = call.services.catalog
     entry = catalog.backend(params.backend_id)
+    # A person who has raised the limit with the provider has no other way to say so.
+    entry.slots.lift_limit()
     await entry.probe(catalog.limits, catalog.rules(entry.name))
     return entry.describe()
 

@@ -4,6 +4,7 @@ from typing import Literal
 from pilotd.api.call import Call, method
 from pilotd.api.waiting import wait_for
 from pilotd.processes.view import View
+from pilotd.runs.images import ImageFolder
 from pilotd.runs.spec import Owner
 from pilotd_protocol import (
     FileEntry,
@@ -145,7 +146,8 @@ async def save_draft(call: Call, params: RunSaveDraft) -> Run:
 
 async def _workspace_of(call: Call, run_id: str, path: str) -> View:
     run = await call.services.store.queries.run(run_id)
-    if path == run.result_path:
+    images = ImageFolder(call.services.folder, run.id).path
+    if path == run.result_path or os.path.dirname(path) == str(images):
         return View(disk=os.path.dirname(path))
     return View(run.seen_at, run.workspace)
 

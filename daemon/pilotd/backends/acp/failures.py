@@ -1,39 +1,181 @@
-"""What an agent's error means. Few agents give a provider's status a code of its own."""
+"""What an agent's error means.
+
+Codes and fields say which kinds it can be. Words only choose among those, since providers share
+one status between a rate limit and an empty account, for example. A number in a message is never
+taken for a status.
+"""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
+import msgspec
+
+from pilotd.backends.reset_times import reset_time
 from pilotd.errors import RunFailed
-from pilotd_protocol import FailureKind
+from pilotd.text import plain
+from pilotd_protocol import FailureKind as Kind
+from pilotd_protocol.base import now
 
 AUTH_REQUIRED = -32000
-_UNAUTHORIZED = re.compile(
-    r"\b401\b|unauthori[sz]ed|invalid api key|missing environment variable\W+\w*key", re.IGNORECASE
+_MAX_VALUES, _MESSAGE_CHARS = 500, 2000
+
+# The last of each is what it is when no words say otherwise.
+_AUTH = (Kind.AUTH_REQUIRED,)
+_LIMITS = (Kind.USAGE_LIMIT, Kind.NO_CREDIT, Kind.RATE_LIMITED)
+_OUTAGES = (Kind.PROVIDER_OVERLOADED, Kind.PROVIDER_ERROR)
+_BAD_REQUESTS = (*_AUTH, Kind.CONTEXT_OVERFLOW, Kind.USAGE_LIMIT, Kind.NO_CREDIT, Kind.AGENT_ERROR)
+_ANY = (*_BAD_REQUESTS[:-1], Kind.RATE_LIMITED, *_OUTAGES, Kind.AGENT_ERROR)
+
+# By the names that providers and agents use, without case or punctuation. The first that is found
+# counts, so the narrow ones come first.
+_BY_NAME = {
+    "authenticationerror authenticationfailed invalidapikey apikeyinvalid unauthenticated "
+    "unauthorized providerautherror": _AUTH,
+    "contextlengthexceeded contextwindowexceeded contextoverflowerror": (Kind.CONTEXT_OVERFLOW,),
+    "billingerror insufficientquota creditbalanceexhausted": (Kind.NO_CREDIT,),
+    "usagelimitreached quotaexhausted enforcedspendlimitreached": (Kind.USAGE_LIMIT,),
+    "usagelimitexceeded": (Kind.USAGE_LIMIT, Kind.NO_CREDIT, Kind.USAGE_LIMIT),
+    "overloaded overloadederror serverisoverloaded serveroverloaded": (Kind.PROVIDER_OVERLOADED,),
+    "ratelimitexceeded slowdown": (Kind.RATE_LIMITED,),
+}
+_BY_STATUS = {
+    400: _BAD_REQUESTS,
+    401: _AUTH,
+    402: (Kind.NO_CREDIT,),
+    413: (Kind.CONTEXT_OVERFLOW,),
+    429: _LIMITS,
+    **dict.fromkeys((500, 502, 504), _OUTAGES),
+    **dict.fromkeys((503, 529), (Kind.PROVIDER_OVERLOADED,)),
+    # Mistral Vibe's own codes.
+    -31001: _LIMITS,
+    -31004: (Kind.CONTEXT_OVERFLOW,),
+}
+_BY_BROAD_NAME = {
+    "ratelimit ratelimited ratelimiterror resourceexhausted": _LIMITS,
+    "servererror internalservererror responsestreamdisconnected": _OUTAGES,
+    "invalidrequest invalidrequesterror badrequest": _BAD_REQUESTS,
+}
+_NAME_KEYS = ("type", "code", "status", "reason", "category", "error", "errorKind", "errorName")
+_STATUS_KEYS = ("code", "status", "statusCode", "httpStatusCode", "error_status")
+
+_REFUSED_KEY = (
+    r"(invalid|incorrect|expired|revoked) (x-)?api.?key|api.?key (is )?(not valid|invalid|expired)"
 )
-_PASSING = re.compile(r"\b(429|50[0234]|529)\b|rate.?limit|overloaded|high demand", re.IGNORECASE)
+_WORDS = {
+    Kind.AUTH_REQUIRED: rf"{_REFUSED_KEY}|unauthori[sz]ed|missing environment variable\W+\w*key",
+    Kind.CONTEXT_OVERFLOW: r"context (length|window)|prompt is too long|token count.{0,40}exceeds",
+    Kind.USAGE_LIMIT: r"usage limit|hit your (\w+ )?limit|quota will reset|daily quota",
+    Kind.NO_CREDIT: r"credit balance|credits are depleted|insufficient (credits|balance|funds)"
+    r"|out of credits|plan and billing(?!.*retry (in|after))",
+    Kind.RATE_LIMITED: r"rate.?limit|too many requests|resource.{0,12}exhausted|quota",
+    Kind.PROVIDER_OVERLOADED: r"overloaded|high demand|at capacity",
+    Kind.PROVIDER_ERROR: r"internal server error|bad gateway|service unavailable|gateway time",
+}
+_ADVICE = {
+    Kind.NO_CREDIT: (
+        "The account with the model's provider has no credit left",
+        "Add credit there, or use another profile.",
+    ),
+    Kind.USAGE_LIMIT: (
+        "The account has reached its usage limit",
+        "Wait for the limit to reset, raise it, or give the profile a fallback.",
+    ),
+    Kind.RATE_LIMITED: (
+        "The model's provider is limiting the rate of requests",
+        "Try again later. If it happens often, lower the backend's max_runs.",
+    ),
+    Kind.CONTEXT_OVERFLOW: (
+        "The conversation does not fit the model's context",
+        "Split the work, attach less, or choose a model with a larger context.",
+    ),
+    Kind.PROVIDER_OVERLOADED: (
+        "The model's provider is overloaded",
+        "Try again later, or choose another model.",
+    ),
+    Kind.PROVIDER_ERROR: (
+        "The model's provider failed",
+        "Try again later, and check the provider's status.",
+    ),
+}
+_SIGN_IN = "Sign in with `pilotctl auth`, or as the user that runs the daemon."
 
 
-def agent_failure(
-    doing: str, message: str, code: object = None, auth_codes: tuple[int, ...] = ()
-) -> RunFailed:
-    if code in (AUTH_REQUIRED, *auth_codes) or _UNAUTHORIZED.search(message):
-        return RunFailed(
-            FailureKind.AUTH_REQUIRED,
-            f"The agent is not signed in: {message}",
-            "Sign in with `pilotctl auth`, or as the user that runs the daemon.",
-        )
-    if code in (429, 500, 502, 503) or _PASSING.search(message):
-        return RunFailed(
-            FailureKind.PROVIDER_ERROR,
-            f"The model's provider failed: {message}",
-            "Try again later, and check the provider's status and your quota.",
-        )
-    return RunFailed(
-        FailureKind.AGENT_ERROR,
-        f"The agent failed at {doing}: {message}",
-        "Check the agent's sign-in, model and provider, and read the run's log.",
-    )
+@dataclass(frozen=True)
+class AgentError:
+    """An error as an agent reports it. Any of the three may be of any shape."""
+
+    message: Any = None
+    code: Any = None
+    data: Any = None
+
+
+def agent_failure(doing: str, error: AgentError, auth_codes: tuple[int, ...] = ()) -> RunFailed:
+    values = _values_in({"code": error.code, "message": error.message, "data": error.data})
+    text = _text_of(values)
+    kinds = _AUTH if error.code in (AUTH_REQUIRED, *auth_codes) else _possible_kinds(values)
+    fitting = (kind for kind in kinds[:-1] if re.search(_WORDS[kind], text, re.I | re.S))
+    kind = next(fitting, kinds[-1])
+    if kind is Kind.AUTH_REQUIRED:
+        refused = 401 in _statuses(values) or re.search(_REFUSED_KEY, text, re.I)
+        what = "The model's provider refused the key" if refused else "The agent is not signed in"
+        return RunFailed(kind, f"{what}: {text}", _SIGN_IN)
+    if kind is Kind.AGENT_ERROR:
+        hint = "Read the run's log, and check the agent's model and settings."
+        return RunFailed(kind, f"The agent failed at {doing}: {text}", hint)
+    what, hint = _ADVICE[kind]
+    resets = kind not in (Kind.NO_CREDIT, Kind.CONTEXT_OVERFLOW)
+    retry_at = reset_time(dict(values), text, now()) if resets else None
+    return RunFailed(kind, f"{what}: {text}", hint, retry_at)
 
 
 def protocol_error(message: str) -> RunFailed:
     hint = "Check that the backend's command starts an agent that speaks ACP version 1."
-    return RunFailed(FailureKind.PROTOCOL_ERROR, message, hint)
+    return RunFailed(Kind.PROTOCOL_ERROR, message, hint)
+
+
+def _values_in(error: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Each key and value at any depth, outermost first. JSON inside a text is opened too."""
+    found = list(error.items())
+    for place, (key, value) in enumerate(found):
+        if len(found) > _MAX_VALUES:
+            break
+        if isinstance(value, str) and (start := value.find("{", 0, 200)) >= 0:
+            with suppress(msgspec.DecodeError, RecursionError):
+                value = msgspec.json.decode(value[start : value.rfind("}") + 1])
+                found[place] = key, value if any(_texts_under(value)) else found[place][1]
+        if isinstance(value, dict):
+            found += list(value.items())[:_MAX_VALUES]
+        elif isinstance(value, list):
+            found += [(key, inner) for inner in value[:_MAX_VALUES]]
+    return found
+
+
+def _texts_under(value: Any) -> list[Any]:
+    return [value.get("message"), value.get("error")] if isinstance(value, dict) else []
+
+
+def _text_of(values: list[tuple[str, Any]]) -> str:
+    keys = ("message", "data", "details", "detail", "additionalDetails")
+    texts = (plain(v[:_MESSAGE_CHARS]) for key, v in values if key in keys and isinstance(v, str))
+    # Agents put this before any error, or in place of one that is in their data.
+    said = dict.fromkeys(text.removeprefix("Internal error").strip(": \n") for text in texts)
+    return ": ".join(filter(None, said))[:_MESSAGE_CHARS] or "no reason given"
+
+
+def _statuses(values: list[tuple[str, Any]]) -> list[int]:
+    return [value for key, value in values if key in _STATUS_KEYS and isinstance(value, int)]
+
+
+def _possible_kinds(values: list[tuple[str, Any]]) -> tuple[Kind, ...]:
+    names = {value for key, value in values if key in _NAME_KEYS and isinstance(value, str)}
+    for key, value in values:
+        # It is a name, or a table with a name as its key.
+        if key == "codexErrorInfo" and isinstance(value, str | dict):
+            names.update([value] if isinstance(value, str) else value)
+    names = {re.sub("[^a-z]", "", name[:100].lower()) for name in names}
+    found = [kinds for known, kinds in _BY_NAME.items() if names & set(known.split())]
+    found += [_BY_STATUS[status] for status in _statuses(values) if status in _BY_STATUS]
+    found += [kinds for known, kinds in _BY_BROAD_NAME.items() if names & set(known.split())]
+    return found[0] if found else _ANY

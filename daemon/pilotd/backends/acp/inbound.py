@@ -13,17 +13,19 @@ from pilotd.backends.acp import wire
 from pilotd.backends.acp.elicitation import Elicitation, elicitation_result
 from pilotd.backends.acp.peer import Peer
 from pilotd.backends.acp.settings import SessionSettings
+from pilotd.backends.acp.turn_failures import TurnFailures
 from pilotd.backends.acp.usage import Meter
 from pilotd.backends.interface import Answer, Ask, SessionListener, SessionSpec, ToolUpdate
 from pilotd.backends.presets.preset import Dialect
 from pilotd.logs import log
 from pilotd.masking import StreamMask
-from pilotd_protocol import ItemKind, Todo, ToolKind
+from pilotd.text import headline
+from pilotd_protocol import ItemKind, SlashCommand, Todo, ToolKind
 
 T = TypeVar("T")
 
 MAX_OPEN_REQUESTS = 64
-MAX_TODOS = 200
+MAX_TODOS, MAX_COMMANDS = 200, 200
 _NOISE_LINES_LOGGED = 20
 _TEXT_KINDS = {"agent_message_chunk": ItemKind.MESSAGE, "agent_thought_chunk": ItemKind.THOUGHT}
 
@@ -55,8 +57,9 @@ class Inbound:
         self.replaying = spec.session_id is not None
         self.replayed = 0
         self.configured = False
-        # The agent's last words, if it has marked its turn as failed.
-        self.turn_failure: str | None = None
+        self.failures = TurnFailures(
+            dialect, spec.limits, listener, tasks, self.cancel_turn, self.peer.fail
+        )
         self._spec = spec
         self._listener = listener
         self._dialect = dialect
@@ -87,8 +90,9 @@ class Inbound:
     def flush(self) -> None:
         if self._chunks:
             text, self._chunks = self._mask("".join(self._chunks)), []
-            if self.turn_failure is not None:
-                self.turn_failure = (self.turn_failure + text)[:2000]
+            is_thought = self._chunks_of[0] is ItemKind.THOUGHT
+            (self.failures.thought if is_thought else self.failures.message)(text)
+            self.meter.responded = True
             self._listener.text(self._chunks_of[0], text, self._chunks_of[1])
 
     async def noise(self, line: bytes) -> None:
@@ -104,6 +108,9 @@ class Inbound:
             shown = {"line" if self.session_id is None else "text": text}
             log.warning("agent.noise", run_id=self._spec.run_id, **shown)
 
+    def cancel_turn(self) -> None:
+        self.peer.send(method="session/cancel", params={"sessionId": self.session_id})
+
     def publish_settings(self) -> None:
         """Until the session has the run's settings, its own would overwrite them."""
         if self.configured:
@@ -112,20 +119,27 @@ class Inbound:
     def _notification(self, message: wire.Envelope) -> None:
         if message.method == "session/update":
             notification = _decode_update(message.params)
-            if notification.session_id == self.session_id:
+            # An update can arrive in the same read as the reply that names the session.
+            is_commands = notification.update.session_update == "available_commands_update"
+            if notification.session_id == self.session_id or (is_commands and not self.session_id):
                 self._update(notification.update, message)
         elif message.method == "$/cancel_request":
             request_id = msgspec.json.decode(message.params, type=wire.CancelRequest).request_id
             if ask := self._asks.get(request_id):
                 ask.withdraw("withdrawn_by_agent")
         elif message.method == self._dialect.retry_notice:
-            detail = wire.dig(msgspec.json.decode(message.params), "detail")
-            self._listener.notice(f"The agent is retrying its provider: {str(detail)[:200]}")
+            self.flush()
+            self.failures.retrying(wire.retried_error(msgspec.json.decode(message.params)))
 
     def _update(self, update: wire.Update, message: wire.Envelope) -> None:
         name = update.session_update
-        if self.replaying:
+        if name == "available_commands_update":
+            self._other_update(name, update, message)
+        elif self.replaying:
             self.replayed += 1
+        elif name in _TEXT_KINDS and (image := wire.block_image(update.content)):
+            self.flush()
+            self._listener.image(image)
         elif kind := _TEXT_KINDS.get(name):
             self._text(kind, update.message_id, [wire.block_text(update.content)])
             if update.meta and self._dialect.tokens_cover == "chunk":
@@ -150,6 +164,8 @@ class Inbound:
             return msgspec.convert(msgspec.json.decode(message.params)["update"], type_)
 
         if name in ("tool_call", "tool_call_update"):
+            self.meter.responded = self.meter.called_tools = True
+            self.failures.responded()
             self._listener.tool(self._tool_update(update, announced=name == "tool_call"))
         elif name == "usage_update":
             is_mark = self.meter.updated(fields(wire.UsageUpdate))
@@ -167,10 +183,13 @@ class Inbound:
         elif name == "current_mode_update":
             self.settings.note("mode", fields(wire.Modes).current_mode_id)
             self.publish_settings()
-        elif self._dialect.failed_turn:
-            path, failed = self._dialect.failed_turn
-            if wire.dig(update.meta, *path) == failed:
-                self.turn_failure = ""
+        elif name == "available_commands_update":
+            listed = fields(wire.CommandList).available_commands[:MAX_COMMANDS]
+            self._listener.commands(list(map(_slash_command, listed)))
+        elif name == "session_info_update":
+            self.failures.session_info(update.meta)
+            if isinstance(update.title, str):
+                self._listener.title(update.title)
 
     def _tool_update(self, call: wire.ToolCall, *, announced: bool = False) -> ToolUpdate:
         update = wire.tool_update(call, announced=announced)
@@ -214,3 +233,8 @@ class Inbound:
     def _refuse(self, message: wire.Envelope, code: int, text: str) -> None:
         if message.id is not msgspec.UNSET:
             self.peer.send(id=message.id, error={"code": code, "message": text})
+
+
+def _slash_command(command: wire.Command) -> SlashCommand:
+    hint = headline(command.input.hint, 80) if command.input else None
+    return SlashCommand(command.name[:100], headline(command.description, 120), hint)

@@ -9,8 +9,8 @@ import anyio
 import anyio.abc
 import msgspec
 
-from pilotd.backends.acp.failures import protocol_error
-from pilotd.backends.acp.wire import Chunk, Envelope, dig
+from pilotd.backends.acp.failures import AgentError, protocol_error
+from pilotd.backends.acp.wire import Chunk, Envelope
 from pilotd.errors import RunFailed
 from pilotd.masking import known_secrets
 from pilotd_protocol import FailureKind
@@ -29,10 +29,7 @@ class AgentRefused(Exception):
 
     def __init__(self, error: Any) -> None:
         fields = error if isinstance(error, dict) else {"message": error}
-        self.code = fields.get("code")
-        parts = (fields.get("message"), dig(fields, "data", "details"))
-        message = ": ".join(part for part in parts if isinstance(part, str))
-        super().__init__(message[:2000] or "no reason given")
+        self.error = AgentError(fields.get("message"), fields.get("code"), fields.get("data"))
 
 
 class Receiver(Protocol):
@@ -139,6 +136,9 @@ class Peer:
             message = mended
         if message.method is not None:
             await self._receiver.message(message)
+        elif not message.result and message.error is None:
+            # A line of the agent's log can have an "id" too.
+            return False
         elif call := self._calls.pop(message.id, None):
             call.reply = message
             call.done.set()

@@ -18,6 +18,7 @@ _HELLO = {
         "terminal": False,
         "elicitation": {"form": {}, "url": {}},
         "auth": {"terminal": True},
+        "session": {"configOptions": {"boolean": {}}},
     },
     "clientInfo": {"name": "pilotd", "version": __version__},
 }
@@ -41,5 +42,5 @@ async def request(
         return msgspec.json.decode(await peer.request(method, params), type=type_)
     except (msgspec.DecodeError, RecursionError) as error:
         raise protocol_error(f"The agent's answer to {method} is malformed: {error}") from None
-    except AgentRefused as error:
-        raise agent_failure(method, str(error), error.code, auth_codes) from None
+    except AgentRefused as refusal:
+        raise agent_failure(method, refusal.error, auth_codes) from None

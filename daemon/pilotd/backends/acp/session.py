@@ -1,20 +1,22 @@
 """One ACP conversation: what we ask of the agent."""
 
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 import anyio
 
 from pilotd.backends.acp import wire
-from pilotd.backends.acp.failures import agent_failure
 from pilotd.backends.acp.inbound import Inbound
+from pilotd.backends.acp.prompts import content_blocks, is_image
 from pilotd.backends.acp.requests import greet, request
 from pilotd.backends.interface import SETTINGS, Greeting, SessionListener, SessionSpec, Settings
 from pilotd.backends.presets.preset import Dialect
 from pilotd.config import OWN_SERVER, McpServerConfig
 from pilotd.errors import RunFailed
 from pilotd.placement.interface import Placement
+from pilotd.processes.view import View
 from pilotd_protocol import FailureKind, Reply
 from pilotd_protocol.decoding import BadInput
 
@@ -25,6 +27,7 @@ _REPLAY_QUIET = 0.25
 # An agent that never asks for the tools goes on without them. One that does gives no sign of
 # having read the answer.
 _TOOLS_WAIT, _TOOLS_SETTLE = 10, 0.25
+_SET_OPTION = "session/set_config_option"
 _STOPS = {
     "refusal": "The model refused to go on.",
     "max_tokens": "The model reached its token limit.",
@@ -49,6 +52,7 @@ class AcpSession:
         self._peer = inbound.peer
         self._keeps_asking = keeps_asking
         self._greeted = greeted
+        self._takes_images = False
 
     @property
     def broken(self) -> bool:
@@ -65,12 +69,20 @@ class AcpSession:
             )
             if wire.dig(hello.agent_capabilities, *path) not in (None, False)
         ]
-        servers = dict(self._spec.mcp_servers)
+        can = partial(wire.dig, hello.agent_capabilities)
+        self._takes_images = can("promptCapabilities", "image") is True
+        http = self._dialect.mcp_over_http or can("mcpCapabilities", "http") is True
+        servers = {}
+        for name, server in self._spec.mcp_servers.items():
+            if http or server.command:
+                servers[name] = server
+            else:
+                self._listener.notice(
+                    f'The agent works without the MCP server "{name}", since it cannot use one '
+                    "over HTTP. Give that server a command in place of its url."
+                )
         if tools := self._spec.tools:
             tools.expect_listing()
-            http = self._dialect.mcp_over_http or wire.dig(
-                hello.agent_capabilities, "mcpCapabilities", "http"
-            )
             servers[OWN_SERVER] = tools.http if http else tools.stdio
         session_id = await self._open(ways_back, servers)
         try:
@@ -85,8 +97,8 @@ class AcpSession:
         self._inbound.configured = True
         self._inbound.publish_settings()
         info = hello.agent_info or wire.AgentInfo()
-        name, version = info.name[:100] or None, info.version[:100] or None
-        return Greeting(name, version, session_id, bool(ways_back), self._inbound.settings.choices)
+        agent, version = info.name[:100] or None, info.version[:100] or None
+        return Greeting(agent, version, session_id, bool(ways_back), self._inbound.settings.choices)
 
     async def configure(self, settings: Settings) -> None:
         known = self._inbound.settings
@@ -97,36 +109,58 @@ class AcpSession:
                     offer = await self._in_session(method, wire.Offer | None, **params)
                     known.note(name, value)
                     known.learn(offer or wire.Offer())
+            for name, value in settings.get("options", {}).items():
+                if value != known.current["options"].get(name):
+                    params = known.option_request(name, value)
+                    offer = await self._in_session(_SET_OPTION, wire.Offer | None, **params)
+                    known.note_option(name, value)
+                    known.learn(offer or wire.Offer())
         finally:
             self._inbound.publish_settings()
 
     async def prompt(self, message: Reply) -> bool:
         inbound = self._inbound
-        inbound.replaying, inbound.turn_failure = False, None
-        blocks = [{"type": "text", "text": message.text}]
-        blocks += [
-            {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
-            for path in map(Path, message.files)
-        ]
-        result: wire.PromptResult = await self._in_session(
-            "session/prompt", wire.PromptResult, prompt=blocks
-        )
-        if self._dialect.tokens_cover != "chunk":
-            inbound.meter.count(result.usage)
+        inbound.replaying = False
+        blocks, result, error = await self._blocks(message), None, None
+        inbound.failures.begin_turn()
+        try:
+            result = await self._in_session("session/prompt", wire.PromptResult, prompt=blocks)
+        except RunFailed as refusal:
+            error = refusal
+        finally:
+            error = inbound.failures.end_turn(error)
+            whole = result is not None and result.stop_reason != "cancelled"
+            inbound.meter.turn_ended(result and result.usage, whole=whole)
             self._listener.usage(inbound.meter.usage)
-        if inbound.turn_failure is not None:
-            raise agent_failure("its turn", inbound.turn_failure.strip() or "no reason given")
+        if error is not None:
+            raise error
+        assert result is not None
         if result.stop_reason in _STOPS:
             hint = "Narrow the task, or try another model."
             raise RunFailed(FailureKind.AGENT_ERROR, _STOPS[result.stop_reason], hint)
-        return result.stop_reason != "cancelled"
+        return whole
 
     def cancel(self) -> None:
-        self._peer.send(method="session/cancel", params={"sessionId": self._inbound.session_id})
+        self._inbound.cancel_turn()
+
+    async def _blocks(self, message: Reply) -> list[dict[str, Any]]:
+        paths = self._spec.placement.paths(View())
+        blocks = await paths.ask(partial(content_blocks, message, paths, self._takes_images))
+        for block in blocks:
+            if block["type"] == "resource_link" and is_image(PurePath(block["name"])):
+                why = (
+                    "is too large, or damaged"
+                    if self._takes_images
+                    else "is one that it cannot see"
+                )
+                self._listener.notice(
+                    f"The agent got only a link: the image {block['name']} {why}."
+                )
+        return blocks
 
     def _safe_mode(self) -> str | None:
         """Some agents start in a mode in which they do not ask."""
-        mode = self._inbound.settings.current["mode"]
+        mode: str | None = self._inbound.settings.current["mode"]
         if mode is None or not self._dialect.asking_modes or self._keeps_asking(mode):
             return None
         return self._dialect.asking_modes[0]

@@ -12,13 +12,19 @@ from pilotd_protocol import Usage
 class Meter:
     def __init__(self, dialect: Dialect, earlier: Usage) -> None:
         self.usage = earlier
+        # What the model has done in the turn under way.
+        self.responded = self.called_tools = False
         self._dialect = dialect
         self._earlier_cost = earlier.cost or 0 if dialect.cost_covers == "process" else 0
         self._session_tokens = earlier.total_tokens or 0
 
     def updated(self, update: wire.UsageUpdate) -> bool:
         """Take in a `usage_update`. Returns whether it marks a model response."""
-        self._change(context_used=update.used, context_limit=update.size)
+        # opencode reports an empty context for a turn that was cut off.
+        self._change(
+            context_used=update.used or self.usage.context_used or update.used,
+            context_limit=update.size or self.usage.context_limit,
+        )
         if update.cost is not None:
             cost = max(self._earlier_cost + update.cost.amount, self.usage.cost or 0)
             self._change(cost=cost, currency=update.cost.currency[:20])
@@ -28,18 +34,28 @@ class Meter:
         self._session_tokens = total if isinstance(total, int) else before
         return self._session_tokens > before
 
-    def count(self, report: Any) -> None:
-        """Take in the token counts of a turn's result, or of a chunk."""
+    def turn_ended(self, report: Any, *, whole: bool) -> None:
+        """Take in a turn's result. It is not `whole` if it failed or was cancelled."""
+        cover = self._dialect.tokens_cover
+        counted = cover == "chunk" or self.count(report)
+        last_round_only = cover == "last_round" and self.called_tools
+        if last_round_only or (self.responded and not (whole and counted)):
+            self._change(lower_bound=True)
+        self.responded = self.called_tools = False
+
+    def count(self, report: Any) -> bool:
+        """Take in token counts. Returns whether there were any."""
         try:
             tokens = msgspec.convert(report, wire.Tokens)
         except msgspec.ValidationError:
-            return
+            return False
         if tokens.total_tokens is None:
             tokens.total_tokens = tokens.input_tokens + tokens.output_tokens
         for name, count in msgspec.structs.asdict(tokens).items():
             held = getattr(self.usage, name) or 0
             whole = self._dialect.tokens_cover == "session"
             self._change(**{name: max(held, count) if whole else held + count})
+        return True
 
     def _change(self, **changes: Any) -> None:
         self.usage = msgspec.structs.replace(self.usage, **changes)

@@ -1,11 +1,13 @@
 """The parts of ACP that we read. Unknown fields and kinds are ignored."""
 
+import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
 
+from pilotd.backends.acp.failures import AgentError
 from pilotd.backends.interface import Answer, ToolUpdate, shallow
 from pilotd_protocol import Diff, PermissionOption, ToolKind
 
@@ -21,7 +23,8 @@ class Envelope(Struct):
     id: int | str | msgspec.UnsetType | None = msgspec.UNSET
     method: str | None = None
     params: msgspec.Raw = msgspec.Raw(b"null")
-    result: msgspec.Raw = msgspec.Raw(b"null")
+    # Empty if it is missing.
+    result: msgspec.Raw = msgspec.Raw(b"")
     error: Any = None
 
 
@@ -145,6 +148,8 @@ class ConfigValue(Wire):
 
 class ConfigOption(Wire):
     id: str
+    name: str = ""
+    description: str | None = None
     category: str | None = None
     current_value: Any = None
     options: list[ConfigValue] = []
@@ -187,6 +192,20 @@ class TodoList(Wire):
     entries: list[TodoEntry]
 
 
+class CommandInput(Wire):
+    hint: str = ""
+
+
+class Command(Wire):
+    name: str
+    description: str = ""
+    input: CommandInput | None = None
+
+
+class CommandList(Wire):
+    available_commands: list[Command]
+
+
 class CancelRequest(Wire):
     request_id: int | str | None
 
@@ -201,6 +220,13 @@ def dig(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def retried_error(notice: Any) -> AgentError:
+    """The provider's error in an agent's notice of a retry."""
+    # Mistral Vibe has a field of its own for the status, and writes it as text.
+    status = re.fullmatch(r"HTTP (\d{3})", str(dig(notice, "detail")))
+    return AgentError(code=int(status[1]) if status else None, data=notice)
 
 
 def permission_result(answer: Answer) -> dict[str, Any]:
@@ -220,6 +246,11 @@ def block_text(block: Any) -> str:
         return text
     words = (block.get(key) for key in ("type", "uri", "mimeType"))
     return f"[{' '.join(word for word in words if isinstance(word, str))}]"
+
+
+def block_image(block: Any) -> str | None:
+    """The data of a content block that is an image."""
+    return _text(dig(block, "data")) if dig(block, "type") == "image" else None
 
 
 def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
@@ -243,6 +274,7 @@ def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
         diffs=[_diff(part) for part in parts if part.get("type") == "diff"] or None,
         result="\n".join(texts) if texts else None,
         more_result=_text(printed),
+        images=[image for part in parts if (image := block_image(part.get("content")))],
     )
 
 

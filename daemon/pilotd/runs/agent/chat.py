@@ -4,6 +4,7 @@ from typing import Self
 
 import anyio
 import anyio.to_thread
+import msgspec
 
 from pilotd.errors import RunFailed
 from pilotd.runs.agent import skill_run
@@ -11,12 +12,14 @@ from pilotd.runs.agent.executor import AgentExecutor
 from pilotd.runs.agent.skill_run import SkillRun
 from pilotd.runs.agent.turns import GO_ON
 from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.images import check_images
 from pilotd.runs.record import RunListener, overdue
 from pilotd.runs.spec import Chat, RunSpec, SkillCall
 from pilotd.skills.package import Package
-from pilotd.text import ending
+from pilotd.text import ending, headline
 from pilotd_protocol import (
     ErrorKind,
+    FailureKind,
     ItemKind,
     PendingKind,
     Reply,
@@ -46,6 +49,8 @@ class ChatExecutor(AgentExecutor):
         self._leaving: str | None = None
         self._replied_since = False
         self._disconnects = 0
+        # The limit on time for which the turn is being cut short.
+        self._overrun: RunFailed | None = None
         self._wake = anyio.Event()
 
     @classmethod
@@ -64,6 +69,7 @@ class ChatExecutor(AgentExecutor):
 
     @classmethod
     async def check_inputs(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        await anyio.to_thread.run_sync(check_images, spec.images)
         if isinstance(call := spec.work, SkillCall):
             skill, policy = await _package(uses, spec, call), spec.required_profile.path_policy
             await anyio.to_thread.run_sync(skill.check, call.input, call.parameters, None, policy)
@@ -91,10 +97,14 @@ class ChatExecutor(AgentExecutor):
             text = await anyio.to_thread.run_sync(
                 skill_run.stage, skill, work, spec, self._workplace
             )
+            first = Reply(text, spec.files, from_daemon=True)
         else:
             assert isinstance(work, Chat)
-            text = work.first_message
-        run.queued_replies = [Reply(text, spec.files)]
+            images = spec.images and await anyio.to_thread.run_sync(
+                self.record.images.add_all, spec.images
+            )
+            first = Reply(work.first_message, [*spec.files, *images])
+        run.queued_replies = [first]
 
     async def run(self) -> None:
         run = self._run
@@ -140,7 +150,7 @@ class ChatExecutor(AgentExecutor):
         if self._answer_question(reply):
             return
         run = self._run
-        offered = [option.id for option in run.question.options] if run.question else []
+        offered = {one.id: one.label for one in run.question.options} if run.question else {}
         if reply.fields is not None or reply.decline or reply.option_id not in (None, *offered):
             options = f", or an option_id: {', '.join(offered)}" if offered else ""
             raise BadInput(
@@ -149,7 +159,9 @@ class ChatExecutor(AgentExecutor):
         if len(run.queued_replies) >= MAX_QUEUED_REPLIES:
             message = f"{MAX_QUEUED_REPLIES} replies are queued already."
             raise RpcError(ErrorKind.OVERLOADED, message)
-        queued = Reply("\n".join(filter(None, (reply.option_id, reply.text))), reply.files)
+        text = "\n".join(filter(None, (reply.option_id, reply.text)))
+        label = reply.option_id and "\n".join(filter(None, (offered[reply.option_id], reply.text)))
+        queued = Reply(text, reply.files, label)
         self.record.update(queued_replies=[*run.queued_replies, queued], synced=True)
         self._replied_since = True
         if self._idle and not self._leaving:
@@ -186,7 +198,9 @@ class ChatExecutor(AgentExecutor):
     @property
     def _awaits_person(self) -> bool:
         run = self._run
-        return run.interrupted or (run.interactive if self._skill is None else bool(run.question))
+        if run.interrupted or run.error:
+            return True
+        return run.interactive if self._skill is None else bool(run.question)
 
     @property
     def _next_message(self) -> Reply | None:
@@ -210,9 +224,17 @@ class ChatExecutor(AgentExecutor):
             return
         self.record.clock.restart()
         if skill is not None and not (run.turns or message.text.endswith(skill.contract.form)):
-            message = run.queued_replies[0] = Reply(f"{message.text}\n\n{skill.contract.form}")
-        turn = await conversation.turn(message)
-        if turn.cut == "interrupted":
+            text = f"{message.text}\n\n{skill.contract.form}"
+            message = run.queued_replies[0] = msgspec.structs.replace(message, text=text)
+        try:
+            turn = await conversation.turn(message)
+        except RunFailed as error:
+            self._keep_after(error)
+            return
+        if overrun := self._overrun:
+            self._overrun = None
+            self._keep_after(overrun)
+        elif turn.cut == "interrupted":
             self.record.transcript.add(ItemKind.STATUS, "Interrupted.")
             self.record.update(turn_unfinished=False, interrupted=True)
         elif skill is not None and turn.cut is None:
@@ -222,9 +244,38 @@ class ChatExecutor(AgentExecutor):
             else:
                 await skill.keep(outcome)
 
+    def _keep_after(self, error: RunFailed) -> None:
+        """Let a person go on after a failed turn. Raises the error if the run cannot."""
+        run, session, failure = self._run, self._connection.session, error.failure
+        has_history = run.resumable or (session is not None and not session.broken)
+        in_turn = run.status is RunStatus.RUNNING and failure.kind is not FailureKind.OUTPUT_LIMIT
+        if self.record.stopping or not (run.interactive and has_history and in_turn):
+            raise error
+        # The next message must queue again, in case the provider has set a limit.
+        self._connection.slot.release()
+        self.record.log.info("run.turn_failed", error=failure.kind)
+        self.record.transcript.add(ItemKind.STATUS, failure.message, status="failed")
+        summary = headline(failure.message, 200)
+        self.record.update(error=failure, summary=summary, turn_unfinished=False)
+
+    async def _watch_clock(self) -> None:
+        """In a conversation with a person, a limit on time ends only the turn."""
+        while True:
+            overrun = await self.record.overrun()
+            if not (self._run.interactive and self._turns.current):
+                self.record.stop(overrun)
+                return
+            turn, self._overrun = self._turns.current, overrun
+            self._conversation.cut(overrun.failure.kind.value)
+            while self._turns.current is turn:
+                await self.record.changed.wait()
+            self.record.clock.restart()
+
     def _ask_for_reply(self) -> None:
-        record, question = self.record, self._run.question
-        message = "" if self._run.interrupted else ending(self._run.output_text, _CONTEXT_CHARS)
+        record, run, question = self.record, self._run, self._run.question
+        message = "" if run.interrupted else ending(run.output_text, _CONTEXT_CHARS)
+        if run.error:
+            message = f"{run.error.message} {run.error.hint}"
         pending = record.pending(
             PendingKind.QUESTION,
             question.message if question else message or "Waiting for a reply.",

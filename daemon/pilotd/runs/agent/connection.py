@@ -5,15 +5,16 @@ import anyio.abc
 
 from pilotd.backends.agent_process import AgentProcess
 from pilotd.backends.catalog import ResolvedProfile
-from pilotd.backends.interface import SETTINGS, Session, SessionListener, SessionSpec, Settings
+from pilotd.backends.entry import TOOLS_NOT_LISTED
+from pilotd.backends.interface import Session, SessionListener, SessionSpec, Settings, settings_in
 from pilotd.errors import RunFailed
 from pilotd.runs.agent.builtin_tools import BuiltinTools
 from pilotd.runs.agent.lent_tools import LentTools
 from pilotd.runs.record import RunRecord, overdue
 from pilotd.runs.slot import Slot
 from pilotd.runs.workplace import Workplace
-from pilotd.tools.tool import ToolEndpoint
-from pilotd_protocol import AuthKind, FailureKind, RunStatus
+from pilotd.tools.tool import Tool, ToolEndpoint
+from pilotd_protocol import AGENT_STARTING, AuthKind, Failure, FailureKind, RunStatus
 
 
 class AgentConnection:
@@ -34,6 +35,8 @@ class AgentConnection:
         # Why the agent wants a sign-in, if it does.
         self.refusal: RunFailed | None = None
         self._sign_ins = 0
+        # For the current process. None until that is known.
+        self._tools_listed: bool | None = None
         self._record = record
         self._profile = profile
         self._backend = profile.backend
@@ -68,6 +71,7 @@ class AgentConnection:
             try:
                 async with self._busy:
                     if self.session is None:
+                        self._record.explain_wait(AGENT_STARTING)
                         await self._open()
                 return
             except RunFailed as error:
@@ -83,6 +87,16 @@ class AgentConnection:
             with anyio.fail_after(self._record.limits.startup_timeout):
                 await self.session.configure(settings)
             return True
+
+    def provider_failed(self, failure: Failure) -> None:
+        self._backend.slots.note_failure(failure)
+
+    def note_whether_tools_were_listed(self) -> None:
+        """After a process's first whole turn, say so if the agent never asked for its tools."""
+        if self._tools_listed is None and self._builtin_tools.tools():
+            self._tools_listed = False
+            self._listener.notice(TOOLS_NOT_LISTED)
+        self._backend.lists_tools = self._tools_listed
 
     async def close(self) -> None:
         process, self._process, self.session = self._process, None, None
@@ -117,13 +131,16 @@ class AgentConnection:
         self._sign_ins = backend.sign_ins.value
         record.move(RunStatus.QUEUED, pending=[])
 
+    def _list_tools(self) -> list[Tool]:
+        self._tools_listed = True
+        return [*self._builtin_tools.tools(), *self._lent_tools.tools()]
+
     async def _open(self) -> None:
         run, place = self._record.run, self._workplace
         self._sign_ins = self._backend.sign_ins.value
         confinement = await place.for_agent()
-        self._endpoint = self._endpoint or await place.placement.expose_tools(
-            lambda: [*self._builtin_tools.tools(), *self._lent_tools.tools()]
-        )
+        self._endpoint = self._endpoint or await place.placement.expose_tools(self._list_tools)
+        self._tools_listed = None
         spec = SessionSpec(
             place.placement,
             run.id,
@@ -138,7 +155,7 @@ class AgentConnection:
             session_id=run.session_id if run.turns else None,
             usage=run.usage,
         )
-        settings = {name: getattr(run, name) for name in SETTINGS}
+        settings = settings_in(run)
         # The agent may have put itself in a mode that nobody could have chosen.
         asks = self._backend.require_agent().keeps_asking(run.mode or "")
         if place.autonomy != "auto" and not asks:

@@ -1,13 +1,17 @@
 """Takes turns with an agent."""
 
+import re
+
 import anyio
 
-from pilotd.errors import RunFailed
+from pilotd.errors import PROVIDER_OUT, RunFailed
 from pilotd.runs.agent.connection import AgentConnection
 from pilotd.runs.agent.requests import OpenRequests
 from pilotd.runs.agent.turns import Turn, Turns
 from pilotd.runs.record import RunRecord
 from pilotd_protocol import FailureKind, Reply
+
+_SLASH_COMMAND = re.compile(r"/[\w:.-]+(\s|$)")
 
 
 class Conversation:
@@ -36,6 +40,9 @@ class Conversation:
             try:
                 return await self._take(turn, message)
             except RunFailed as error:
+                if error.failure.kind in PROVIDER_OUT:
+                    self._turns.uncount(turn)
+                    self._connection.provider_failed(error.failure)
                 if error.failure.kind is not FailureKind.AUTH_REQUIRED or self._record.stopping:
                     raise
                 message = self._turns.take_back(turn, message)
@@ -67,8 +74,10 @@ class Conversation:
     async def _take(self, turn: Turn, message: Reply) -> Turn:
         record, session = self._record, self._connection.session
         assert session is not None
-        if record.run.turns == 1 and (skills := self._connection.introduction):
+        # An agent would take more text for the arguments of its slash command.
+        if (skills := self._connection.introduction) and not _SLASH_COMMAND.match(message.text):
             message = Reply(f"{message.text}\n\n{skills}", message.files)
+            self._connection.introduction = None
         finished = False
         with anyio.CancelScope() as self._activity:
             try:
@@ -84,6 +93,8 @@ class Conversation:
             raise record.stopping
         if self._activity.cancelled_caught:
             await self._connection.close()
+        if finished:
+            self._connection.note_whether_tools_were_listed()
         # Some agents report a turn that a denial ended as cancelled.
         if not (finished or turn.cut or turn.denied):
             hint = "Run it again. If it repeats, read the run's log."

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from pilotd.backends.interface import Settings, check_choice
+from pilotd.backends.interface import SETTINGS, Settings, check_choice, check_option
 from pilotd.errors import RunFailed
 from pilotd.runs.agent.builtin_tools import BuiltinTools
 from pilotd.runs.agent.connection import AgentConnection
@@ -41,7 +41,7 @@ class AgentExecutor(Executor):
             record,
             profile,
             place,
-            AgentUpdates(record, turns, requests),
+            AgentUpdates(record, turns, requests, titled=spec.titled),
             self._tools,
             LentTools(run, place, uses.loans, requests),
             self._tasks,
@@ -52,7 +52,8 @@ class AgentExecutor(Executor):
     @classmethod
     def new_run(cls, uses: RunDependencies, spec: RunSpec) -> Run:
         profile = spec.required_profile
-        settings = {**profile.settings, **spec.settings}
+        options = {**profile.rules.options, **spec.settings.get("options", {})}
+        settings = {**profile.settings, **spec.settings, "options": options}
         run = super().new_run(uses, spec)
         return msgspec.structs.replace(run, backend=profile.backend.name, **settings)
 
@@ -97,11 +98,21 @@ class AgentExecutor(Executor):
         except TimeoutError:
             raise RpcError(ErrorKind.INVALID_STATE, "The agent did not answer in time.") from None
         if not told and not run.final:
-            for name, value in settings.items() if run.session_id else ():
-                check_choice(name, value or "", getattr(run.choices, f"{name}s"))
-            # The efforts on offer depend on the model, so an old one may no longer be there.
-            stale = {"effort": None} if settings.get("model") not in (None, run.model) else {}
-            self.record.update(**{**stale, **settings}, synced=True)
+            self._configure_later(settings)
+
+    def _configure_later(self, settings: Settings) -> None:
+        """Keep settings for the agent's next start."""
+        run, options = self.record.run, settings.get("options", {})
+        if run.session_id:
+            for name in settings.keys() & SETTINGS:
+                check_choice(name, settings[name], getattr(run.choices, f"{name}s"))
+            for name, value in options.items():
+                check_option(name, value, run.choices)
+        # What is on offer depends on the model, so old values may no longer be there.
+        if settings.get("model") in (None, run.model):
+            self.record.update(**{**settings, "options": run.options | options}, synced=True)
+        else:
+            self.record.update(**{"effort": None, **settings, "options": options}, synced=True)
 
     def _answer_question(self, reply: RunReply) -> bool:
         """Give a reply to a question that was asked in mid-turn. Returns False if none is open."""
@@ -110,6 +121,9 @@ class AgentExecutor(Executor):
                 question.reply(reply)
                 return True
         return False
+
+    def _began_waiting(self) -> None:
+        self.spec.required_profile.backend.slots.look_again()
 
     def _begin_stopping(self) -> None:
         if self._turns.current is None:

@@ -41,6 +41,21 @@ def values_of(fields: Sequence[FormField], reply: RunReply) -> dict[str, Any]:
     return {name: _typed(by_name[name], value) for name, value in given.items()}
 
 
+def as_shown(fields: Sequence[FormField], values: dict[str, Any]) -> str:
+    """An answer in the words that the person saw: labels, and not ids."""
+    answered = [field for field in fields if field.name in values]
+    texts = []
+    for field in answered:
+        value = values[field.name]
+        choices = [
+            (one, _match(field, one)) for one in (value if field.type == "array" else [value])
+        ]
+        texts.append(", ".join(choice.label if choice else str(one) for one, choice in choices))
+    if len(answered) == 1 and not any(field.required for field in fields if field not in answered):
+        return texts[0]
+    return "\n".join(f"{field.label}: {text}" for field, text in zip(answered, texts, strict=True))
+
+
 def _field_for(text: str, fields: Sequence[FormField], given: dict[str, Any]) -> FormField:
     """Text that names an option picks it. Other text goes to the first field that is free."""
     open_fields = [field for field in fields if field.name not in given]

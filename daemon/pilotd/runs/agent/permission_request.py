@@ -23,6 +23,11 @@ from pilotd_protocol import (
 
 # opencode can ask about a call just before it sends the call's arguments.
 _ARGUMENTS_WAIT = 0.5
+_CALL_STATUS = {
+    PermissionStatus.DENIED: "failed",
+    PermissionStatus.EXPIRED: "failed",
+    PermissionStatus.WITHDRAWN: "unfinished",
+}
 
 
 class PermissionRequest:
@@ -99,6 +104,8 @@ class PermissionRequest:
         record, status = self._record, permission.status
         if status is not PermissionStatus.PENDING:
             self._settled(permission)
+        if status in _CALL_STATUS:
+            record.transcript.refuse(self.call_id, _CALL_STATUS[status])
         if (turn := self._turns.current) and status in (
             PermissionStatus.DENIED,
             PermissionStatus.EXPIRED,

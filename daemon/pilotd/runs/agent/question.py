@@ -45,8 +45,8 @@ class Question:
             self._settle(Answer("declined"), ItemKind.STATUS, "The question was declined.")
             return
         values = forms.values_of(fields, reply) if fields else {}
-        text = "\n".join(f"{name}: {value}" for name, value in values.items())
-        self._settle(Answer("answered", values), ItemKind.MESSAGE, text or "Yes")
+        text = forms.as_shown(fields, values) or "Yes"
+        self._settle(Answer("answered", values), ItemKind.MESSAGE, text)
 
     def withdraw(self, why: str) -> None:
         self._settle(Answer("cancelled"), ItemKind.STATUS, f"The question was withdrawn: {why}.")

@@ -6,7 +6,7 @@ import anyio.to_thread
 
 from pilotd.errors import RunFailed
 from pilotd.runs.agent.turns import Turn
-from pilotd.runs.answers import MAX_REPAIRS, REVISION_CHARS, Contract, read_answer
+from pilotd.runs.answers import MAX_REPAIRS, REVISION_CHARS, Contract, Reading, read_answer
 from pilotd.runs.record import RunRecord
 from pilotd.text import ending
 from pilotd_protocol import FailureKind, ItemKind, Reply, Validation
@@ -14,6 +14,7 @@ from pilotd_protocol import FailureKind, ItemKind, Reply, Validation
 T = TypeVar("T")
 
 MAX_TURNS_AFTER_DENIALS = 10
+_TAIL_QUIET, _LONGEST_TAIL = 0.4, 5
 
 
 class AnswerRepairs:
@@ -24,7 +25,7 @@ class AnswerRepairs:
     async def review(self, turn: Turn, contract: Contract[T]) -> T | Reply:
         """A turn's answer, or else what to tell the agent. A run has three repairs in all."""
         record = self._record
-        reading = await anyio.to_thread.run_sync(read_answer, turn.said.text, contract)
+        reading = await _read(turn, contract)
         text = ending(reading.text, REVISION_CHARS)
         repairs = record.run.validation.repairs if record.run.validation else 0
         if reading.value is not None:
@@ -37,7 +38,7 @@ class AnswerRepairs:
             self._turns_after_denials += 1
             refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
             prompt = f"Permission was denied for:{refused}\nDo not ask again. Go on without it."
-            return Reply(f"{prompt}\n\n{contract.form}")
+            return Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
         errors = [str(reading.error)]
         record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
         record.update(validation=Validation("invalid", min(repairs + 1, MAX_REPAIRS), errors))
@@ -47,4 +48,18 @@ class AnswerRepairs:
                 f"The agent's answer was unusable after {MAX_REPAIRS} repairs: {reading.error}",
                 f"See `pilotctl show {record.run.id}`. A more capable model may be needed.",
             )
-        return Reply(f"Your answer could not be used: {reading.error}\n\n{contract.form}")
+        prompt = f"Your answer could not be used: {reading.error}"
+        return Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
+
+
+async def _read(turn: Turn, contract: Contract[T]) -> Reading[T]:
+    """Read a turn's answer. If it does not fit, the rest of it may still be on its way."""
+    deadline = anyio.current_time() + _LONGEST_TAIL
+    while True:
+        said = turn.said.text
+        reading = await anyio.to_thread.run_sync(read_answer, said, contract)
+        if reading.value is not None or anyio.current_time() > deadline:
+            return reading
+        await anyio.sleep(_TAIL_QUIET)
+        if turn.said.text == said:
+            return reading

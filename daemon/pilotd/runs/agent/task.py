@@ -15,7 +15,7 @@ from pilotd.runs.agent.skill_run import SkillRun
 from pilotd.runs.answers import Contract
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.spec import RunSpec, SkillCall, Task
-from pilotd.text import ending
+from pilotd.text import ending, plain
 from pilotd_protocol import FailureKind, Reply, RpcError
 from pilotd_protocol.decoding import BadInput
 
@@ -55,7 +55,7 @@ class TaskExecutor(AgentExecutor):
             await do(
                 f"The step is not done: its check {describe_exit(check.code)}. "
                 f"Mend the cause, not the check.\n\nCheck:\n{self.spec.check}\n\n"
-                f"Output:\n{ending(check.output.text, _CHECK_OUTPUT_CHARS)}"
+                f"Output:\n{ending(plain(check.output.text), _CHECK_OUTPUT_CHARS)}"
             )
 
     async def _do_task(self, task: Task, prompt: str) -> None:
@@ -68,7 +68,7 @@ class TaskExecutor(AgentExecutor):
 
     async def _ask(self, prompt: str, contract: Contract[T]) -> T:
         """Take turns until the agent's answer fits."""
-        message: T | Reply = Reply(f"{prompt}\n\n{contract.form}")
+        message: T | Reply = Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
         while isinstance(message, Reply):
             message = await self._repairs.review(await self._conversation.turn(message), contract)
         return message

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
+
 from pilotd.backends.interface import RoundSign
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.record import RunRecord
 from pilotd.text import Tail, headline
-from pilotd_protocol import ItemKind, Reply, Role, RunStatus, TurnSummary
+from pilotd_protocol import Reply, RunStatus, TurnSummary
 
 RECENT_TURNS = 10
 GO_ON = Reply(
-    "Your last turn was cut off. Check what had already been done, then continue from there."
+    "Your last turn was cut off. Check what had already been done, then continue from there.",
+    from_daemon=True,
 )
 
 
@@ -29,10 +32,10 @@ class Turn:
 class Turns:
     def __init__(self, record: RunRecord, sign: RoundSign) -> None:
         self.current: Turn | None = None
+        # The turn that text belongs to. Some agents send the last of it after the turn has ended.
+        self.latest: Turn | None = None
         self.iterations = Iterations(record.run.max_iterations, sign, record.run.iterations)
         self._record = record
-        # A message that is being sent again, and so is in the transcript already.
-        self._repeated: Reply | None = None
 
     def closed_by(self) -> str | None:
         """Why the agent may be granted nothing more, if that is so."""
@@ -46,19 +49,17 @@ class Turns:
         record.stop_if_over(self.iterations)
         if record.stopping:
             raise record.stopping
-        turn = self.current = Turn()
+        turn = self.current = self.latest = Turn()
         record.log.info("run.prompt", prompt=message.text)
-        if message is not self._repeated:
-            record.transcript.add(
-                ItemKind.MESSAGE, message.text, role=Role.USER, files=message.files or None
-            )
+        record.transcript.add_message(message)
         record.clock.expects_signs = True
-        recent = [*run.recent_turns, TurnSummary(headline(message.text, 200), "")]
+        recent = [*run.recent_turns, TurnSummary(headline(message.label or message.text, 200), "")]
         record.move(
             RunStatus.RUNNING,
             turns=run.turns + 1,
             turn_unfinished=True,
             interrupted=False,
+            error=None,
             question=None,
             result_path=None,
             iterations=self.iterations.used,
@@ -75,12 +76,15 @@ class Turns:
         return turn
 
     def record_end(self, turn: Turn, *, finished: bool) -> None:
+        self._record.run.turn_unfinished = not finished
+        self.record_answer(turn)
+
+    def record_answer(self, turn: Turn) -> None:
         run = self._record.run
         if answer := turn.last_message.text:
             run.output_text, run.output_truncated = answer, turn.last_message.truncated
             run.summary = headline(answer, 200)
             run.recent_turns[-1] = TurnSummary(run.recent_turns[-1].prompt, run.summary)
-        run.turn_unfinished = not finished
         self._record.save()
 
     def take_back(self, turn: Turn, message: Reply) -> Reply:
@@ -89,18 +93,22 @@ class Turns:
         began_anew = run.turns == 1 and not (turn.acted and run.resumable)
         if turn.acted and not began_anew:
             return GO_ON
-        if not turn.acted:
-            self.iterations.turn_refused()
-        self._repeated = message
+        self.uncount(turn)
+        message, self.latest = msgspec.structs.replace(message, in_transcript=True), None
         self._record.update(
             # Some agents keep no session whose only prompt was refused.
             turns=0 if began_anew else run.turns,
             turn_unfinished=False,
-            iterations=self.iterations.used,
             queued_replies=[message, *run.queued_replies],
             recent_turns=run.recent_turns[:-1],
         )
         return message
+
+    def uncount(self, turn: Turn) -> None:
+        """A turn that the provider refused at once was no round."""
+        if not turn.acted:
+            self.iterations.turn_refused()
+            self._record.update(iterations=self.iterations.used)
 
     def count_call(self, call_id: str) -> None:
         if self.current is not None:

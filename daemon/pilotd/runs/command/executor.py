@@ -2,7 +2,7 @@
 
 from pilotd.runs.executor import Executor
 from pilotd.runs.spec import Command, RunSpec
-from pilotd.text import ending
+from pilotd.text import ending, plain
 from pilotd_protocol import FailureKind
 
 _SUMMARY_CHARS = 4000
@@ -20,7 +20,7 @@ class CommandExecutor(Executor):
         self.record.update(
             output_text=output,
             output_truncated=result.output.truncated,
-            result={"status": status, "summary": ending(output, _SUMMARY_CHARS)},
+            result={"status": status, "summary": ending(plain(output), _SUMMARY_CHARS)},
         )
         if result.code:
             raise result.failure(FailureKind.COMMAND_FAILED)
