@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -33,6 +32,11 @@ class Entry:
 
 def version_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def is_folder_name(name: str) -> bool:
+    """Whether it can only name a visible folder right inside another."""
+    return bool(name) and name.isprintable() and name[0] != "." and "/" not in name
 
 
 def skill_file(folder: Path) -> Path | None:
@@ -111,8 +115,7 @@ class SkillFolder:
         return entries, problems
 
     def has(self, name: str) -> bool:
-        plain = name and name.isprintable() and name[0] != "." and "/" not in name
-        return bool(plain) and skill_file(self.path / name) is not None
+        return is_folder_name(name) and skill_file(self.path / name) is not None
 
     def read(self, name: str) -> Entry:
         return read_skill(self.path / name, self.scope)
@@ -141,12 +144,12 @@ class SkillFolder:
             )
 
     def remove(self, name: str) -> None:
-        """Delete a skill. A learned one loses only SKILL.md: a person may keep files beside it."""
+        """Delete only SKILL.md: a person may keep files beside it."""
         existing = skill_file(self.path / name)
         with self._opened(name) as folder:
             os.unlink(existing.name if existing else FILE, dir_fd=folder)
         with suppress(OSError):
-            (shutil.rmtree if self.scope == "library" else os.rmdir)(self.path / name)
+            os.rmdir(self.path / name)
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[int]:

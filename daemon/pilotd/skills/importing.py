@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from pilotd.skills import document, package
-from pilotd.skills.folder import SkillFolder, problem, read_skill, skill_file
+from pilotd.skills.finding import find_skills
+from pilotd.skills.folder import SkillFolder, problem, read_skill
 from pilotd_protocol import SkillPage
 from pilotd_protocol.decoding import BadInput
 
@@ -20,7 +21,7 @@ MAX_FILES = 5000
 _IGNORED = {".git", "__pycache__", "__MACOSX", ".DS_Store"}
 _TOO_LARGE = f"it holds more than {MAX_BYTES} bytes or {MAX_FILES} files."
 
-# Called with the name of a skill before it is replaced. None forbids replacing.
+# Takes the skill of this name out of the library, to make room. None forbids replacing.
 Replacing = Callable[[str], None] | None
 
 
@@ -59,87 +60,103 @@ def copy_skill(source: Path, target: Path) -> None:
 def import_skills(library: SkillFolder, source: Path, replacing: Replacing) -> SkillPage:
     library.path.mkdir(mode=0o700, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".import-", dir=library.path) as scratch:
-        found = source.parent if source.name.lower() == "skill.md" else source
-        if found.is_file():
-            found = _unpack(source, Path(scratch, "zip", source.stem.strip(".") or "skill"))
         page = SkillPage(items=[], problems=[])
-        for number, folder in enumerate(_skill_folders(found)):
+        top, links = source, list[Path]()
+
+        def shown(folder: Path) -> Path:
+            return source / folder.relative_to(top) if folder.is_relative_to(scratch) else folder
+
+        def unreadable(error: OSError) -> None:
+            reason = BadInput(f"it cannot be searched: {error.strerror}.")
+            page.problems.append(problem(shown(Path(error.filename)), reason))
+
+        if source.name.lower() == "skill.md":
+            folders = [source.parent]
+        else:
+            if source.is_file():
+                top = Path(scratch, "zip", source.stem.strip(".") or "skill")
+                links = _unpack(source, top)
+            folders = find_skills(top, library.root, unreadable)
+        if not (folders or page.problems):
+            raise BadInput("it holds no SKILL.md.")
+        origins: dict[str, Path] = {}
+        for number, folder in enumerate(folders):
             try:
-                taken = [skill.name for skill in page.items]
-                name = _install(library, folder, Path(scratch, str(number)), taken, replacing)
-                page.items.append(library.read(name).skill)
+                if link := next((link for link in links if link.is_relative_to(folder)), None):
+                    raise BadInput(f'"{link.relative_to(folder)}" is a link in the archive.')
+                name = _name_of(folder)
+                if name not in origins:
+                    _install(library, folder, Path(scratch, str(number)), name, replacing)
+                    page.items.append(library.read(name).skill)
+                    origins[name] = folder
+                # A repository often holds a copy of a skill for each agent that it supports.
+                elif digest(folder) != digest(origins[name]):
+                    raise BadInput(
+                        f'another skill here is also named "{name}", and was imported: '
+                        f"{shown(origins[name])}. To use this one, import it alone with replace."
+                    )
             except (BadInput, OSError) as error:
-                inside = folder.is_relative_to(scratch)
-                page.problems.append(
-                    problem(source / folder.relative_to(found) if inside else folder, error)
-                )
+                page.problems.append(problem(shown(folder), error))
+        page.items.sort(key=lambda skill: skill.name)
         return page
 
 
-def _skill_folders(folder: Path, depth: int = 0) -> list[Path]:
-    """The skills in or under a folder. An archive often wraps them in a folder or two."""
-    if skill_file(folder):
-        return [folder]
-    inner = sorted(p for p in folder.iterdir() if p.is_dir() and p.name not in _IGNORED)
-    inner = [path for path in inner if path.name[0] != "."]
-    if any(map(skill_file, inner)):
-        # A neighbour that holds no skill is kept, to be reported.
-        return [
-            found
-            for path in inner
-            for found in (_skill_folders(path, depth + 1) if depth < 2 else []) or [path]
-        ]
-    deeper = [
-        found for path in inner[:50] if depth < 2 for found in _skill_folders(path, depth + 1)
-    ]
-    if not deeper and depth == 0:
-        raise BadInput("it holds no SKILL.md.")
-    return deeper
-
-
-def _install(
-    library: SkillFolder, folder: Path, staging: Path, taken: list[str], replacing: Replacing
-) -> str:
+def _name_of(folder: Path) -> str:
     name = read_skill(folder, "library", named_by_folder=False).skill.name
     name = folder.name if document.name_problem(name) else name
     if reason := document.name_problem(name):
         raise BadInput(reason)
-    if name in taken:
-        raise BadInput(f'another skill here is also named "{name}".')
+    return name
+
+
+def _install(
+    library: SkillFolder, folder: Path, staging: Path, name: str, replacing: Replacing
+) -> None:
     staged, target = staging / name, library.path / name
     copy_skill(folder, staged)
     package.load(read_skill(staged, "library"))
     if target.exists():
         if digest(target) == digest(staged):
-            return name
+            return
         if replacing is None:
             raise BadInput(
                 f'the library has another "{name}". Import with replace to overwrite it.'
             )
         replacing(name)
-        target.rename(staging / ".replaced")
     staged.rename(target)
-    return name
 
 
-def _unpack(archive: Path, target: Path) -> Path:
+def _unpack(archive: Path, target: Path) -> list[Path]:
+    """Unpack only the folders that hold a SKILL.md. Returns their links, which are not made."""
+    links = []
     try:
         with zipfile.ZipFile(archive) as opened:
-            members = opened.infolist()
+            members = _members_of_skills(opened)
             # zipfile reads no more than a member's stated size, so these sums can be trusted.
-            if len(members) > MAX_FILES or sum(m.file_size for m in members) > MAX_BYTES:
-                raise BadInput(_TOO_LARGE)
+            if len(members) > MAX_FILES or sum(m.file_size for m in members.values()) > MAX_BYTES:
+                raise BadInput(f"{_TOO_LARGE} Unpack it, and import the folder.")
             target.mkdir(parents=True)
-            for member in members:
-                path = PurePosixPath(member.filename.replace("\\", "/"))
+            for path, member in members.items():
                 mode = member.external_attr >> 16
-                if path.is_absolute() or ".." in path.parts or stat.S_ISLNK(mode):
-                    raise BadInput(f'"{member.filename[:200]}" is a link, or leaves the archive.')
-                if not member.filename.endswith(("/", "\\")):
-                    (target / path).parent.mkdir(parents=True, exist_ok=True)
-                    with opened.open(member) as packed, (target / path).open("wb") as file:
-                        shutil.copyfileobj(packed, file)
-                    (target / path).chmod(0o755 if mode & stat.S_IXUSR else 0o644)
+                if stat.S_ISLNK(mode):
+                    links.append(target / path)
+                    continue
+                (target / path).parent.mkdir(parents=True, exist_ok=True)
+                with opened.open(member) as packed, (target / path).open("wb") as file:
+                    shutil.copyfileobj(packed, file)
+                (target / path).chmod(0o755 if mode & stat.S_IXUSR else 0o644)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise BadInput(f"it is not a zip that can be read: {error}.") from None
-    return target
+    return links
+
+
+def _members_of_skills(archive: zipfile.ZipFile) -> dict[PurePosixPath, zipfile.ZipInfo]:
+    members = {}
+    for member in archive.infolist():
+        path = PurePosixPath(member.filename.replace("\\", "/"))
+        if path.is_absolute() or ".." in path.parts:
+            raise BadInput(f'"{member.filename[:200]}" leaves the archive.')
+        if not member.filename.endswith(("/", "\\")):
+            members[path] = member
+    skills = {path.parent for path in members if path.name.lower() == "skill.md"}
+    return {path: member for path, member in members.items() if not skills.isdisjoint(path.parents)}

@@ -1,12 +1,10 @@
 """What a skill run must answer, and the reading of that answer. It blocks on the disk."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import chain, islice
-from operator import getitem
 from pathlib import PurePath
 from typing import Any
 
@@ -14,8 +12,8 @@ import msgspec
 
 from pilotd.json_finder import find_last_array
 from pilotd.placement.interface import RunPaths
+from pilotd.skills.artifacts import ArtifactFinder
 from pilotd.skills.package import Package, read_json
-from pilotd.storable import storable
 from pilotd_protocol import Artifact, Choice, FileSlot, Question
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -25,19 +23,7 @@ MAX_RESULT_BYTES = 64 << 20
 MAX_ARTIFACTS = 1000
 _SEARCHED_FOLDERS = 2000
 _NOT_SEARCHED = ("node_modules", "__pycache__")
-_FILE_TYPES = ("artifact", "artifact-manifest", "file")
-
-
-class _Option(msgspec.Struct):
-    label: str
-    value: Any = None
-
-
-class _Hints(msgspec.Struct):
-    kind: str = "open_text"
-    prompt: str | None = None
-    options: list[_Option | str] = []
-    files: list[FileSlot] = []
+_MAX_HINTS = 50
 
 
 @dataclass(frozen=True)
@@ -47,6 +33,8 @@ class Outcome:
     result: dict[str, Any] | None = None
     artifacts: list[Artifact] = field(default_factory=list)
     question: Question | None = None
+    # A sentence for each optional artifact that the result names, and that is not there.
+    skipped: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,6 +48,7 @@ class Output:
     # False in a folder that other runs may write to.
     alone: bool
     paths: RunPaths
+    out_of_repairs: Callable[[], bool]
 
     @property
     def form(self) -> str:
@@ -83,7 +72,9 @@ class Output:
         return "\n".join([*rules, question])
 
     def parse(self, value: dict[str, Any]) -> Outcome:
-        done = value.get(DONE, self.package.manifest is None or None)
+        # Skill-Runner too asks for the marker, and in the end takes a result that lacks only that.
+        implied = self.package.manifest is None or self.out_of_repairs()
+        done = value.get(DONE, implied or None)
         if done is True:
             return self._final(value)
         if done is not False:
@@ -130,10 +121,11 @@ class Output:
 
     def _written(self) -> Iterator[Artifact]:
         """A plain skill cannot name its files, so all that it left in its own folder count."""
+        finder = ArtifactFinder(self.workspace, self.paths)
         for path in self._files() if self.alone else ():
             if path.isprintable() and not PurePath(path).is_relative_to(self.workspace / INPUTS):
                 with suppress(BadInput):
-                    yield self._artifact(path, "file", "")
+                    yield finder.at(path, "file", "")
 
     def _final(self, value: dict[str, Any]) -> Outcome:
         result = {key: inner for key, inner in value.items() if key != DONE}
@@ -141,70 +133,37 @@ class Output:
             raise BadInput(" ".join(errors))
         if self.package.manifest is None:
             return Outcome(result, list(islice(self._written(), MAX_ARTIFACTS)))
-        artifacts = list(self._artifacts([self.package.schemas["output"]], result, "output"))
+        finder = ArtifactFinder(self.workspace, self.paths)
+        artifacts = finder.named_by(result, self.package.schemas["output"])
         if len(artifacts) > MAX_ARTIFACTS:
             raise BadInput(f"the result names more than {MAX_ARTIFACTS} files.")
-        return Outcome(result, artifacts)
-
-    def _artifacts(self, schemas: list[Any], value: Any, where: str) -> Iterator[Artifact]:
-        parts = _parts(schemas, self.package.schemas["output"])
-        schema = next((part for part in parts if part.get("x-type") in _FILE_TYPES), None)
-        if isinstance(value, str) and schema:
-            kind = schema["x-type"]
-            yield self._artifact(value, str(schema.get("x-role", kind)), where)
-            if kind == "artifact-manifest":
-                listed = read_json(self.workspace, value, paths=self.paths)
-                if not isinstance(listed, dict):
-                    raise BadInput(f"{where}: {value} must hold a flat JSON object of paths.")
-                yield from (self._artifact(str(path), role, where) for role, path in listed.items())
-        elif parts and isinstance(value, dict):
-            for name, inner in value.items():
-                fitting = [
-                    part.get("properties", {}).get(name, part.get("additionalProperties"))
-                    for part in parts
-                ]
-                yield from self._artifacts(fitting, inner, f"{where}.{name[:100]}")
-        elif parts and isinstance(value, list):
-            for inner in value:
-                yield from self._artifacts([part.get("items") for part in parts], inner, where)
-
-    def _artifact(self, name: str, role: str, where: str) -> Artifact:
-        path = os.path.join(self.workspace, name)
-        file = self.paths.file(path)
-        place = PurePath(self.paths.locate(path)) if file else None
-        if not (file and place and place.is_relative_to(self.paths.locate(str(self.workspace)))):
-            raise BadInput(f'{where}: "{name[:200]}" is not a file in the working folder.')
-        return Artifact(storable(str(place)), role[:200], file.size)
-
-
-def _parts(schemas: list[Any], root: Any) -> list[dict[str, Any]]:
-    """The schemas, and those that they refer to or are made of."""
-    found: dict[int, dict[str, Any]] = {}
-    waiting = list(schemas)
-    while waiting:
-        schema = waiting.pop(0)
-        if not isinstance(schema, dict) or id(schema) in found:
-            continue
-        found[id(schema)] = schema
-        waiting += [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
-        if (pointer := str(schema.get("$ref")).split("/"))[0] == "#":
-            with suppress(LookupError, TypeError):
-                waiting.append(reduce(getitem, pointer[1:], root))
-    return list(found.values())
+        return Outcome(result, artifacts, skipped=finder.skipped)
 
 
 def _question(value: dict[str, Any]) -> Question:
-    message = value.get("message")
-    if not isinstance(message, str) or not message.strip() or "ui_hints" not in value:
+    """As on a Skill-Runner, a hint of the wrong form is dropped, and the question stands."""
+    message, hints = value.get("message"), value.get("ui_hints")
+    if not isinstance(message, str) or not message.strip() or not isinstance(hints, dict):
         raise BadInput('a question needs a "message" and an object "ui_hints".')
-    hints = convert(value["ui_hints"], _Hints, at="ui_hints")
-    given = (
-        _Option(option) if isinstance(option, str) else option for option in hints.options[:50]
-    )
-    options = [Choice(str(o.label if o.value is None else o.value), o.label) for o in given]
-    if hints.kind == "confirm" and not options:
+    kind = _text(hints, "kind") or "open_text"
+    options = []
+    for entry in _entries(hints, "options"):
+        option = entry if isinstance(entry, dict) else {"label": entry}
+        if label := _text(option, "label"):
+            options.append(Choice(label if option.get("value") is None else str(option["value"]), label))
+    if kind == "confirm" and not options:
         options = [Choice("yes", "Yes"), Choice("no", "No")]
-    text = "\n".join(dict.fromkeys(filter(None, (message, hints.prompt))))
-    return Question(
-        message=text[:20_000], kind=hints.kind[:50], options=options, files=hints.files[:50]
-    )
+    files = []
+    for entry in _entries(hints, "files"):
+        with suppress(BadInput):
+            files.append(convert(entry, FileSlot))
+    text = "\n".join(dict.fromkeys(filter(None, (message, _text(hints, "prompt")))))
+    return Question(message=text[:20_000], kind=kind[:50], options=options, files=files)
+
+
+def _text(hints: dict[str, Any], key: str) -> str:
+    return hints[key] if isinstance(hints.get(key), str) else ""
+
+
+def _entries(hints: dict[str, Any], key: str) -> list[Any]:
+    return hints[key][:_MAX_HINTS] if isinstance(hints.get(key), list) else []

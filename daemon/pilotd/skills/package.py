@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from pilotd.path_policy import PathPolicy
 from pilotd.placement.interface import RunPaths
 from pilotd.processes.paths import AS_ON_DISK
 from pilotd.processes.view import is_within
+from pilotd.skills.defaults import Default, missing_defaults, with_defaults
 from pilotd.skills.folder import MAX_FILE_BYTES, Entry
 from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, suggestion
 
@@ -43,6 +45,18 @@ class Manifest(Struct):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Arguments:
+    """What a skill is run with, checked and with its defaults."""
+
+    input: dict[str, Any]
+    parameters: dict[str, Any]
+    # The path of each file input that the caller gave.
+    files: dict[str, str]
+    # The file inputs that default to a file of the skill, with its path in the skill's folder.
+    own_files: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Signature:
     """What a skill takes and returns. A plain one has no manifest, and takes anything."""
 
@@ -69,10 +83,15 @@ class Signature:
         base: str | None,
         path_policy: PathPolicy,
         paths: RunPaths = AS_ON_DISK,
-    ) -> dict[str, str]:
-        """Returns the path of each file input. `base` is what a relative one starts from."""
+    ) -> Arguments:
+        """`base` is what a relative file input starts from. Raises BadInput."""
         declared = self.schemas.get("input", {}).get("properties", {})
-        problems = [*self.errors("input", given), *self.errors("parameter", parameters)]
+        usable = [d for d in self._defaults("input", given) if self._may_fill(d, declared)]
+        inputs, problems = with_defaults(given, usable, partial(self.errors, "input"))
+        parameters, more = with_defaults(
+            parameters, self._defaults("parameter", parameters), partial(self.errors, "parameter")
+        )
+        problems += more
         files: dict[str, str] = {}
         for name, value in given.items():
             path = os.path.join(base or "", value) if isinstance(value, str) else ""
@@ -82,7 +101,7 @@ class Signature:
                 files |= {name: path} if is_file else {}
             elif spec is None:
                 problems.append(f'input: unknown key "{name[:100]}". {suggestion(name, declared)}')
-            elif not isinstance(spec, dict) or spec.get("x-input-source") == "inline":
+            elif _is_inline(spec):
                 continue
             elif not is_file:
                 problems.append(
@@ -96,12 +115,30 @@ class Signature:
             raise BadInput(" ".join(problems[:_ERRORS_SHOWN]))
         for name, path in files.items():
             path_policy.check(f"input.{name}", paths.locate(path))
-        return files
+        own = {k: v for k, v in inputs.items() if k not in given and not _is_inline(declared[k])}
+        return Arguments(input=inputs, parameters=parameters, files=files, own_files=own)
+
+    def has_file(self, name: str) -> bool:
+        return False
+
+    def _defaults(self, which: str, given: dict[str, Any]) -> list[Default]:
+        return missing_defaults(self.schemas.get(which, {}), given)
+
+    def _may_fill(self, default: Default, declared: dict[Any, Any]) -> bool:
+        """A schema's author may choose a file of the skill, but none of the user's."""
+        name = default.path[0]
+        own = isinstance(default.value, str) and self.has_file(default.value)
+        return name in declared and (_is_inline(declared[name]) or own)
 
 
 @dataclass(frozen=True)
 class Package(Signature):
     entry: Entry
+
+    def has_file(self, name: str) -> bool:
+        folder, path = self.entry.folder, self.entry.folder / name
+        plain = not os.path.isabs(name) and ".." not in PurePath(name).parts
+        return plain and os.path.isfile(path) and path.resolve().is_relative_to(folder.resolve())
 
 
 def load(entry: Entry) -> Package:
@@ -141,6 +178,10 @@ def _schema(folder: Path, name: str) -> dict[str, Any]:
 
     require_valid(schema := read_json(folder, name), name)
     return dict(schema)
+
+
+def _is_inline(spec: Any) -> bool:
+    return not isinstance(spec, dict) or spec.get("x-input-source") == "inline"
 
 
 def _suffixes(spec: dict[str, Any]) -> tuple[str, ...]:

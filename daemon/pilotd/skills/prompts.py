@@ -8,6 +8,7 @@ import msgspec
 
 from pilotd.skills.document import MAX_DESCRIPTION_CHARS
 from pilotd.skills.package import Package
+from pilotd.skills.schema_parts import parts_of, properties_of
 from pilotd_protocol import Skill
 
 MAX_LEARNED_OFFERED = 40
@@ -47,7 +48,9 @@ def listing(learned: Sequence[Skill], library: Sequence[Skill]) -> str:
 def task(package: Package, values: Mapping[str, Any], engine: str | None, workspace: str) -> str:
     """The prompt that runs a skill. `values` has the run's `input` and `parameter`."""
     entry, manifest = package.entry, package.manifest
-    declared = package.schemas.get("parameter", {}).get("properties", {})
+    schema = package.schemas.get("parameter", {})
+    described = parts_of([schema], schema, values["parameter"], certain=False)
+    declared = {name for part in described for name in properties_of(part)}
     parameters = {k: v for k, v in values["parameter"].items() if manifest is None or k in declared}
     names = {
         "input": values["input"],

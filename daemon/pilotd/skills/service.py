@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from pilotd.logs import log
 from pilotd.masking import known_secrets
 from pilotd.skills import document, importing, package
 from pilotd.skills.document import Document
+from pilotd.skills.earlier import EarlierFolders
 from pilotd.skills.folder import MAX_FILE_BYTES, Entry, SkillFolder, problem, version_of
 from pilotd.skills.package import Package
 from pilotd.skills.secrets import find_secret
@@ -39,6 +40,7 @@ class Skills:
         queries: Queries,
     ) -> None:
         self.library = SkillFolder(state, "skills", "library")
+        self._earlier = EarlierFolders(self.library)
         self._learned_folder = ""
         self._secrets: dict[str, str] = {}
         self._journal = journal
@@ -118,6 +120,7 @@ class Skills:
 
         def keep(name: str) -> None:
             anyio.from_thread.run_sync(self._keep_replaced, self.library, name)
+            self._earlier.keep(name)
 
         replacing = keep if replace else None
         try:
@@ -131,8 +134,13 @@ class Skills:
             raise BadInput(" ".join(f"{p.path}: {p.reason}" for p in page.problems[:10]))
         return page
 
-    def save(self, params: SkillSave, workspace: str | None) -> SkillFolder:
-        """A person's save. It does not await, so nothing comes between its check and its write."""
+    async def save(self, params: SkillSave, workspace: str | None) -> SkillFolder:
+        """A person's save."""
+        async with self._changing:
+            return self._save(params, workspace)
+
+    def _save(self, params: SkillSave, workspace: str | None) -> SkillFolder:
+        """It does not await, so nothing comes between its check and its write."""
         name, folders = params.name, self.folders(workspace, params.scope)
         folder = next((folder for folder in folders if folder.has(name)), folders[0])
         current = folder.content(name)
@@ -146,6 +154,9 @@ class Skills:
                 version=version,
             )
         self._write(folder, name, _edited(params, current))
+        if folder is self.library and current:
+            # The version to restore is now this folder with the SKILL.md that it just had.
+            self._earlier.forget(name)
         return folder
 
     def learn(self, run: Run, name: str, description: str, method: str, *, verified: bool) -> Entry:
@@ -178,20 +189,35 @@ class Skills:
             if saved.skill.run_id == run.id and not saved.skill.verified:
                 folder.write(name, document.confirmed(saved.text, name).encode())
 
-    def delete(self, name: str, workspace: str | None, scope: str | None) -> None:
-        folder = self.folder_holding(name, workspace, scope)
-        self._keep_replaced(folder, name)
-        folder.remove(name)
+    async def delete(self, name: str, workspace: str | None, scope: str | None) -> None:
+        async with self._changing:
+            folder = self.folder_holding(name, workspace, scope)
+            self._keep_replaced(folder, name)
+            if folder is self.library:
+                await self._move(self._earlier.keep, name)
+            else:
+                folder.remove(name)
 
     async def restore(self, name: str, workspace: str | None, scope: str | None) -> SkillFolder:
-        """Swap the file with the one that it replaced, so a second restore undoes the first."""
-        await self._journal.committed()
-        for folder in self.folders(workspace, scope):
-            if earlier := await self._queries.replaced_skill(str(folder.path), name):
-                self._keep_replaced(folder, name)
-                folder.write(name, earlier)
-                return folder
+        """Swap a skill with the version that it replaced, so a second restore undoes the first."""
+        async with self._changing:
+            await self._journal.committed()
+            for folder in self.folders(workspace, scope):
+                if folder is self.library and self._earlier.has(name):
+                    await self._move(self._earlier.swap, name)
+                    return folder
+                if earlier := await self._queries.replaced_skill(str(folder.path), name):
+                    self._keep_replaced(folder, name)
+                    folder.write(name, earlier)
+                    return folder
         raise RpcError(ErrorKind.NOT_FOUND, f'There is no earlier version of "{name[:100]}".')
+
+    async def _move(self, move: Callable[[str], None], name: str) -> None:
+        try:
+            await anyio.to_thread.run_sync(move, name)
+        except OSError as error:
+            message = f"Cannot move {self.library.path / name}: {error.strerror}."
+            raise RpcError(ErrorKind.INVALID_STATE, message) from None
 
     def _write(
         self, folder: SkillFolder, name: str, text: str, *, keep_replaced: bool = True

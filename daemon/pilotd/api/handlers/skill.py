@@ -49,9 +49,8 @@ async def get(call: Call, params: SkillGet) -> Skill:
 
 @method(methods.SKILL_SAVE)
 async def save(call: Call, params: SkillSave) -> Skill:
-    return await _whole(
-        call, params, call.services.skills.save(params, _project(call, params)).scope
-    )
+    folder = await call.services.skills.save(params, _project(call, params))
+    return await _whole(call, params, folder.scope)
 
 
 @method(methods.SKILL_RESTORE)
@@ -62,7 +61,7 @@ async def restore(call: Call, params: SkillRef) -> Skill:
 
 @method(methods.SKILL_DELETE)
 async def delete(call: Call, params: SkillRef) -> Empty:
-    call.services.skills.delete(params.name, _project(call, params), params.scope)
+    await call.services.skills.delete(params.name, _project(call, params), params.scope)
     return Empty()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 import anyio.to_thread
 
 from pilotd.errors import RunFailed
-from pilotd.runs.answers import Contract
+from pilotd.runs.answers import MAX_REPAIRS, Contract
 from pilotd.runs.record import RunRecord
 from pilotd.runs.shell import Shell
 from pilotd.runs.spec import RunSpec, SkillCall
@@ -19,8 +19,10 @@ from pilotd.skills.folder import read_skill
 from pilotd.skills.output import INPUTS, Outcome, Output
 from pilotd.skills.package import Package
 from pilotd.text import ending
-from pilotd_protocol import FailureKind, Run
+from pilotd_protocol import FailureKind, ItemKind, Run
 from pilotd_protocol.decoding import BadInput
+
+_SKIPPED_SHOWN = 20
 
 
 def stage(source: Package, call: SkillCall, spec: RunSpec, place: Workplace) -> str:
@@ -31,7 +33,8 @@ def stage(source: Package, call: SkillCall, spec: RunSpec, place: Workplace) -> 
     profile, folder = spec.required_profile, place.own_folder
     # Only a step may name its files relative to the workspace.
     base = None if spec.standalone else place.folder
-    files = source.check(call.input, call.parameters, base, profile.path_policy, place.paths)
+    checked = source.check(call.input, call.parameters, base, profile.path_policy, place.paths)
+    files = dict(checked.files)
     needed = source.manifest.mcp.required_servers if source.manifest else []
     if missing := [name for name in needed if name not in profile.mcp_servers]:
         raise BadInput(f"The skill needs MCP servers that the profile lacks: {', '.join(missing)}.")
@@ -48,7 +51,8 @@ def stage(source: Package, call: SkillCall, spec: RunSpec, place: Workplace) -> 
     except (OSError, BadInput) as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise BadInput(f"Cannot set up the skill's run: {error}") from None
-    values = {"input": call.input | files, "parameter": call.parameters}
+    files |= {key: str(folder / "skill" / name / path) for key, path in checked.own_files.items()}
+    values = {"input": checked.input | files, "parameter": checked.parameters}
     return prompts.task(_staged(folder, name), values, profile.backend.known.preset, place.folder)
 
 
@@ -103,6 +107,8 @@ class SkillRun:
         if outcome.result is None:
             self._record.update(question=outcome.question)
             return
+        for absent in outcome.skipped[:_SKIPPED_SHOWN]:
+            self._record.transcript.add(ItemKind.STATUS, f"{absent} It is optional, and skipped.")
         await self._record.keep_result(self._folder, outcome.result, outcome.artifacts)
 
 
@@ -110,7 +116,12 @@ def _contract(skill: Package, run: Run, place: Workplace) -> Contract[Outcome]:
     # File times are coarser than the clock.
     since, resolve = run.created_at.timestamp() - 0.05, place.paths.resolve
     alone = resolve(place.folder) == resolve(str(place.own_folder / "files"))
-    output = Output(skill, PurePath(place.folder), run.interactive, since, alone, place.paths)
+
+    def out_of_repairs() -> bool:
+        return run.validation is not None and run.validation.repairs == MAX_REPAIRS
+
+    folder = PurePath(place.folder)
+    output = Output(skill, folder, run.interactive, since, alone, place.paths, out_of_repairs)
     return Contract(
         output.form,
         output.parse,

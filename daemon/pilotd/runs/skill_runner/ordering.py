@@ -1,6 +1,7 @@
 """From what was asked for to an order for the server, checked and with its archives packed."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import anyio.to_thread
@@ -10,7 +11,7 @@ from pilotd.backends.jobs import JobOrder, Refused
 from pilotd.path_policy import PathPolicy
 from pilotd.runs.skill_runner import files
 from pilotd.runs.skill_runner.state import JobRequest
-from pilotd.skills.package import Manifest, Package, Signature
+from pilotd.skills.package import Arguments, Manifest, Package, Signature
 from pilotd.skills.service import Skills
 from pilotd_protocol import ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput, suggestion
@@ -29,11 +30,11 @@ async def prepare(
         )
     if task.interactive and signature.manifest and "interactive" not in signature.modes:
         raise BadInput(f'interactive: the skill "{task.skill}" has no such mode.')
-    inside = await anyio.to_thread.run_sync(_pack, task, signature, folder, profile.path_policy)
+    packed = await anyio.to_thread.run_sync(_pack, task, signature, folder, profile.path_policy)
     return JobOrder(
         installed=None if isinstance(signature, Package) else task.skill,
-        input=task.input | inside,
-        parameters=task.parameters,
+        input=packed.input,
+        parameters=packed.parameters,
         interactive=task.interactive or "auto" not in signature.modes,
         model=profile.settings["model"],
         effort=profile.settings["effort"],
@@ -60,15 +61,18 @@ async def _installed(name: str, profile: ResolvedProfile) -> Signature:
 
 def _pack(
     task: JobRequest, signature: Signature, folder: Path, path_policy: PathPolicy
-) -> dict[str, str]:
-    paths = signature.check(task.input, task.parameters, task.base, path_policy)
+) -> Arguments:
+    """The arguments, in which each file input is its path in the archive."""
+    checked = signature.check(task.input, task.parameters, task.base, path_policy)
+    paths = dict(checked.files)
     try:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         (folder / "files").mkdir(parents=True, exist_ok=True)
         if isinstance(signature, Package):
+            paths |= {k: str(signature.entry.folder / v) for k, v in checked.own_files.items()}
             inputs = {key: key in paths for key in task.input}
             files.pack_skill(folder, signature, inputs, list(task.parameters))
-        return files.pack_inputs(folder, paths)
+        return replace(checked, input=checked.input | files.pack_inputs(folder, paths))
     except (OSError, BadInput) as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise BadInput(f"Cannot set up the skill's run: {error}") from None
