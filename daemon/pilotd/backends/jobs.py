@@ -33,10 +33,14 @@ ADMIN_TERMINAL = AuthMethod(
 class NoAnswer(RunFailed):
     """A request that may succeed later. If it was `sent`, it may also have been carried out."""
 
-    def __init__(self, message: str, hint: str, *, sent: bool, forbidden: bool = False) -> None:
+    def __init__(
+        self, message: str, hint: str, *, sent: bool, forbidden: bool = False, slow: bool = False
+    ) -> None:
         super().__init__(FailureKind.UNREACHABLE, message, hint)
         self.sent = sent
         self.forbidden = forbidden
+        # It came only after a timeout.
+        self.slow = slow
 
 
 class Refused(Exception):
@@ -137,6 +141,10 @@ class JobServer(Protocol):
     @property
     def admin_page(self) -> str: ...
 
+    @property
+    def engine_setting(self) -> str:
+        """A sentence for any message about the engine, which the user may never have chosen."""
+
     async def greet(self) -> tuple[str, str | None]:
         """Its name and version."""
 
@@ -175,7 +183,8 @@ class JobServer(Protocol):
     async def submit(self, job: str, challenge: Challenge, submission: Submission) -> bool:
         """Whether that completed the sign-in."""
 
-    async def outcome(self, job: str) -> JobOutcome: ...
+    async def outcome(self, job: str) -> JobOutcome:
+        """That of a failed job has the engine's own words, if the server gives them."""
 
     async def download(self, job: str, file: BinaryIO, limit: int) -> None:
         """A zip that holds the artifacts."""

@@ -62,7 +62,10 @@ class ServerBackend(BackendEntry):
         usable = [e.id for e in await self.ask(lambda server: server.engines()) if e.version]
         if self.known.engine in usable:
             return None
-        message = f'The engine "{self.known.engine}" is not installed on the server.'
+        message = (
+            f'The engine "{self.known.engine}" is not installed on the server. '
+            f"{self._server.engine_setting}"
+        )
         return Failure(FailureKind.START_FAILED, message, f"It has: {', '.join(usable) or 'none'}.")
 
     async def ask(self, request: Callable[[JobServer], Awaitable[T]]) -> T:

@@ -6,6 +6,8 @@ from pilotd_client import AsyncClient, AsyncSubscription
 from pilotd_client.cli import views
 from pilotd_client.cli.change_commands import offer
 from pilotd_client.cli.follower import Follower
+from pilotd_client.cli.outages import OutageNews
+from pilotd_client.cli.paging import gather
 from pilotd_client.cli.questions import Action, ask_about_plan
 from pilotd_client.cli.terminal import Terminal
 from pilotd_protocol import (
@@ -17,6 +19,8 @@ from pilotd_protocol import (
     PendingKind,
     Plan,
     PlanStatus,
+    Run,
+    RunStatus,
     Step,
     StepStatus,
 )
@@ -42,6 +46,7 @@ class PlanFollower(Follower[Plan]):
         self._activity: dict[str | None, str] = {}
         self._decisions_shown = len(plan.decisions)
         self._warned: set[str] = set()
+        self._outages = OutageNews()
         self._board: Board | None = None
         if terminal.live:
             from pilotd_client.cli import board
@@ -49,9 +54,12 @@ class PlanFollower(Follower[Plan]):
             self._board = board.Board()
 
     async def _begin(self) -> AsyncSubscription:
-        types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED]
+        types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED, EventType.RUN_UPDATED]
         types += [EventType.ITEM_ADDED, EventType.ITEM_UPDATED] if self._board else []
         self._report_plan()
+        held_up = {"plan_id": self.subject.id, "status": RunStatus.DISCONNECTED}
+        for run in (await gather(self._client.run.list, **held_up)).items:
+            self._report_outage(run)
         return self._client.subscribe(after=self.subject.seq, plan_id=self.subject.id, types=types)
 
     async def _answer_unasked(self, pending: Pending) -> bool:
@@ -79,6 +87,8 @@ class PlanFollower(Follower[Plan]):
         elif data.step is not None:
             self.subject.seq = event.seq
             self._update_step(data.step)
+        elif data.run is not None:
+            self._report_outage(data.run)
         elif data.item is not None and data.item.kind is ItemKind.TOOL_CALL:
             self._activity[event.run_id] = f"{data.item.name}: {data.item.input_summary or ''}"
         elif data.item is not None and data.item.kind is ItemKind.STATUS:
@@ -94,6 +104,10 @@ class PlanFollower(Follower[Plan]):
             self._print(views.step_headline(step, plan), views.STATUS_STYLES.get(step.status))
             if step.status is not old.status and (outcome := views.step_outcome(step)):
                 self._print(outcome)
+
+    def _report_outage(self, run: Run) -> None:
+        if news := self._outages.about(run):
+            self._print(news, "yellow")
 
     def _report_plan(self) -> None:
         plan = self.subject

@@ -2,6 +2,7 @@
 
 from pilotd_client import AsyncClient, AsyncSubscription
 from pilotd_client.cli.follower import Follower
+from pilotd_client.cli.outages import outage_text
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.questions import Action, ask_about_run
 from pilotd_client.cli.terminal import Terminal, indented
@@ -22,6 +23,8 @@ class RunFollower(Follower[Run]):
         if self._history:
             for item in (await gather(self._client.run.transcript, run_id=run.id)).items:
                 self._view.show(item)
+        elif outage := outage_text(run):
+            self._print(outage, "yellow")
         return self._client.subscribe(after=run.seq, run_id=run.id)
 
     def _apply(self, event: Event) -> None:

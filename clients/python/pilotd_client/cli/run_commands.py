@@ -10,6 +10,7 @@ from pilotd_client.cli import plan_commands, views
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.follow_run import RunFollower
 from pilotd_client.cli.invocation import Command, Invocation, Subparsers, add_command, add_wait
+from pilotd_client.cli.outages import outage_text
 from pilotd_client.cli.paging import file_pieces, gather
 from pilotd_client.cli.run_views import run_table, run_text
 from pilotd_client.cli.terminal import indented, table
@@ -252,5 +253,6 @@ async def follow(
 
 
 def _report(cli: Invocation, changed: Run) -> Exit:
-    cli.terminal.result(changed, f"Run {changed.id} is {changed.status}.")
+    lines = (f"Run {changed.id} is {changed.status}.", outage_text(changed))
+    cli.terminal.result(changed, "\n".join(filter(None, lines)))
     return Exit.OK

@@ -16,6 +16,7 @@ import msgspec
 from pilotd_client import AsyncClient, RpcError
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import Invocation
+from pilotd_client.cli.outages import OutageNews
 from pilotd_client.cli.paging import file_pieces
 from pilotd_client.cli.questions import ask_about_run
 from pilotd_client.cli.terminal import one_line
@@ -24,6 +25,8 @@ from pilotd_protocol import PendingKind, Run, RunStatus, Skill
 from pilotd_protocol.decoding import BadInput
 
 _RECORDS = ".pilotd"
+# `run.wait` does not return for an outage, which needs no person, so it is asked this often.
+_SECONDS_BETWEEN_LOOKS = 1
 _STYLES = {"completed": "green", "failed": "red", "waiting": "yellow"}
 
 
@@ -50,6 +53,7 @@ class Batch:
         self._shared = params["workspace"] is not None
         self._outcomes: dict[str, dict[str, str | None]] = {}
         self._asking = anyio.Lock()
+        self._outages = OutageNews()
         others = [
             _hash_of(value) for value in params["input"].values() if os.path.isfile(str(value))
         ]
@@ -95,10 +99,13 @@ class Batch:
                 # A result for what the file used to hold must not pass for a current one.
                 result.replace(self._out / f"{name}.json.old")
         self._outcomes[name] = {"status": status, "reason": reason}
+        line = f"{status:<9} {name}" + (f": {reason}" if reason else "")
+        await self._say(one_line(line), _STYLES.get(status, "dim"))
+
+    async def _say(self, line: str, style: str) -> None:
         async with self._asking:
             self._hide_bar()
-            line = f"{status:<9} {name}" + (f": {reason}" if reason else "")
-            self._cli.terminal.say(one_line(line), _STYLES.get(status, "dim"))
+            self._cli.terminal.say(line, style)
             self._show_bar()
 
     async def _process(self, name: str, path: Path, result: Path) -> tuple[str, str | None]:
@@ -136,7 +143,7 @@ class Batch:
     async def _attend(self, run: Run) -> Run:
         """Returns when the run has ended, or needs a person who is not here."""
         client, terminal = self._client, self._cli.terminal
-        while not (run := await client.run.wait(run.id)).final:
+        while not (run := await self._wait(run.id)).final:
             pending = run.pending[0]
             if (
                 pending.kind is PendingKind.RECONNECT
@@ -158,6 +165,14 @@ class Batch:
             else:
                 break
         return run
+
+    async def _wait(self, run_id: str) -> Run:
+        while True:
+            run = await self._client.run.wait(run_id, timeout=_SECONDS_BETWEEN_LOOKS)
+            if news := self._outages.about(run):
+                await self._say(news, "yellow")
+            if run.final or run.pending:
+                return run
 
     async def _download(self, run: Run, path: str, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)

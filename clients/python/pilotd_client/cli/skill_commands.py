@@ -35,7 +35,7 @@ def register(commands: Subparsers) -> None:
         if reads:
             parser.add_argument("--profile", help="whose Skill-Runner to ask")
     importing = add_command(group, "import", import_skills)
-    importing.add_argument("path", help="a skill's folder, a folder of them, or a zip")
+    importing.add_argument("path", help="a skill, or a folder or zip with skills at any depth")
     importing.add_argument(
         "--replace", action="store_true", help="overwrite skills of the same name"
     )
@@ -129,7 +129,7 @@ async def confirm(cli: Invocation) -> Exit:
 
 
 async def restore(cli: Invocation) -> Exit:
-    """Bring back the version that the last save or deletion replaced."""
+    """Bring back the version that the last save, import or deletion replaced."""
     async with cli.client() as client:
         return _report(cli, await client.skill.restore(**_ref(cli)), "restored")
 

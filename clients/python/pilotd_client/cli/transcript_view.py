@@ -15,6 +15,8 @@ class TranscriptView:
     def __init__(self, write: Callable[[str, str | None, str], None]) -> None:
         self._write = write
         self._seen: dict[str, int] = {}
+        # A hash of each message, since one may be stored again with the same words.
+        self._printed: dict[str, int] = {}
         self._style: str | None = None
         self._mid_line = False
 
@@ -24,6 +26,10 @@ class TranscriptView:
             return
         self._seen[item.id] = item.seq
         if item.kind in _STREAMED and item.role is not Role.USER:
+            words = hash(item.text.strip())
+            if self._printed.get(item.id) == words:
+                return
+            self._printed[item.id] = words
             if item.continues is None:
                 self.end_line()
             self._style = _STREAMED[item.kind]

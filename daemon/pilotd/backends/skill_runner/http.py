@@ -67,10 +67,11 @@ class Http:
                 yield response
         except httpx2.HTTPError as error:
             cause = str(error) or type(error).__name__
-            hint = "Start it, or check the backend's url. Its runs go on when it is back."
+            hint = "Start it, or check the backend's url."
             if "CERTIFICATE" in cause:
                 hint = f"Set backends.{self._name}.ca_file to its certificate's issuer."
-            raise self._no_answer(cause, hint, sent=not isinstance(error, _UNSENT)) from None
+            sent, slow = not isinstance(error, _UNSENT), isinstance(error, httpx2.TimeoutException)
+            raise self._no_answer(cause, hint, sent=sent, slow=slow) from None
 
     def decode(self, data: bytes, type_: type[T]) -> T:
         try:
@@ -92,7 +93,9 @@ class Http:
             hint = f"Check the username and password, or the headers, of backends.{self._name}."
             cause = f"it refused the credentials ({status})"
             return self._no_answer(cause, hint, sent=False, forbidden=True)
-        if not 400 <= status < 500 or status == 408:
+        # The server explains each of its own. A bare one is from a proxy that has lost the server.
+        unrouted = status == 404 and not _detail(body)
+        if not 400 <= status < 500 or status == 408 or unrouted:
             hint = "See the server's log, and check the backend's url."
             return self._no_answer(f"it answered {status}", hint, sent=status >= 500)
         self._contact(None)

@@ -16,6 +16,7 @@ from pilotd.backends.jobs import (
     JobOutcome,
     JobPrompt,
     JobStatus,
+    NoAnswer,
     Refused,
     Take,
 )
@@ -38,6 +39,12 @@ class SkillRunner:
     ) -> None:
         self.config = config
         self.admin_page = f"{config.url.rstrip('/')}/ui/engines"
+        # The config does not record whether a key was set or left at its default.
+        default = config.engine == ServerConfig(url=config.url).engine
+        self.engine_setting = (
+            f"The setting backends.{name}.engine chooses the engine, and "
+            f'{"defaults to" if default else "is"} "{config.engine}".'
+        )
         self._http = Http(name, config, limits, contact)
 
     async def greet(self) -> tuple[str, str | None]:
@@ -196,7 +203,13 @@ class SkillRunner:
         return answer.status != "waiting_auth"
 
     async def outcome(self, job: str) -> JobOutcome:
-        return (await self._http.json("GET", f"/v1/jobs/{job}/result", wire.Ending)).meaning()
+        ending = await self._http.json("GET", f"/v1/jobs/{job}/result", wire.Ending)
+        logs = wire.Logs()
+        if not ending.succeeded:
+            # The failure stands without them.
+            with suppress(NoAnswer, Refused):
+                logs = await self._http.json("GET", f"/v1/jobs/{job}/logs", wire.Logs)
+        return ending.meaning(logs, self.engine_setting)
 
     async def download(self, job: str, file: BinaryIO, limit: int) -> None:
         async with self._http.open("GET", f"/v1/jobs/{job}/bundle") as response:
@@ -221,4 +234,4 @@ class SkillRunner:
 
     def _skill(self, row: wire.SkillRow) -> Skill:
         url = f"{self.config.url.rstrip('/')}/v1/skills/{quote(row.id, safe='')}"
-        return row.skill(url, self.config.engine)
+        return row.skill(url, self.config.engine, self.engine_setting)

@@ -16,6 +16,7 @@ from pilotd.backends.jobs import (
     JobRecord,
     JobStatus,
 )
+from pilotd.backends.skill_runner import engine_output
 from pilotd_protocol import (
     AuthKind,
     AuthMethod,
@@ -98,7 +99,7 @@ class SkillRow(Struct):
     execution_modes: list[str] | None = None
     effective_engines: list[str] | None = None
 
-    def skill(self, url: str, engine: str) -> Skill:
+    def skill(self, url: str, engine: str, engine_setting: str) -> Skill:
         fits = self.effective_engines is None or engine in self.effective_engines
         return Skill(
             id=self.id,
@@ -106,7 +107,7 @@ class SkillRow(Struct):
             description=self.description or "",
             scope="server",
             path=url,
-            warnings=[] if fits else [f'It does not run on the engine "{engine}".'],
+            warnings=[] if fits else [f'It does not run on the engine "{engine}". {engine_setting}'],
             verified=True,
             run_id=None,
             version=self.version or "",
@@ -167,26 +168,50 @@ class Result(Struct):
     error: Error | None = None
 
 
+class Logs(Struct):
+    stdout: str | None = None
+    stderr: str | None = None
+
+
 class Ending(Struct):
     result: Result
 
-    def meaning(self) -> JobOutcome:
-        result, failure = self.result, None
+    @property
+    def succeeded(self) -> bool:
+        return self.result.status in ("success", "succeeded")
+
+    def meaning(self, logs: Logs, engine_setting: str) -> JobOutcome:
+        result = self.result
         error = result.error or Error()
-        if result.status not in ("success", "succeeded"):
-            message = (error.message or result.status)[:2000]
-            code = "CANCELED_BY_USER" if result.status == "canceled" else error.code
-            kind, hint = _FAILURES.get(code or message.partition(":")[0]) or (
-                FailureKind.AGENT_ERROR,
-                "Check the engine, its model and its sign-in on the server.",
-            )
-            failure = Failure(kind, f"The job did not succeed: {message}", hint)
+        stdout, stderr = logs.stdout or "", error.stderr or logs.stderr or ""
         return JobOutcome(
-            failure=failure,
+            failure=None if self.succeeded else self._failure(stdout, stderr, engine_setting),
             result=result.data,
             artifacts=result.artifacts or [],
-            details=error.stderr or "",
+            details="\n".join(text.rstrip("\n") for text in (stdout, stderr) if text),
         )
+
+    def _failure(self, stdout: str, stderr: str, engine_setting: str) -> Failure:
+        error = self.result.error or Error()
+        message = (error.message or self.result.status)[:2000]
+        code = "CANCELED_BY_USER" if self.result.status == "canceled" else error.code
+        kind, hint = _FAILURES.get(code or message.partition(":")[0]) or (
+            FailureKind.AGENT_ERROR,
+            f"Check the engine, its model and its sign-in on the server. {engine_setting}",
+        )
+        # An engine can also report an error and exit with 0, which passes for a bad answer.
+        exited = message.startswith("Exit code")
+        cause = (
+            engine_output.cause_of_exit(stdout, stderr)
+            if exited
+            else engine_output.final_error(stdout)
+        )
+        if cause and cause not in message:
+            message = f"{message.rstrip('.')}. The engine said: {cause}"
+        elif "CLI not found" in message:
+            message = f"{message.rstrip('.')}. {engine_setting}"
+            hint = "Install it on the server, or set one that `pilotctl backends engines` lists."
+        return Failure(kind, f"The job did not succeed: {message}", hint)
 
 
 class Correlation(Struct):

@@ -20,6 +20,7 @@ from pilotd.runs.executor import Executor
 from pilotd.runs.record import RunListener, overdue
 from pilotd.runs.skill_runner import files, ordering
 from pilotd.runs.skill_runner.job import Job
+from pilotd.runs.skill_runner.outage import Outage
 from pilotd.runs.skill_runner.questions import JobQuestions
 from pilotd.runs.skill_runner.sign_in import JobSignIn
 from pilotd.runs.skill_runner.state import JobState
@@ -68,10 +69,12 @@ class SkillRunnerExecutor(Executor):
         self._transcript = JobTranscript(self.record, self._job)
         self._questions = JobQuestions(self._job)
         self._sign_in = JobSignIn(self._job)
+        self._outage = Outage(self._job)
         self._wake = anyio.Event()
         self._activity = anyio.CancelScope()
         self._pauses = 0
         self._ending = False
+        self._told_of_queue = False
         self._read_at: object = None
         # The job's mark at the last status, until that round has gone through.
         self._unfinished: object = None
@@ -134,6 +137,7 @@ class SkillRunnerExecutor(Executor):
             if self.record.stopping or isinstance(error, Exception):
                 self._sign_in.end(SignInStatus.FAILED, "The run has ended.")
                 self._ending = True
+                self._transcript.release()
                 await self._job.abandon(for_good=True)
             raise
         self._sign_in.end(SignInStatus.SUCCEEDED)
@@ -167,6 +171,7 @@ class SkillRunnerExecutor(Executor):
 
     def reply(self, reply: RunReply) -> None:
         self._questions.reply(reply)
+        self._outage.note_reply()
         self._poll_now()
 
     async def sign_in(self, dialog: Dialog) -> None:
@@ -213,7 +218,7 @@ class SkillRunnerExecutor(Executor):
                     with anyio.CancelScope() as self._activity:
                         succeeded, self._unfinished = await self._round(), None
                         if self.record.run.request_id is not None:
-                            self._reached()
+                            self._outage.end()
                         if succeeded:
                             return
                     failures = 0
@@ -225,7 +230,7 @@ class SkillRunnerExecutor(Executor):
                         raise RunFailed(FailureKind.START_FAILED, str(error), hint) from None
                     # The server answers 500 once when a sign-in ends, and is then itself again.
                     failures, longest = failures + 1, _LONGEST_BACKOFF
-                    if failures > 1 and not self._detached:
+                    if (failures > 1 or error.slow) and not self._detached:
                         self._show_outage(error)
                 except Refused as error:
                     if not (error.stale or error.busy):
@@ -253,7 +258,7 @@ class SkillRunnerExecutor(Executor):
         self._unfinished = status.mark
         # If it was another route that failed, this answer does not show it mended.
         if status.mark != failed_at:
-            self._reached()
+            self._outage.end()
         if status.state != "queued":
             self._sign_in.went_on()
         if status.state in ("queued", "running"):
@@ -262,6 +267,7 @@ class SkillRunnerExecutor(Executor):
             return False
         if status.mark != self._read_at:
             await self._job.server.history(job_id, job.current.cursor, self._transcript.take)
+            self._transcript.release()
             self._read_at = status.mark
         if status.state == "ended":
             return await self._ended(status)
@@ -294,12 +300,21 @@ class SkillRunnerExecutor(Executor):
                     FailureKind.INVALID_INPUT, str(error), "Change the input."
                 ) from None
         if not record.run.turns:
-            given = {"input": state.task.input, "parameters": state.task.parameters}
+            # The order has the defaults, and the task has the files as the user named them.
+            inputs = state.order.input | state.task.input
+            given = {"input": inputs, "parameters": state.order.parameters}
             lines = (f"{k}: {msgspec.json.encode(v).decode()}" for k, v in given.items() if v)
             text = "\n".join([f'Run the skill "{state.task.skill}".', *lines])
             record.transcript.add(ItemKind.MESSAGE, text, role=Role.USER)
             record.update(turns=1, interactive=state.order.interactive)
         await self._job.start()
+        if self._job.turned_away:
+            self._outage.end()
+            self._show(RunStatus.QUEUED)
+            if not self._told_of_queue:
+                self._told_of_queue = True
+                notice = "The server's queue is full. The daemon keeps trying to start the job."
+                record.transcript.add(ItemKind.STATUS, notice)
 
     async def _active(self, status: JobStatus) -> None:
         job, server = self._job, self._job.server
@@ -319,7 +334,7 @@ class SkillRunnerExecutor(Executor):
             return (await server.status(current.id)).state != "running"
 
         async def take(record: JobRecord) -> None:
-            self._reached()
+            self._outage.end()
             self._show(RunStatus.RUNNING)
             await self._transcript.take(record)
 
@@ -373,20 +388,11 @@ class SkillRunnerExecutor(Executor):
             self._pauses, self._stuck_since = 0, anyio.current_time()
             self.record.move(status, pending=[], question=None)
 
-    def _reached(self) -> None:
-        if self.record.run.error is not None:
-            self.record.transcript.add(ItemKind.STATUS, "The server answers again.")
-            self.record.log.info("run.reconnected")
-        self.record.update(connected=True, error=None)
-
     def _show_outage(self, error: NoAnswer) -> None:
-        """Show the run as disconnected. No person is needed, so nothing becomes pending."""
-        record = self.record
-        if record.run.error is None:
-            record.transcript.add(ItemKind.STATUS, str(error), status=RunStatus.DISCONNECTED.value)
-            record.log.info("run.disconnected", error=error.failure.kind)
+        if self.record.run.error is None:
             self._stuck_since = anyio.current_time()
-        record.move(RunStatus.DISCONNECTED, connected=False, error=error.failure)
+        self._outage.show(error)
+        self._sign_in.server_is_down(error)
 
     def _check_deadline(self) -> None:
         run, limit = self.record.run, self.record.limits.abandon_after
@@ -396,4 +402,5 @@ class SkillRunnerExecutor(Executor):
         stuck = run.status in (RunStatus.QUEUED, RunStatus.DISCONNECTED) and not run.pending
         if stuck and anyio.current_time() - self._stuck_since > limit:
             message = f"The server did not get on with the job for {limit:g} s."
+            message += f" {run.error.message}" if run.error else ""
             raise RunFailed(FailureKind.EXPIRED, message, "Check the server, and run it again.")

@@ -36,6 +36,8 @@ class Job:
         self.state = state
         # The backend's count of sign-ins when this job last had the engine's credentials tried.
         self.sign_ins = backend.sign_ins.value
+        # Whether the last try to start it found the server's queue full.
+        self.turned_away = False
         self._folder = folder
         self._journal = journal
 
@@ -52,6 +54,7 @@ class Job:
 
     async def start(self) -> None:
         """Try to start the job. If it has not started, the caller tries again after a pause."""
+        self.turned_away = False
         try:
             if self.current.phase == "new":
                 await self._create()
@@ -61,7 +64,10 @@ class Job:
             if not error.busy:
                 hint = "Check the input, and the backend's engine, provider and model."
                 message = f"The server refused the job: {error}"
+                if "engine" in str(error).lower():
+                    message = f"{message.rstrip('.')}. {self.server.engine_setting}"
                 raise RunFailed(FailureKind.INVALID_INPUT, message, hint) from None
+            self.turned_away = True
             await self.abandon()
 
     async def renew(self, why: str) -> None:
@@ -86,6 +92,9 @@ class Job:
         if stray and old.phase == "started":
             with anyio.move_on_after(_CANCEL_PATIENCE, shield=True), suppress(NoAnswer):
                 await end_stray(self.backend, self._journal, stray)
+                return
+            notice = "The server does not answer. Its job will be cancelled when it is back."
+            self.record.transcript.add(ItemKind.STATUS, notice)
 
     async def _create(self) -> None:
         current, order = self.current, self.state.order

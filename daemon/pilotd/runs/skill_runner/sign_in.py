@@ -36,9 +36,8 @@ class JobSignIn:
         if job.backend.sign_ins.value > job.sign_ins:
             await job.renew("The engine has been signed in to since this job began.")
             return True
-        job.record.await_sign_in(
-            f"The engine {engine} is not signed in.", [*methods, ADMIN_TERMINAL]
-        )
+        message = f"The engine {engine} is not signed in. {job.server.engine_setting}"
+        job.record.await_sign_in(message, [*methods, ADMIN_TERMINAL])
         if (dialog := self.dialog) is None:
             return False
         try:
@@ -67,6 +66,11 @@ class JobSignIn:
         if self._job.current.resume_by is not None:
             self._job.current.resume_by = None
             self._job.save()
+
+    def server_is_down(self, error: NoAnswer) -> None:
+        """Fail a sign-in that waits for the server. One that waits for the person can go on."""
+        if self.dialog is not None and self.dialog.sign_in.status is not SignInStatus.WAITING:
+            self.end(SignInStatus.FAILED, f"{error} Sign in again when it is back.")
 
     def end(self, status: SignInStatus, error: str | None = None) -> None:
         if self._dialog is not None:

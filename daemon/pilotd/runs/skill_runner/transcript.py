@@ -7,6 +7,7 @@ from pilotd.runs.answers import MAX_REPAIRS, REVISION_CHARS
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.record import RunRecord
 from pilotd.runs.skill_runner.job import Job
+from pilotd.skills.output import DONE
 from pilotd.text import TAIL_CHARS, ending, headline
 from pilotd_protocol import Item, ItemKind, Role, Validation
 
@@ -32,6 +33,14 @@ class JobTranscript:
             self._job.save()
             await self._record.wait_for_room()
 
+    def release(self) -> None:
+        """Show as it is an answer that the server has not restated, and now will not."""
+        current = self._job.current
+        if current.held is not None:
+            held, current.held = current.held, None
+            self._say(*held)
+            self._job.save()
+
     def accept(self, result: object) -> None:
         text = ending(msgspec.json.encode(result).decode(), REVISION_CHARS)
         self._transcript.add(ItemKind.REVISION, text, status="valid")
@@ -56,24 +65,38 @@ class JobTranscript:
                 self._iterations.call_ended("")
                 self._record.update(iterations=self._iterations.used)
                 self._record.stop_if_over(self._iterations)
+            case "shown" if current.held and current.held[0] == entry.message_id:
+                raw, current.held = current.held[1], None
+                self._say(entry.message_id, entry.text or raw)
             case "shown" if entry.message_id in current.messages:
                 self._restate(entry)
             case "message" | "shown":
-                item = transcript.add(ItemKind.MESSAGE, entry.text, role=Role.ASSISTANT)
-                recent = [*current.messages.items(), (entry.message_id, (item.id, item.created_at))]
-                current.messages = dict(recent[-_REMEMBERED_MESSAGES:])
+                self.release()
                 current.last_message = ending(entry.text, REVISION_CHARS)
-                self._answered(entry.text)
+                # A client that only appends, as a terminal does, could not take the JSON back.
+                if entry.kind == "message" and DONE in entry.text:
+                    current.held = entry.message_id, entry.text
+                else:
+                    self._say(entry.message_id, entry.text)
             case "rejected":
+                self.release()
                 errors = [_REJECTED]
                 text = current.last_message
                 transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
                 repairs = min(self._repairs + 1, MAX_REPAIRS)
                 self._record.update(validation=Validation("invalid", repairs, errors))
             case "reply":
+                self.release()
                 transcript.add(ItemKind.MESSAGE, entry.text, role=Role.USER)
             case "notice":
                 transcript.add(ItemKind.STATUS, entry.text)
+
+    def _say(self, message_id: str, text: str) -> None:
+        current = self._job.current
+        item = self._transcript.add(ItemKind.MESSAGE, text, role=Role.ASSISTANT)
+        recent = [*current.messages.items(), (message_id, (item.id, item.created_at))]
+        current.messages = dict(recent[-_REMEMBERED_MESSAGES:])
+        self._answered(text)
 
     def _restate(self, entry: JobRecord) -> None:
         run = self._record.run
