@@ -146,6 +146,9 @@ class StandIn:
         self.expires_at = "2999-01-01T00:00:00Z"
         self.full, self.cached, self.lose, self.frames_per_stream = 0, False, None, None
         self.stall = self.broken = None
+        # A status and a body that every request gets, as from something in front of the server.
+        self.instead = None
+        self.engine, self.logs = "opencode", {"stdout": None, "stderr": None}
         self.changed = threading.Condition()
         self._tls, self._port, self._http = tls, 0, None
         self.start()
@@ -218,7 +221,7 @@ class StandIn:
         return self._about(self.jobs[request_id], tail, query, body, parts)
 
     def _create(self, body):
-        if body["engine"] != "opencode":
+        if body["engine"] != self.engine:
             return ANSWERS["unknown engine"]
         if (body.get("provider_id"), body.get("model")) != ("deepseek", "scripted"):
             return ANSWERS["unknown model"]
@@ -272,6 +275,8 @@ class StandIn:
             case "result":
                 ended = {"status": job.status, "data": None, "error": job.error}
                 return 200, {"result": ended if job.error else job.result}
+            case "logs":
+                return 200, {"request_id": job.id, "prompt": None, **self.logs}
             case "bundle":
                 with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
                     for name, text in job.bundle.items():
@@ -302,7 +307,9 @@ class _Handler(BaseHTTPRequestHandler):
                 )
                 for p in form.iter_parts()
             ]
-        if server.authorization not in (None, self.headers["Authorization"]):
+        if instead := server.instead:
+            status, answer = instead
+        elif server.authorization not in (None, self.headers["Authorization"]):
             status, answer = ANSWERS["Authentication required"]
         elif server.broken and url.path.endswith(server.broken):
             status, answer = ANSWERS["first status poll"]

@@ -216,6 +216,30 @@ def test_an_installed_skill_gets_its_file_input(recorded, stand_in, monkeypatch)
     assert (run.status, job.starts) == ("completed", 1)
 
 
+@pytest.mark.parametrize("installed", [True, False])
+def test_the_server_is_sent_the_schemas_defaults(recorded, stand_in, monkeypatch, installed):
+    nested = {"properties": {"tone": {"default": "dry"}}, "x-input-source": "inline"}
+    topic = {"default": "auto-success", "x-input-source": "inline"}
+    inputs = {"topic": topic, "style": nested, "sheet": {"default": "assets/runner.json"}}
+    schemas = {
+        "input": {"properties": inputs, "required": ["topic"]},
+        "parameter": {"properties": {"words": {"default": 5}, "n": {"default": 1}, "o": nested}},
+    }
+    recorded.open()
+    if installed:
+        monkeypatch.setitem(ANSWERS, "/v1/management/skills/summarize/schemas", [200, schemas])
+    else:
+        folder = write_skill(recorded.daemon.root, "summarize", execution_modes=["auto"])
+        for which, schema in schemas.items():
+            (folder / f"assets/{which}.schema.json").write_text(json.dumps(schema))
+        recorded.client.skill.import_(path=folder)
+    job = stand_in.jobs[recorded.play("", input={}, parameters={"n": 2}).request_id]
+    assert job.body["parameter"] == {"words": 5, "n": 2, "o": {"tone": "dry"}}
+    if not installed:
+        assert b"execution_modes" in job.uploads["file"][job.body["input"].pop("sheet")]
+    assert job.body["input"] == {"topic": "auto-success", "style": {"tone": "dry"}}
+
+
 @pytest.mark.parametrize("name", ["../escaped", "/tmp/escaped", ".git/hooks/pre-commit"])
 def test_an_artifact_cannot_leave_its_folder(recorded, monkeypatch, name):
     job = JOBS["temp-upload"]

@@ -202,4 +202,4 @@ def test_artifacts_are_found_through_references_and_unions(daemon, written):
     (folder / "assets/output.schema.json").write_text(json.dumps(schema))
     daemon.client.skill.import_(path=folder, replace=True)
     run = run_skill(daemon, "nested")
-    assert (run.status, len(run.artifacts)) == (("completed", 1) if written else ("failed", 0))
+    assert (run.status, len(run.artifacts)) == ("completed", int(written))

@@ -14,8 +14,10 @@ class Outage:
     def show(self, error: NoAnswer) -> None:
         """Show the run as disconnected. No person is needed, so nothing becomes pending."""
         self._cause = error.failure
-        if self._record.run.error is None:
+        shown = self._record.run.error
+        if shown is None:
             self._record.log.info("run.disconnected", error=error.failure.kind)
+        if shown is None or not shown.hint.endswith(self._prospect):
             self._announce(error.failure)
         else:
             self._move(error.failure)
