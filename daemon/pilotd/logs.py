@@ -71,6 +71,10 @@ def configure_logs(
     threading.excepthook = sys.unraisablehook = _uncaught
 
 
+def count_unlogged(event: str, status: str = "") -> None:
+    counts[event, status, ""] += 1
+
+
 def seconds_since(start: datetime) -> float:
     return round(max(0, (now() - start).total_seconds()), 3)
 

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 import anyio.abc
 
-from pilotd.logs import log, seconds_since
+from pilotd.logs import count_unlogged, log, seconds_since
 from pilotd.plans import graph
 from pilotd.plans.state import PlanState
 from pilotd.plans.transitions import actions_of
@@ -47,7 +47,9 @@ class PlanRecord:
             self.ended.set()
 
     def save_step(self, step: Step) -> None:
-        if self._take_line():
+        if self._past_log_limit():
+            count_unlogged("step.status", step.status.value)
+        else:
             self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=step.status)
         self._journal.step(self.plan, step)
         self.state.graph.steps[step.id].seq = step.seq
@@ -67,7 +69,9 @@ class PlanRecord:
             self._journal.step(self.plan, step, synced=False)
 
     def log_decision(self, decision: Decision) -> None:
-        if self._take_line():
+        if self._past_log_limit():
+            count_unlogged("plan.decided")
+        else:
             self.log.info(
                 "plan.decided", step_id=decision.step_id, action=decision.action, by=decision.by
             )
@@ -107,10 +111,10 @@ class PlanRecord:
         self._save_is_due = False
         self._save_pending()
 
-    def _take_line(self) -> bool:
-        """Count a line of the log. Returns whether it may be written."""
+    def _past_log_limit(self) -> bool:
+        """Count a line of the log. Returns whether it is one too many."""
         self._lines += 1
-        return self._lines <= _LINES_PER_EVENT
+        return self._lines > _LINES_PER_EVENT
 
     def _own_pending(self) -> list[Pending]:
         plan = self.plan
