@@ -1,7 +1,6 @@
 """Fills in the defaults that a JSON Schema gives for what a caller left out. Pure."""
 
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from typing import Any, NamedTuple
 
 from pilotd.skills.schema_parts import (
@@ -50,16 +49,15 @@ def with_defaults(
 
 
 def _filled(given: Any, defaults: list[Default]) -> Any:
+    """Copies what it changes, since the caller's values are also the stored request."""
+    copies: dict[tuple[str | int, ...], Any] = {(): given.copy()}
     for path, value in defaults:
-        given = _with(given, path, value)
-    return given
-
-
-def _with(holder: Any, path: tuple[str | int, ...], value: Any) -> Any:
-    """A copy, since the caller's values are also the stored request."""
-    copy = holder.copy()
-    copy[path[0]] = _with(holder[path[0]], path[1:], value) if path[1:] else deepcopy(value)
-    return copy
+        for length in range(1, len(path)):
+            if (start := path[:length]) not in copies:
+                holder = copies[start[:-1]]
+                copies[start] = holder[start[-1]] = holder[start[-1]].copy()
+        copies[path[:-1]][path[-1]] = value
+    return copies[()]
 
 
 class _Search:

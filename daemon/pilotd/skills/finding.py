@@ -31,7 +31,9 @@ def find_skills(top: Path, avoided: Path, unreadable: Callable[[OSError], None])
             found.append(folder)
             enclosing.add(folder)
         passed_over = _NOT_SEARCHED | _RESOURCES if folder in enclosing else _NOT_SEARCHED
-        inner[:] = [name for name in inner if name not in passed_over and folder / name != avoided]
+        inner[:] = [name for name in inner if name not in passed_over]
+        if avoided.name in inner and (folder / avoided.name).resolve() == avoided:
+            inner.remove(avoided.name)
         for link in (folder / name for name in inner if (folder / name).is_symlink()):
             found += _linked(link) if enclosing.isdisjoint(link.parents) else []
 
