@@ -22,8 +22,17 @@ def events(*rows):
 
 
 LOGS = {
-    "opencode": {"stdout": events({"type": "error", "error": {"name": "APIError", "data": {"message": CAUSE}}})},
-    "codex": {"stdout": events({"type": "error", "message": "Reconnecting"}, {"type": "turn.failed", "error": {"message": CAUSE}})},
+    "opencode": {
+        "stdout": events(
+            {"type": "error", "error": {"name": "APIError", "data": {"message": CAUSE}}}
+        )
+    },
+    "codex": {
+        "stdout": events(
+            {"type": "error", "message": "Reconnecting"},
+            {"type": "turn.failed", "error": {"message": CAUSE}},
+        )
+    },
     "claude": {"stdout": events({"type": "result", "is_error": True, "result": CAUSE})},
     "a crash": {"stdout": events(), "stderr": f"\x1b[31m{CAUSE}\x1b[0m\n"},
     "plain text": {"stdout": f"{events()}{CAUSE}\n", "stderr": None},

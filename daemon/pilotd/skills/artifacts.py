@@ -59,7 +59,9 @@ class ArtifactFinder:
                     name in required_by(part) and name in properties_of(part) for part in parts
                 )
                 place = f"{where}.{name[:100]}"
-                yield from self._under(of_property(parts, name), root, inner, place, required=needed)
+                yield from self._under(
+                    of_property(parts, name), root, inner, place, required=needed
+                )
         elif parts and isinstance(value, list):
             for index, inner in enumerate(value):
                 place = f"{where}[{index}]"

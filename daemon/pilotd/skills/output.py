@@ -150,7 +150,9 @@ def _question(value: dict[str, Any]) -> Question:
     for entry in _entries(hints, "options"):
         option = entry if isinstance(entry, dict) else {"label": entry}
         if label := _text(option, "label"):
-            options.append(Choice(label if option.get("value") is None else str(option["value"]), label))
+            options.append(
+                Choice(label if option.get("value") is None else str(option["value"]), label)
+            )
     if kind == "confirm" and not options:
         options = [Choice("yes", "Yes"), Choice("no", "No")]
     files = []

@@ -46,7 +46,12 @@ def test_every_kind_of_optional_artifact_is_skipped_when_it_is_not_there(daemon,
         keyed={"additionalProperties": FILE},
     ) | {"$defs": {"File": FILE}}
     result = dict.fromkeys(("note", "file", "manifest", "nullable"), absent)
-    result |= {"kept": "a.md", "nested": {"path": absent}, "listed": [absent], "keyed": {"k": absent}}
+    result |= {
+        "kept": "a.md",
+        "nested": {"path": absent},
+        "listed": [absent],
+        "keyed": {"k": absent},
+    }
     run = answered(daemon, schema, result)
     assert (run.result, run.validation.repairs, names(run)) == (result, 0, ["a.md"])
     notes = [item for item in daemon.transcript(run.id, "status") if "skipped" in item.text]

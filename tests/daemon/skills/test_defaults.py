@@ -66,7 +66,11 @@ def test_a_step_gets_defaults_too_also_from_a_composed_schema(daemon):
 def test_defaults_do_not_hide_a_wrong_value(daemon):
     specs = {"bad": {"type": "string", "default": None}, "words": {"type": "integer", "default": 1}}
     with refused("invalid_params", "parameter.words") as caught:
-        run_skill(daemon, package(daemon, "parameter", {"properties": specs}, ""), parameters={"words": "x"})
+        run_skill(
+            daemon,
+            package(daemon, "parameter", {"properties": specs}, ""),
+            parameters={"words": "x"},
+        )
     assert "parameter.bad" not in str(caught.value)
 
 

@@ -57,8 +57,12 @@ class PlanFollower(Follower[Plan]):
         types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED, EventType.RUN_UPDATED]
         types += [EventType.ITEM_ADDED, EventType.ITEM_UPDATED] if self._board else []
         self._report_plan()
-        held_up = {"plan_id": self.subject.id, "status": RunStatus.DISCONNECTED}
-        for run in (await gather(self._client.run.list, **held_up)).items:
+
+        for run in (
+            await gather(
+                self._client.run.list, plan_id=self.subject.id, status=RunStatus.DISCONNECTED
+            )
+        ).items:
             self._report_outage(run)
         return self._client.subscribe(after=self.subject.seq, plan_id=self.subject.id, types=types)
 

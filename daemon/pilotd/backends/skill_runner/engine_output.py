@@ -21,7 +21,9 @@ def cause_of_exit(stdout: str, stderr: str) -> str | None:
     """For an engine that exited with an error: its last error event, or else its last words."""
     lines = _last_lines(stdout)
     reported = next(filter(None, (_error_in(_event(line)) for line in reversed(lines))), None)
-    words = _last_lines(stderr)[-_STDERR_LINES:] or [line for line in lines if not _event(line)][-1:]
+    words = (
+        _last_lines(stderr)[-_STDERR_LINES:] or [line for line in lines if not _event(line)][-1:]
+    )
     return reported or _shortened(" ".join(words))
 
 

@@ -107,7 +107,9 @@ class SkillRow(Struct):
             description=self.description or "",
             scope="server",
             path=url,
-            warnings=[] if fits else [f'It does not run on the engine "{engine}". {engine_setting}'],
+            warnings=[]
+            if fits
+            else [f'It does not run on the engine "{engine}". {engine_setting}'],
             verified=True,
             run_id=None,
             version=self.version or "",
