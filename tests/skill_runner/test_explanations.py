@@ -1,6 +1,7 @@
 """What a person is told: of a failure, an outage, an engine and an answer."""
 
 import json
+import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -63,7 +64,7 @@ def test_a_failure_stands_if_its_logs_cannot_be_had(recorded, stand_in):
 def following(lab, *words):
     """Runs pilotctl. What it yields reads up to a line with some words, and returns all so far."""
     daemon, lines = lab.daemon, []
-    command = ["timeout", "80", BIN / "pilotctl", *words]
+    command = [shutil.which("timeout"), "80", BIN / "pilotctl", *words]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=daemon.env, cwd=daemon.workspace, **streams) as process:
 
