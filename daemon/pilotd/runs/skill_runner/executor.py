@@ -221,7 +221,9 @@ class SkillRunnerExecutor(Executor):
                             self._outage.end()
                         if succeeded:
                             return
-                    failures = 0
+                    # A round that only gave up on a lost request has not heard from the server.
+                    if self._job.current.phase == "started" or self._job.turned_away:
+                        failures = 0
                     longest = 1 if self._job.current.phase == "started" else _LONGEST_BACKOFF
                 except NoAnswer as error:
                     # Waiting will not mend the config, and no job is there to lose.
