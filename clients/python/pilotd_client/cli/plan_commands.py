@@ -203,7 +203,12 @@ async def _follow(cli: Invocation, client: AsyncClient, plan: Plan) -> Exit:
     # --yes never stands for a revision that is made after the plan has started.
     approving = cli.args.yes and plan.status in (PlanStatus.DRAFTING, PlanStatus.PROPOSED)
     follower = PlanFollower(
-        client, cli.terminal, plan, approve=approving, apply=cli.args.apply, wait=cli.args.wait
+        client,
+        cli.terminal,
+        plan,
+        approve=approving,
+        apply=getattr(cli.args, "apply", False),
+        wait=cli.args.wait,
     )
     return await follower.follow()
 
