@@ -219,7 +219,11 @@ def test_a_restart_during_a_cancel_starts_no_other_job(recorded, stand_in):
 def test_a_route_that_keeps_failing_is_one_outage(recorded, stand_in):
     stand_in.broken = "/result"
     run = recorded.open({"abandon_after": 1}).play("auto-success")
-    notes = [item for item in recorded.daemon.transcript(run.id, "status") if "500" in item.text]
+    notes = [
+        item
+        for item in recorded.daemon.transcript(run.id, "status")
+        if item.status == "disconnected"
+    ]
     assert (run.error.kind, len(notes)) == ("expired", 1)
 
 
