@@ -269,7 +269,7 @@ SKILL_RESTORE = _approve(
     "skill.restore",
     skills.SkillRef,
     skills.Skill,
-    "Bring back the SKILL.md that was last replaced.",
+    "Bring back a skill as it was before its last save, import or deletion.",
 )
 SKILL_DELETE = _approve("skill.delete", skills.SkillRef, Empty, "Delete a skill.")
 SKILL_IMPORT = _empower(

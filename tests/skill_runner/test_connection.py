@@ -234,3 +234,18 @@ def test_jobs_at_work_keep_their_slots_across_our_restart(recorded, stand_in):
     assert recorded.client.backend.get("lab").queued_runs == 1 and len(stand_in.jobs) == 1
     stand_in.release(first.request_id)
     assert recorded.ended(second).status == "completed"
+
+
+def test_a_choice_is_shown_by_its_label_also_if_the_server_never_got_it(recorded, stand_in):
+    lab = recorded.open()
+    sent, unsent = (lab.play("interactive", interactive=True) for _ in range(2))
+    [label] = [one.label for one in sent.pending[0].options if one.id == "formal"]
+    lab.client.run.reply(sent.id, option_id="formal")
+    lab.client.run.wait(sent.id)
+    stand_in.stop()
+    lab.daemon.until_status(unsent, "disconnected")
+    lab.client.run.reply(unsent.id, option_id="formal")
+    lab.client.run.cancel(unsent.id)
+    for run, status in (sent, None), (unsent, "unsent"):
+        said = [item for item in lab.daemon.transcript(run.id, "message") if item.role == "user"]
+        assert label != "formal" and (said[-1].text, said[-1].status) == (label, status)

@@ -810,7 +810,7 @@ class AsyncSkillMethods:
         workspace: str | PathLike[str] | None = None,
         scope: Literal["library", "learned"] | None = None,
     ) -> p.Skill:
-        """Bring back the SKILL.md that was last replaced."""
+        """Bring back a skill as it was before its last save, import or deletion."""
         return await self._invoke(
             methods.SKILL_RESTORE, {"name": name, "workspace": workspace, "scope": scope}
         )
@@ -1885,7 +1885,7 @@ class SkillMethods:
         workspace: str | PathLike[str] | None = None,
         scope: Literal["library", "learned"] | None = None,
     ) -> p.Skill:
-        """Bring back the SKILL.md that was last replaced."""
+        """Bring back a skill as it was before its last save, import or deletion."""
         return self._invoke(
             methods.SKILL_RESTORE, {"name": name, "workspace": workspace, "scope": scope}
         )

@@ -2298,7 +2298,7 @@ export interface Namespaces {
     get(params: Params<"skill.get">): Promise<Result<"skill.get">>;
     /** Write, correct or confirm a skill that you have seen. */
     save(params: Params<"skill.save">): Promise<Result<"skill.save">>;
-    /** Bring back the SKILL.md that was last replaced. */
+    /** Bring back a skill as it was before its last save, import or deletion. */
     restore(params: Params<"skill.restore">): Promise<Result<"skill.restore">>;
     /** Delete a skill. */
     delete(params: Params<"skill.delete">): Promise<Result<"skill.delete">>;

@@ -55,14 +55,18 @@ def settings_in(source: object) -> dict[str, Any]:
     return {name: value for name in (*SETTINGS, "options") if (value := getattr(source, name))}
 
 
-def check_option(name: str, value: str | bool, choices: Choices) -> None:
+def option_value(name: str, value: str | bool, choices: Choices) -> str | bool:
+    """A value in the type that its option takes, as a command line has only text. Or BadInput."""
     offered = {option.id: option for option in choices.options}
     if name not in offered:
         raise BadInput(f'The agent has no option "{name[:100]}". {suggestion(name, offered)}')
+    text = str(value).lower() if isinstance(value, bool) else value
     if offered[name].values:
-        check_choice(f'value of "{name}"', str(value), offered[name].values)
-    elif not isinstance(value, bool):
+        check_choice(f'value of "{name}"', text, offered[name].values)
+        return text
+    if text not in ("true", "false"):
         raise BadInput(f'The option "{name}" takes true or false.')
+    return text == "true"
 
 
 def check_choice(name: str, value: str, choices: list[Choice]) -> None:

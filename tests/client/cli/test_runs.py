@@ -1,6 +1,7 @@
 import json
 
 from tests.client.cli.test_in_a_terminal import answer, exit_code
+from tests.daemon.runs.test_agent_features import WITH_OPTIONS
 
 
 def data(done):
@@ -71,3 +72,22 @@ def test_backends_are_tried_and_listed(daemon):
 def test_a_mistyped_command_is_not_sent_to_a_model(daemon):
     for word in ("status", "lsit"):
         assert "invalid choice" in daemon.pilotctl("plan", word).stderr
+
+
+def test_an_agents_own_options_are_set_and_shown(start_daemon):
+    daemon = start_daemon(backends={"scripted": WITH_OPTIONS})
+    run_id = data(daemon.pilotctl("run", "-i", "Hello", "--set", "web=true", "--json"))["id"]
+    assert "speed=fast, web=true" in daemon.pilotctl("configure", run_id, "--set=speed=fast").stdout
+    assert "OPTION=VALUE" in daemon.pilotctl("configure", run_id, "--set", "web").stderr
+
+
+def test_a_limit_and_the_run_that_waits_for_it_are_explained(start_daemon):
+    daemon = start_daemon()
+    done = daemon.pilotctl("run", daemon.script("fail_turn('Rate limit. Try again in 1 hour.')"))
+    assert done.returncode == 1 and "(rate_limited)" in done.stdout
+    assert "The limit resets at" in daemon.pilotctl("backends").stdout
+    run = daemon.chat("")
+    daemon.until(lambda e: e.data.run and e.data.run.waiting_for, run_id=run.id)
+    assert "waiting: The provider's limit" in daemon.pilotctl("show", run.id).stdout
+    daemon.pilotctl("cancel", run.id)
+    assert "[unsent] > @script" in daemon.pilotctl("show", run.id).stdout

@@ -127,8 +127,7 @@ class Session:
             raise BadInput(f'This session has no option "{name[:100]}" now.')
         settings: dict[str, Any] = {name: value}
         if name not in ("mode", "model", "effort"):
-            is_switch = isinstance(self._chat.subject.options.get(name), bool)
-            settings = {"options": {name: value.lower() == "true" if is_switch else value}}
+            settings = {"options": {name: value}}
         return updates.config_options(
             await self._client.run.configure(self._chat.subject.id, **settings)
         )

@@ -6,7 +6,7 @@ from pilotd_client import AsyncClient, AsyncSubscription
 from pilotd_client.cli import views
 from pilotd_client.cli.change_commands import offer
 from pilotd_client.cli.follower import Follower
-from pilotd_client.cli.outages import OutageNews
+from pilotd_client.cli.outages import OutageNews, wait_text
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.questions import Action, ask_about_plan
 from pilotd_client.cli.terminal import Terminal
@@ -20,7 +20,6 @@ from pilotd_protocol import (
     Plan,
     PlanStatus,
     Run,
-    RunStatus,
     Step,
     StepStatus,
 )
@@ -47,6 +46,7 @@ class PlanFollower(Follower[Plan]):
         self._decisions_shown = len(plan.decisions)
         self._warned: set[str] = set()
         self._outages = OutageNews()
+        self._last_wait: str | None = None
         self._board: Board | None = None
         if terminal.live:
             from pilotd_client.cli import board
@@ -57,13 +57,10 @@ class PlanFollower(Follower[Plan]):
         types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED, EventType.RUN_UPDATED]
         types += [EventType.ITEM_ADDED, EventType.ITEM_UPDATED] if self._board else []
         self._report_plan()
-
         for run in (
-            await gather(
-                self._client.run.list, plan_id=self.subject.id, status=RunStatus.DISCONNECTED
-            )
+            await gather(self._client.run.list, plan_id=self.subject.id, final=False)
         ).items:
-            self._report_outage(run)
+            self._report_delay(run)
         return self._client.subscribe(after=self.subject.seq, plan_id=self.subject.id, types=types)
 
     async def _answer_unasked(self, pending: Pending) -> bool:
@@ -92,7 +89,7 @@ class PlanFollower(Follower[Plan]):
             self.subject.seq = event.seq
             self._update_step(data.step)
         elif data.run is not None:
-            self._report_outage(data.run)
+            self._report_delay(data.run)
         elif data.item is not None and data.item.kind is ItemKind.TOOL_CALL:
             self._activity[event.run_id] = f"{data.item.name}: {data.item.input_summary or ''}"
         elif data.item is not None and data.item.kind is ItemKind.STATUS:
@@ -109,7 +106,10 @@ class PlanFollower(Follower[Plan]):
             if step.status is not old.status and (outcome := views.step_outcome(step)):
                 self._print(outcome)
 
-    def _report_outage(self, run: Run) -> None:
+    def _report_delay(self, run: Run) -> None:
+        if (wait := wait_text(run)) and wait != self._last_wait:
+            self._last_wait = wait
+            self._print(wait, "yellow")
         if news := self._outages.about(run):
             self._print(news, "yellow")
 

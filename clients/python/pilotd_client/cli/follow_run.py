@@ -2,7 +2,7 @@
 
 from pilotd_client import AsyncClient, AsyncSubscription
 from pilotd_client.cli.follower import Follower
-from pilotd_client.cli.outages import outage_text
+from pilotd_client.cli.outages import outage_text, wait_text
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.questions import Action, ask_about_run
 from pilotd_client.cli.terminal import Terminal, indented
@@ -25,11 +25,16 @@ class RunFollower(Follower[Run]):
                 self._view.show(item)
         elif outage := outage_text(run):
             self._print(outage, "yellow")
+        if wait := wait_text(run):
+            self._print(wait, "yellow")
         return self._client.subscribe(after=run.seq, run_id=run.id)
 
     def _apply(self, event: Event) -> None:
         data = event.data
         if data.run is not None:
+            if (wait := wait_text(data.run)) and wait != wait_text(self.subject):
+                self._view.end_line()
+                self._print(wait, "yellow")
             self.subject = data.run
         elif data.item is not None:
             self._view.show(data.item)

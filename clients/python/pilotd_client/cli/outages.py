@@ -1,7 +1,7 @@
-"""Runs that wait for their server. They need no person, so nothing else would mention them."""
+"""Runs that wait for their server or a slot. They need no person, so nothing else would mention them."""
 
 from pilotd_client.cli.terminal import one_line
-from pilotd_protocol import FailureKind, Run
+from pilotd_protocol import AGENT_STARTING, FailureKind, Run
 
 
 def outage_text(run: Run) -> str | None:
@@ -33,3 +33,10 @@ class OutageNews:
             return None
         del self._told[run.backend]
         return one_line(f'The server of "{run.backend}" answers again.')
+
+
+def wait_text(run: Run) -> str | None:
+    """Why a run is queued, unless that will pass in a moment."""
+    if run.waiting_for in (None, AGENT_STARTING):
+        return None
+    return one_line(f"Waiting for: {run.waiting_for}")

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from typing import Any
 
 import msgspec
 
@@ -45,7 +46,7 @@ def register(commands: Subparsers) -> None:
         parser.add_argument("id", metavar="ID")
     _add_reply_options(named["reply"])
     for parser in (start, named["reply"]):
-        parser.add_argument("--file", action="append", help="a file to point the agent to")
+        parser.add_argument("--file", action="append", help="a file or an image for the agent")
     for parser in (start, named["reply"], named["connect"]):
         parser.add_argument("-d", "--detach", action="store_true", help="do not follow the run")
     for parser in (start, named["reply"], named["connect"], named["watch"]):
@@ -53,6 +54,9 @@ def register(commands: Subparsers) -> None:
     for parser in (start, named["configure"]):
         for name in _SETTINGS:
             parser.add_argument(f"--{name}")
+        parser.add_argument(
+            "--set", action="append", metavar="OPTION=VALUE", help="another option of the agent's"
+        )
     named["archive"].add_argument("--undo", action="store_true")
     named["draft"].add_argument("text", help="empty text clears it")
     named["files"].add_argument("path", nargs="?", default=".")
@@ -77,7 +81,7 @@ async def run(cli: Invocation) -> Exit:
             profile=args.profile,
             interactive=args.interactive,
             files=args.file,
-            **{name: getattr(args, name) for name in _SETTINGS},
+            **_settings(args),
         )
         return await follow(cli, client, started)
 
@@ -146,9 +150,7 @@ async def inbox(cli: Invocation) -> Exit:
 async def reply(cli: Invocation) -> Exit:
     """Answer a run's question, or send it a message."""
     args = cli.args
-    pairs = [field.split("=", 1) for field in args.field or ()]
-    if any(len(pair) != 2 for pair in pairs):
-        raise BadInput("--field takes NAME=VALUE.")
+    pairs = _pairs(args.field, "--field takes NAME=VALUE.")
     values = {name: [v for n, v in pairs if n == name] for name, _ in pairs}
     async with cli.client() as client:
         replied = await client.run.reply(
@@ -170,8 +172,8 @@ async def connect(cli: Invocation) -> Exit:
 
 
 async def configure(cli: Invocation) -> Exit:
-    """Change a run's mode, model or effort."""
-    settings = {name: getattr(cli.args, name) for name in _SETTINGS}
+    """Change a run's mode, model, effort or other options."""
+    settings = _settings(cli.args)
     async with cli.client() as client:
         changed = await client.run.configure(cli.args.id, **settings)
     cli.terminal.result(changed, run_text(changed))
@@ -230,6 +232,17 @@ def _plain(action: str) -> Command:
 
     command.__doc__ = METHODS[f"run.{action}"].summary
     return command
+
+
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    options = dict(_pairs(args.set, "--set takes OPTION=VALUE."))
+    return {**{name: getattr(args, name) for name in _SETTINGS}, "options": options or None}
+
+
+def _pairs(given: list[str] | None, complaint: str) -> list[tuple[str, str]]:
+    if not all("=" in pair for pair in given or ()):
+        raise BadInput(complaint)
+    return [pair.partition("=")[::2] for pair in given or ()]
 
 
 def _is_plan(cli: Invocation) -> bool:

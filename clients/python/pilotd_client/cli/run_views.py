@@ -29,13 +29,15 @@ def run_text(run: Run) -> str:
         "mode": run.mode,
         "model": run.model,
         "effort": run.effort,
+        "options": ", ".join(f"{name}={str(value).lower()}" for name, value in run.options.items()),
+        "slash": ", ".join(f"/{command.name}" for command in run.commands),
         "usage": usage_text(run.usage),
         "answer": validation and f"{validation.status}, after {validation.repairs} repairs",
         "to do": "\n".join(f"[{todo.status}] {todo.text}" for todo in run.todos),
-        "queued": "\n".join(reply.text for reply in run.queued_replies),
+        "queued": not run.final and "\n".join(one.label or one.text for one in run.queued_replies),
         "draft": run.draft,
         "actions": ", ".join(run.actions),
-        "waiting": "\n".join(map(next_command, run.pending)),
+        "waiting": run.waiting_for or "\n".join(map(next_command, run.pending)),
     }
     lines = [f"Run {run.id}, {run.status}: {one_line(run.title)}"]
     lines += [indented(f"{key + ':':<9}", str(text), 2) for key, text in fields.items() if text]
@@ -44,7 +46,7 @@ def run_text(run: Run) -> str:
 
 def usage_text(usage: Usage) -> str:
     parts = {
-        f"{usage.total_tokens} tokens": usage.total_tokens,
+        f"{'at least ' * usage.lower_bound}{usage.total_tokens} tokens": usage.total_tokens,
         f"context {usage.context_used} of {usage.context_limit or '?'}": usage.context_used,
         f"cost {usage.cost or 0:.4g} {usage.currency}": usage.cost,
     }
@@ -60,4 +62,4 @@ def backend_text(backend: Backend) -> str:
     for name in Choices.__struct_fields__:
         if choices := getattr(backend.choices, name):
             lines.append(f"  {name + ':':<9}{one_line(', '.join(c.id for c in choices))}")
-    return "\n".join([*lines, *([failure_text(backend.error)] if backend.error else [])])
+    return "\n".join([*lines, *map(failure_text, filter(None, (backend.error, backend.limit)))])

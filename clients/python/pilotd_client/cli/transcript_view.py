@@ -33,7 +33,7 @@ class TranscriptView:
             if item.continues is None:
                 self.end_line()
             self._style = _STREAMED[item.kind]
-            self._stream(item.text)
+            self._stream(" ".join([item.text, *(item.images or ())]))
         elif whole or item.status not in _UNDER_WAY:
             self.end_line()
             self._write(_line(item), "bold" if item.role is Role.USER else "dim", "\n")
@@ -57,9 +57,12 @@ class TranscriptView:
 
 def _line(item: Item) -> str:
     if item.kind is ItemKind.MESSAGE:
-        return indented("> ", "\n".join([item.text, *(item.files or ())]), 0)
+        mark = "pilotd> " if item.from_daemon else "> "
+        mark = f"[{item.status}] {mark}" if item.status else mark
+        return indented(mark, "\n".join([item.text, *(item.files or ())]), 0)
     if item.kind is ItemKind.TOOL_CALL:
-        return f"[{item.status}] {one_line(f'{item.name}: {item.input_summary or item.text}')}"
+        what = " ".join([f"{item.name}: {item.input_summary or item.text}", *(item.images or ())])
+        return f"[{item.status}] {one_line(what)}"
     if item.kind is ItemKind.REVISION:
         return f"[{item.status} answer] {one_line(' '.join(item.errors or ()))}".rstrip()
     return f"[{item.status or item.kind}] {one_line(' '.join([item.text, *(item.files or ())]))}"

@@ -42,7 +42,8 @@ def plan_text(plan: Plan) -> str:
             "after": ", ".join(step.depends_on),
             "do": step.instruction,
             "tools": step.tool_hint,
-            "profile": step.profile,
+            "profile": f"{step.fallback}, as a fallback" if step.fallback else step.profile,
+            "waits": step.retry_at and f"until {local_time(step.retry_at)}",
             "command": step.command,
             "skill": step.skill,
             "input": step.input,
@@ -73,6 +74,8 @@ def spending_text(plan: Plan) -> str:
         if spent or limit:
             places = 4 if name == "cost" else 0
             amount = "unknown" if spent is None else f"{round(spent, places):.15g}"
+            if name == "tokens" and spent and plan.spent.lower_bound:
+                amount = f"at least {amount}"
             parts.append(f"{name} {amount}" + (f" of {limit:.15g}" if limit else ""))
     return ", ".join(parts)
 
@@ -101,10 +104,11 @@ def step_outcome(step: Step) -> str | None:
 
 
 def failure_text(failure: Failure, margin: int = 2) -> str:
+    reset = f" The limit resets at {local_time(failure.retry_at)}." if failure.retry_at else ""
     return "\n".join(
         [
             indented("error: ", f"{failure.message} ({failure.kind})", margin),
-            indented("hint:  ", failure.hint, margin),
+            indented("hint:  ", failure.hint + reset, margin),
         ]
     )
 

@@ -113,7 +113,7 @@ class AcpSession:
                 if value != known.current["options"].get(name):
                     params = known.option_request(name, value)
                     offer = await self._in_session(_SET_OPTION, wire.Offer | None, **params)
-                    known.note_option(name, value)
+                    known.note_option(name, params["value"])
                     known.learn(offer or wire.Offer())
         finally:
             self._inbound.publish_settings()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pilotd.backends.acp import wire
-from pilotd.backends.interface import SETTINGS, Settings, check_choice, check_option
+from pilotd.backends.interface import SETTINGS, Settings, check_choice, option_value
 from pilotd_protocol import AgentOption, Choice, Choices
 
 MAX_CHOICES, MAX_OPTIONS = 1000, 50
@@ -72,7 +72,7 @@ class SessionSettings:
 
     def option_request(self, name: str, value: str | bool) -> dict[str, Any]:
         """The parameters of `session/set_config_option`."""
-        check_option(name, value, self.choices)
+        value = option_value(name, value, self.choices)
         switch = {"type": "boolean"} if isinstance(value, bool) else {}
         return {"configId": name, "value": value, **switch}
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from pilotd.backends.interface import SETTINGS, Settings, check_choice, check_option
+from pilotd.backends.interface import SETTINGS, Settings, check_choice, option_value
 from pilotd.errors import RunFailed
 from pilotd.runs.agent.builtin_tools import BuiltinTools
 from pilotd.runs.agent.connection import AgentConnection
@@ -106,8 +106,7 @@ class AgentExecutor(Executor):
         if run.session_id:
             for name in settings.keys() & SETTINGS:
                 check_choice(name, settings[name], getattr(run.choices, f"{name}s"))
-            for name, value in options.items():
-                check_option(name, value, run.choices)
+            options = {name: option_value(name, options[name], run.choices) for name in options}
         # What is on offer depends on the model, so old values may no longer be there.
         if settings.get("model") in (None, run.model):
             self.record.update(**{**settings, "options": run.options | options}, synced=True)

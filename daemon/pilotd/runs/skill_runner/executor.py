@@ -153,6 +153,7 @@ class SkillRunnerExecutor(Executor):
             self._slot.release()
 
     def conclude(self, failure: Failure | None) -> None:
+        self._questions.show_unsent()
         self._uses.journal.job(self.spec.id, None)
 
     @property
@@ -307,12 +308,13 @@ class SkillRunnerExecutor(Executor):
             given = {"input": inputs, "parameters": state.order.parameters}
             lines = (f"{k}: {msgspec.json.encode(v).decode()}" for k, v in given.items() if v)
             text = "\n".join([f'Run the skill "{state.task.skill}".', *lines])
-            record.transcript.add(ItemKind.MESSAGE, text, role=Role.USER)
+            record.transcript.add(ItemKind.MESSAGE, text, role=Role.USER, from_daemon=True)
             record.update(turns=1, interactive=state.order.interactive)
         await self._job.start()
         if self._job.turned_away:
             self._outage.end()
             self._show(RunStatus.QUEUED)
+            record.explain_wait("Room in the server's queue.")
             if not self._told_of_queue:
                 self._told_of_queue = True
                 notice = "The server's queue is full. The daemon keeps trying to start the job."
@@ -325,6 +327,7 @@ class SkillRunnerExecutor(Executor):
         self._sign_in.resumed()
         if status.state == "queued":
             self._show(RunStatus.QUEUED)
+            self.record.explain_wait("The server to take the job from its queue.")
             if current.resume_by is not None and current.resume_by <= now():
                 await job.renew("The server did not resume the job after the sign-in.")
             return

@@ -12,6 +12,7 @@ from pilotd_protocol import (
     FileSlot,
     ItemKind,
     PendingKind,
+    Reply,
     RpcError,
     RunReply,
     RunStatus,
@@ -52,6 +53,9 @@ class JobQuestions:
         value = "\n".join(filter(None, (reply.option_id, reply.text)))
         if reply.option_id and not (reply.text or files):
             value = asked.values[reply.option_id]
+        labels = {option.id: option.label for option in asked.question.options}
+        shown = "\n".join(filter(None, (labels.get(reply.option_id or ""), reply.text)))
+        current.chosen = (str(value), shown) if reply.option_id else None
         current.answer, current.question = Answer(asked.number, new_id("reply"), value, files), None
         self._job.save(synced=True)
         down = self._record.run.status is RunStatus.DISCONNECTED
@@ -73,6 +77,14 @@ class JobQuestions:
             self._record.transcript.add(ItemKind.STATUS, f"The reply was not taken: {error}")
         current.answer = None
         self._job.save()
+
+    def show_unsent(self) -> None:
+        """Put a reply that the server never took in the transcript, as the run ends."""
+        current = self._job.current
+        if answer := current.answer:
+            files = [path for _, path in answer.files]
+            reply = Reply(str(answer.value), files, current.chosen[1] if current.chosen else None)
+            self._record.transcript.add_message(reply, status="unsent")
 
     def close(self) -> None:
         """The job has gone on."""

@@ -43,6 +43,8 @@ class ServerJob(Struct, kw_only=True):
     # The transcript's item for each recent message, and the text of the last.
     messages: dict[str, tuple[str, datetime]] = {}
     last_message: str = ""
+    # The last reply as the server will repeat it, and as the person saw it, if it was an option.
+    chosen: tuple[str, str] | None = None
     # The id and text of an answer in raw JSON, until the server restates it for people.
     held: tuple[str, str] | None = None
     question: JobQuestion | None = None

@@ -87,7 +87,9 @@ class JobTranscript:
                 self._record.update(validation=Validation("invalid", repairs, errors))
             case "reply":
                 self.release()
-                transcript.add(ItemKind.MESSAGE, entry.text, role=Role.USER)
+                said, label = current.chosen or (None, "")
+                text = label if entry.text == said else entry.text
+                transcript.add(ItemKind.MESSAGE, text, role=Role.USER)
             case "notice":
                 transcript.add(ItemKind.STATUS, entry.text)
 
