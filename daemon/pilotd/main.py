@@ -1,6 +1,7 @@
 """The `pilotd` command."""
 
 import argparse
+import ctypes
 import gc
 import sys
 
@@ -18,6 +19,14 @@ def main() -> None:
     )
     parser.add_argument("--version", action="version", version=f"pilotd {__version__}")
     sys.exit(_run(parser.parse_args()))
+
+
+def _return_large_buffers() -> None:
+    """By default glibc keeps freed buffers of up to 32 MiB, in a pool for each thread."""
+    trim_threshold, mmap_threshold = -1, -3
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(mmap_threshold, 1 << 20)
+        set_option(trim_threshold, 2 << 20)
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -39,6 +48,7 @@ def _run(arguments: argparse.Namespace) -> int:
     gc.enable()
     # By default a busy thread makes the event loop wait 5 ms after each of its system calls.
     sys.setswitchinterval(0.001)
+    _return_large_buffers()
     configure_logs()
     try:
         source = ConfigSource.find(arguments.config, PRESETS)

@@ -97,6 +97,8 @@ class LivePlan:
         self.handle(*cancel, *map(events.Ended, await self._checkpoints.after_restart(ended)))
 
     async def _advance_later(self) -> None:
+        # Answering a client takes several rounds of the event loop.
+        await anyio.sleep(_SECONDS_BEFORE_YIELDING / 4)
         self.handle()
 
     async def _advance_at(self, time: datetime) -> None:

@@ -12,6 +12,9 @@ from pilotd.plans.state import Attempt, Phase, PlanState, Result
 from pilotd.plans.updates import PlanUpdate
 from pilotd_protocol import Approval, Failure, FailureKind, PlanStatus, Step, StepStatus
 
+# Deciding thousands of failures in one event would hold up the daemon.
+_DECISIONS_AT_ONCE = 500
+
 
 def schedule(state: PlanState, event: events.Event, now: datetime) -> list[events.Action]:
     """Apply one event to a plan's state, and return what must be done about it, in order.
@@ -100,12 +103,18 @@ def _conclude(update: PlanUpdate) -> None:
 
 
 def _triage(update: PlanUpdate, broken: list[Step]) -> bool:
-    """Decide the failures that rules can, or else ask the planner. Returns whether work follows."""
+    """Decide the failures that rules can, or else ask the planner. Returns whether more follows."""
     state, retried = update.state, False
     for step in (step for step in broken if not state.is_escalated(step)):
-        if verdict := triage.by_rule(update.plan, step, state.no_retry_because(step)):
+        verdict = triage.by_rule(update.plan, step, state.no_retry_because(step))
+        if verdict and verdict.action == "escalate":
+            # It is saved with whatever ends the triage, and a restart would decide the same.
+            update.add_decision(step, verdict.action, verdict.reason, "daemon")
+            if len(update.actions) >= _DECISIONS_AT_ONCE and not retried:
+                return True
+        elif verdict:
             _follow(update, step, verdict, "daemon")
-            retried |= verdict.action == "retry"
+            retried = True
         elif not retried:
             update.plan.deciding_on = step.id
             update.start(Phase.JUDGE, step.id)

@@ -93,17 +93,21 @@ class PlanUpdate:
     def decide(self, steps: Iterable[Step | None], action: str, reason: str, by: str) -> None:
         """Record what follows failures. None stands for the planner or the setup."""
         for step in steps:
-            decision = Decision(
-                step_id=step.id if step else None,
-                attempt=step.attempts if step else self.state.planner_attempts,
-                action=action,
-                reason=reason[:REASON_CHARS],
-                by=by,
-                time=self.now,
-            )
-            self.state.add_decision(decision)
-            self.actions.append(LogDecision(decision))
+            self.add_decision(step, action, reason, by)
         self.save()
+
+    def add_decision(self, step: Step | None, action: str, reason: str, by: str) -> None:
+        """Like `decide`, for one step and without saving the plan."""
+        decision = Decision(
+            step_id=step.id if step else None,
+            attempt=step.attempts if step else self.state.planner_attempts,
+            action=action,
+            reason=reason[:REASON_CHARS],
+            by=by,
+            time=self.now,
+        )
+        self.state.add_decision(decision)
+        self.actions.append(LogDecision(decision))
 
     def start(self, phase: Phase, step_id: str | None = None) -> None:
         delay = self.state.delays.pop(step_id if phase is Phase.STEP else None, 0)

@@ -349,6 +349,14 @@ def test_the_end_of_a_step_saves_steps_and_not_the_plan(result):
     assert [save.step.id for save in saves] == ["a", "b"]
 
 
+def test_many_failures_are_decided_over_several_events_and_saved_once():
+    shell = Shell(on_failure="auto")
+    shell.can_start = lambda: False
+    shell.approved(*(spec(f"s{n}") for n in range(600)))
+    assert (shell.plan.status, len(shell.stored.decisions)) == ("waiting_user", 600)
+    assert sum(isinstance(action, events.SavePlan) for action in shell.actions) == 3
+
+
 def test_a_daemon_that_is_stopping_starts_nothing():
     shell = Shell().approved(spec("a"), spec("b"))
     [attempt] = shell.running.values()

@@ -23,6 +23,7 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--backend")
     parser.add_argument("--autonomy")
     parser.add_argument("--skills", nargs="*", metavar="NAME", help="the library skills to offer")
+    parser.add_argument("--fallback", nargs="*", metavar="NAME", help="profiles that may take over")
     group = add_group(commands, "backends", "List, try and let go of agents", backends)
     add_command(group, "list", backends)
     for command in (connect, disconnect, engines):
@@ -169,7 +170,11 @@ async def save(cli: Invocation) -> Exit:
     args = cli.args
     async with cli.client() as client:
         profile = await client.profile.save(
-            name=args.name, backend=args.backend, autonomy=args.autonomy, skills=args.skills
+            name=args.name,
+            backend=args.backend,
+            autonomy=args.autonomy,
+            skills=args.skills,
+            fallback=args.fallback,
         )
     cli.terminal.result(profile, f"{profile.name} is saved.")
     return Exit.OK

@@ -1,4 +1,4 @@
-"""Runs that wait for their server or a slot. They need no person, so nothing else would mention them."""
+"""Runs that wait for their server or a slot, which no request to a person would mention."""
 
 from pilotd_client.cli.terminal import one_line
 from pilotd_protocol import AGENT_STARTING, FailureKind, Run
