@@ -1,5 +1,6 @@
 """What steps did in a copy that no diff shows, and so no apply brings."""
 
+import filecmp
 import re
 import stat
 from collections.abc import Collection, Container, Iterable
@@ -10,6 +11,7 @@ from msgspec import Struct
 from pilotd.workspaces.applying import with_executable_bit
 from pilotd.workspaces.commits import own_commits
 from pilotd.workspaces.files import (
+    CHANGED,
     MODE,
     Listing,
     Stamp,
@@ -24,6 +26,7 @@ from pilotd.workspaces.files import (
 )
 from pilotd.workspaces.git_state import GitChanges
 from pilotd.workspaces.records import Layout, Manifest
+from pilotd.workspaces.source import Source
 
 # Known by name. A CACHEDIR.TAG proves nothing: cargo's `target` and uv's `.venv` have one too.
 _CACHE = re.compile(r"(^|/)(__pycache__/([^/]+\.pyc[.\d]*)?$|\.(pytest|mypy|ruff)_cache/)")
@@ -53,22 +56,31 @@ class Leftovers(Struct, kw_only=True):
 
 def find_leftovers(
     tree: Path,
-    prefix: str,
+    source: Source,
     layout: Layout,
     manifest: Manifest,
     recorded: Collection[str],
     now: Listing,
 ) -> Leftovers:
     """`recorded` are the files of the first snapshot and of the last. Blocks."""
-    before = {**manifest.files, **manifest.prepared}
+    before, prefix = {**manifest.files, **manifest.prepared}, source.prefix
+
+    def differs(name: str) -> bool:
+        new, old = now.files.get(name), before.get(name)
+        if not same_file(new, old):
+            return True
+        # `mv` and `cp -p` can put another file there that has the same size and time.
+        touched = new and old and new[CHANGED] != old[CHANGED] and stat.S_ISREG(new[MODE])
+        is_users = name not in manifest.prepared
+        return bool(touched and is_users and not _same_content(tree / name, source.root / name))
+
     folders = manifest.folders | manifest.prepared_folders
     # Without a manifest, nothing outside the workspace could be written.
     start = "" if manifest.complete else prefix
     differing = [
         name
         for name in (now.files.keys() | before.keys()).difference(recorded, layout.read_only)
-        if not same_file(now.files.get(name), before.get(name))
-        if name.startswith(start) and not is_cache(name)
+        if differs(name) and name.startswith(start) and not is_cache(name)
     ]
     files = sorted(name for name in differing if name in now.files)
     in_diff, unrecorded = folders_of([*recorded, prefix]), set(layout.unrecorded)
@@ -124,6 +136,16 @@ def list_everything(tree: Path, skipped: Container[str]) -> Listing:
     scan(tree, [""], second := Listing(), lambda name: name not in skipped)
     second.extend(first)
     return second
+
+
+def _same_content(one: Path, other: Path) -> bool:
+    try:
+        return filecmp.cmp(one, other, shallow=False)
+    except OSError:
+        return False
+    finally:
+        # It remembers its answers by size and time, which are what cannot be trusted here.
+        filecmp.clear_cache()
 
 
 def _grouped(names: Iterable[str], in_diff: Container[str]) -> list[str]:

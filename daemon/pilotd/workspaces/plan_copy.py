@@ -113,7 +113,7 @@ class PlanCopy:
 
         def find() -> Leftovers:
             manifest, names = records.load(self.home, Manifest), {*recorded, *state.deleted}
-            return find_leftovers(self.tree, self.source.prefix, self.layout, manifest, names, now)
+            return find_leftovers(self.tree, self.source, self.layout, manifest, names, now)
 
         found = await run(find)
         if changes := await self._git_changes_of_steps(now.repositories):

@@ -290,6 +290,13 @@ def test_a_folder_that_calls_itself_a_cache_can_hold_a_product(daemon):
     assert sorted(contents(tidied(daemon, plan).copy.folder)) == ["target/app", "target/notes"]
 
 
+def test_an_ignored_file_that_is_replaced_by_one_of_the_same_size_and_time_is_named(daemon):
+    files = "for n in a x.log y.log z.log; do echo ${n%.*} > $n; touch -d 2020-01-01 $n; done"
+    repository(daemon, files, "*.log")
+    plan = in_copy(daemon, "cp -p a x.log; mv a y.log; chmod a+r z.log")
+    assert "wrote ignored files: x.log, y.log." in warning(plan, "Not in")
+
+
 def test_an_ignored_file_that_only_looks_like_a_deleted_one_stays_out_of_the_diff(daemon):
     files = """mkdir -p src pkg/__pycache__; echo source > src/index.js
         touch -d 2020-01-01 pkg/m.py pkg/__pycache__/m.pyc"""
