@@ -65,7 +65,7 @@ class Item(Struct, kw_only=True, omit_defaults=True):
         doc(
             "Of a tool call: `pending`, `in_progress`, `completed`, `failed` or `unfinished`. "
             "Of a revision: `valid` or `invalid`. Of a message that never reached the agent: "
-            "`unsent`. Otherwise the run's or the permission's."
+            "`unsent`. Otherwise the run's or the permission's, or `warning`."
         ),
     ] = None
     continues: Annotated[str | None, doc("The item whose text grew too long to hold this.")] = None

@@ -70,7 +70,7 @@ def test_a_choice_and_a_request_for_files_are_answered(lab, tmp_path):
 
     assert lab.ended(run).result == RESULT
     said = [item.text for item in lab.daemon.transcript(run.id, "message") if item.role == "user"]
-    assert said[1:] == ["formal", "Here they are — Uploaded files: notes.txt"]
+    assert said[1:] == ["Formal", "Here they are — Uploaded files: notes.txt"]
 
 
 def test_a_repair_keeps_each_revision(lab):

@@ -609,7 +609,7 @@ export type Item = {
   role?: Role | null;
   /** The daemon wrote this prompt, and no person. */
   from_daemon?: boolean;
-  /** Of a tool call: `pending`, `in_progress`, `completed`, `failed` or `unfinished`. Of a revision: `valid` or `invalid`. Of a message that never reached the agent: `unsent`. Otherwise the run's or the permission's. */
+  /** Of a tool call: `pending`, `in_progress`, `completed`, `failed` or `unfinished`. Of a revision: `valid` or `invalid`. Of a message that never reached the agent: `unsent`. Otherwise the run's or the permission's, or `warning`. */
   status?: string | null;
   /** The item whose text grew too long to hold this. */
   continues?: string | null;

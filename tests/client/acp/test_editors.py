@@ -172,11 +172,12 @@ def test_a_question_is_answered_by_the_next_prompt(daemon, editor):
     assert editor.text().endswith("\nblue")
 
 
-def test_a_failure_is_an_error_and_the_next_prompt_starts_anew(daemon, editor):
+def test_a_failure_is_an_error_and_the_next_prompt_goes_on_with_the_chat(daemon, editor):
     assert "exited with status 3" in editor.type(daemon.script("os._exit(3)"))["error"]["message"]
     assert editor.type("/apply")["error"]["code"] == -32602
     editor.type(daemon.script("say('Fresh.')"))
     assert editor.text().endswith("Fresh.")
+    assert daemon.client.run.list().items[0].turns == 2
     editor.begin("session/load", sessionId="thread_0", **editor.place)
     assert editor.receive()["error"]["code"] == -32002
 

@@ -63,6 +63,9 @@ class RunFeed(Feed[Run]):
             kind = None if self._screen.prompting or item.from_daemon else "user_message"
         elif item.kind in (ItemKind.MESSAGE, ItemKind.THOUGHT):
             kind = "agent_message" if item.kind is ItemKind.MESSAGE else "agent_thought"
+        elif item.status == "warning":
+            # It is about the agent, and no part of the answer.
+            self._screen.update(updates.chunk("agent_thought", updates.fenced(item.text), item.id))
         elif item.kind is ItemKind.STATUS and item.status != "completed":
             self._screen.say(updates.fenced(item.text))
         if kind is not None and known is None:

@@ -14,7 +14,7 @@ from pilotd.runs.record import RunRecord, overdue
 from pilotd.runs.slot import Slot
 from pilotd.runs.workplace import Workplace
 from pilotd.tools.tool import Tool, ToolEndpoint
-from pilotd_protocol import AGENT_STARTING, AuthKind, Failure, FailureKind, RunStatus
+from pilotd_protocol import AGENT_STARTING, AuthKind, Failure, FailureKind, ItemKind, RunStatus
 
 
 class AgentConnection:
@@ -95,7 +95,7 @@ class AgentConnection:
         """After a process's first whole turn, say so if the agent never asked for its tools."""
         if self._tools_listed is None and self._builtin_tools.tools():
             self._tools_listed = False
-            self._listener.notice(TOOLS_NOT_LISTED)
+            self._record.transcript.add(ItemKind.STATUS, TOOLS_NOT_LISTED, status="warning")
         self._backend.lists_tools = self._tools_listed
 
     async def close(self) -> None:

@@ -138,6 +138,7 @@ class SkillRunnerExecutor(Executor):
                 self._sign_in.end(SignInStatus.FAILED, "The run has ended.")
                 self._ending = True
                 self._transcript.release()
+                self._questions.show_unsent()
                 await self._job.abandon(for_good=True)
             raise
         self._sign_in.end(SignInStatus.SUCCEEDED)
@@ -153,7 +154,6 @@ class SkillRunnerExecutor(Executor):
             self._slot.release()
 
     def conclude(self, failure: Failure | None) -> None:
-        self._questions.show_unsent()
         self._uses.journal.job(self.spec.id, None)
 
     @property
