@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from pilotd.config import BUILTIN_TOOLS, OWN_SERVER, Autonomy, ProfileConfig
 from pilotd.permissions import commands
 from pilotd.permissions.shell import Command, Line
+from pilotd.tools.tool import ASK_USER_ALIAS
 from pilotd_protocol import Grant, GrantSubject, ToolKind
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ def judge(action: Action, scope: Scope) -> Verdict:
         action.line is None
         and action.kind not in (*READS, *EDITS)
         and (own := _OWN_TOOL.fullmatch(action.tool))
-        and (own[1] in BUILTIN_TOOLS or own[1] in scope.brokered_tools)
+        and (own[1] in (*BUILTIN_TOOLS, ASK_USER_ALIAS) or own[1] in scope.brokered_tools)
     ):
         return Verdict("allow", "own_tool")
     if scope.autonomy == "read_only" and not action.reads_only:

@@ -21,6 +21,18 @@ NO_KEYBOARD: Mapping[str, str | None] = {
     "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
     "DEBIAN_FRONTEND": "noninteractive",
 }
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def loopback_unproxied(env: Mapping[str, str]) -> dict[str, str]:
+    """Both spellings of NO_PROXY, with loopback added. Programs differ in which one they read."""
+    exempt = {}
+    for name in ("NO_PROXY", "no_proxy"):
+        given = env.get(name) or env.get(name.swapcase()) or ""
+        hosts = dict.fromkeys((*given.replace(",", " ").split(), *_LOOPBACK))
+        # A star counts only when it stands alone.
+        exempt[name] = "*" if given.strip() == "*" else ",".join(hosts)
+    return exempt
 
 
 def without_paths_into(folder: str, env: Mapping[str, str]) -> dict[str, str]:

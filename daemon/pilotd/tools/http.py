@@ -15,10 +15,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from pilotd.logs import log
-from pilotd.tools.tool import RunTools
+from pilotd.tools.padding import padded
+from pilotd.tools.tool import Outcome, RunTools
 from pilotd_protocol import __version__
-from pilotd_protocol.decoding import BadInput, suggestion
+from pilotd_protocol.decoding import suggestion
 
 MAX_REQUEST_BYTES = 1 << 20
 
@@ -51,16 +51,12 @@ async def serve(listener: socket.socket, by_token: Mapping[str, RunTools]) -> No
         run_tools = tools_of(context.request) or RunTools()
         run_tools.refresh()
         tools = run_tools.known
-        try:
-            if call.name not in tools:
-                raise BadInput(f"This run has no such tool. {suggestion(call.name, tools)}")
-            text, failed = await tools[call.name].call(call.arguments or {}), False
-        except BadInput as error:
-            text, failed = str(error), True
-        except Exception:
-            log.exception("tool.failed", tool=call.name)
-            text, failed = "A fault in the daemon.", True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+        if call.name in tools:
+            outcome = await run_tools.caller(tools[call.name], call.arguments or {})
+        else:
+            outcome = Outcome(f"This run has no such tool. {suggestion(call.name, tools)}", True)
+        content = types.TextContent(text=outcome.text)
+        return types.CallToolResult(content=[content], is_error=outcome.failed)
 
     server = Server("pilotd", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
     sessions = StreamableHTTPSessionManager(
@@ -79,7 +75,7 @@ async def serve(listener: socket.socket, by_token: Mapping[str, RunTools]) -> No
             # There is no stream of notices to hold open.
             await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
         else:
-            await sessions.handle_request(scope, receive, send)
+            await padded(sessions.handle_request, scope, receive, send)
 
     config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
     http = _Uvicorn(config)

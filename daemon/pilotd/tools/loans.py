@@ -21,6 +21,8 @@ from pilotd_protocol import (
 from pilotd_protocol.decoding import BadInput, convert
 
 MAX_TOOLS = 256
+# The most that `ToolRegister.timeout` may be.
+MAX_CALL_SECONDS = 3600
 _ERRORS_SHOWN = 10
 MAX_SCHEMA_BYTES = 64 * 1024
 

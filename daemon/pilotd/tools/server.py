@@ -43,6 +43,7 @@ class ToolServer:
             listed=lambda: served.listed.wait(),
             expect_listing=served.expect_listing,
             close=lambda: self._by_token.pop(token, None),
+            adapt=served.adapt,
         )
 
     def _listen(self, serve: _Serve) -> str:

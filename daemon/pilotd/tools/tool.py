@@ -1,16 +1,26 @@
 """What a tool is."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import anyio
 import msgspec
 
 from pilotd.config import McpServerConfig
-from pilotd_protocol.decoding import convert
+from pilotd.logs import log
+from pilotd_protocol.decoding import BadInput, convert
 
 T = TypeVar("T")
+
+# For agents that drop a tool named `ask_user`. With no underscore, no lent tool can have it.
+ASK_USER_ALIAS = "question"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,18 @@ class Tool:
         del schema["title"]
         return cls(name, description, schema, lambda given: act(convert(given, arguments)))
 
+    async def outcome(self, arguments: dict[str, Any]) -> Outcome:
+        try:
+            return Outcome(await self.call(arguments))
+        except BadInput as error:
+            return Outcome(str(error), failed=True)
+        except Exception:
+            log.exception("tool.failed", tool=self.name)
+            return Outcome("A fault in the daemon.", failed=True)
+
+
+Caller = Callable[[Tool, dict[str, Any]], Awaitable[Outcome]]
+
 
 @dataclass
 class RunTools:
@@ -38,12 +60,18 @@ class RunTools:
     listed: anyio.Event = field(default_factory=anyio.Event)
     # All that the agent may have seen, so that one which has gone can say so.
     known: dict[str, Tool] = field(default_factory=dict)
+    # The names that this agent knows tools by, where they are not the usual ones.
+    names: Mapping[str, str] = field(default_factory=dict)
+    caller: Caller = Tool.outcome
+
+    def adapt(self, names: Mapping[str, str], caller: Caller) -> None:
+        self.names, self.caller = names, caller
 
     def expect_listing(self) -> None:
         self.listed = anyio.Event()
 
     def refresh(self) -> Sequence[Tool]:
-        tools = self.current()
+        tools = [replace(t, name=self.names.get(t.name, t.name)) for t in self.current()]
         self.known |= {tool.name: tool for tool in tools}
         return tools
 
@@ -60,3 +88,5 @@ class ToolEndpoint:
     expect_listing: Callable[[], None]
     # Ends the access, once the agent has gone.
     close: Callable[[], object]
+    # Gives tools other names, and has calls made another way, for an agent that needs that.
+    adapt: Callable[[Mapping[str, str], Caller], None]

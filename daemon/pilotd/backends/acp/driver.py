@@ -1,12 +1,14 @@
 """An agent's process, from its start to its end."""
 
+import math
 import os
 import shutil
 from dataclasses import replace
 from functools import partial
 
 import anyio
-from anyio.abc import TaskStatus
+import anyio.to_thread
+from anyio.abc import TaskGroup, TaskStatus
 
 from pilotd.backends.acp.inbound import Inbound
 from pilotd.backends.acp.pipes import EXIT_GRACE, Pipes
@@ -16,13 +18,29 @@ from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Session, SessionListener, SessionSpec
 from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Dialect, Preset
-from pilotd.config import AgentConfig
+from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
+from pilotd.config import OWN_SERVER, AgentConfig, McpServerConfig
 from pilotd.errors import RunFailed
+from pilotd.processes.environment import loopback_unproxied
 from pilotd.processes.launch import Confinement, Launch
 from pilotd.processes.launcher import Launcher
+from pilotd.processes.view import View
+from pilotd.tools.loans import MAX_CALL_SECONDS
+from pilotd.tools.slow_calls import SlowCalls
+from pilotd.tools.tool import Tool, ToolEndpoint
 from pilotd_protocol import FailureKind
 
 _COMMON_ASKING_MODES = ("default", "ask", "plan", "read-only", "architect")
+# The daemon's answer must come before the agent's own limit ends the call.
+_CALL_MARGIN = 30
+# A longer timer overflows in JavaScript, and fires at once.
+_MAX_TIMER_SECONDS = (2**31 - 1) // 1000
+
+
+class _SessionWithToolsInSettings(AcpSession):
+    async def _open(self, ways_back: list[str], mcp: dict[str, McpServerConfig]) -> str:
+        others = {name: server for name, server in mcp.items() if name != OWN_SERVER}
+        return await super()._open(ways_back, others)
 
 
 class AcpDriver:
@@ -50,14 +68,22 @@ class AcpDriver:
     async def serve(
         self, spec: SessionSpec, listener: SessionListener, *, task_status: TaskStatus[Session]
     ) -> None:
-        process = await spec.placement.start(self._launch(spec))
+        setup = await self._set_up(spec)
+        # A conversation that goes on has had them.
+        for warning in setup.warnings if spec.session_id is None else ():
+            listener.notice(warning)
+        process = await spec.placement.start(self._launch(spec, setup))
         try:
             async with anyio.create_task_group() as tasks:
+                if spec.tools:
+                    self._adapt(spec.tools, tasks)
                 inbound = Inbound(spec, listener, self._dialect, tasks)
                 tasks.start_soon(Pipes(self._name, process, inbound.peer, listener).pump)
                 greeted = self._sign_ins.learn
+                in_settings = self._dialect.tools_in_settings
+                session = _SessionWithToolsInSettings if in_settings else AcpSession
                 task_status.started(
-                    AcpSession(spec, listener, self._dialect, inbound, self.keeps_asking, greeted)
+                    session(spec, listener, self._dialect, inbound, self.keeps_asking, greeted)
                 )
                 try:
                     await anyio.sleep_forever()
@@ -68,21 +94,46 @@ class AcpDriver:
             await process.stop(EXIT_GRACE)
 
     async def sign_in(self, dialog: Dialog, spec: SessionSpec) -> None:
-        await self._sign_ins.carry_out(dialog, partial(self._launch, spec), spec.limits)
+        setup = await self._set_up(spec)
+        await self._sign_ins.carry_out(dialog, partial(self._launch, spec, setup), spec.limits)
 
-    def _launch(self, spec: SessionSpec) -> Launch:
+    async def _set_up(self, spec: SessionSpec) -> SessionSetup:
+        if self._preset is None:
+            return SessionSetup()
+        # A lent tool first waits for its approval, and then runs.
+        seconds = math.ceil(spec.limits.permission_timeout) + MAX_CALL_SECONDS + _CALL_MARGIN
+        facts = SessionFacts(
+            workspace=spec.workspace,
+            original=spec.avoided,
+            env={**os.environ, **self._config.env},
+            state=self._preset.state_paths(self._config.env)[0],
+            paths=spec.placement.paths(spec.confinement.view if spec.confinement else View()),
+            tools=spec.tools,
+            call_seconds=min(seconds, _MAX_TIMER_SECONDS),
+        )
+        return await anyio.to_thread.run_sync(self._preset.set_up, facts, abandon_on_cancel=True)
+
+    def _adapt(self, tools: ToolEndpoint, tasks: TaskGroup) -> None:
+        if preset := self._preset:
+            limit = preset.call_limit
+            caller = SlowCalls(tasks, limit - _CALL_MARGIN).call if limit else Tool.outcome
+            tools.adapt(preset.tool_names, caller)
+
+    def _launch(self, spec: SessionSpec, setup: SessionSetup) -> Launch:
         preset = self._preset
         hint = f"Set backends.{self._name}.command in the config"
         if preset:
             hint += f", or install it with `{preset.install}`"
         env = preset.environment(self._config.env) if preset else self._config.env
+        # A proxy could not reach the daemon's tools, and would see their token.
+        env = {**env, **setup.env, **loopback_unproxied({**os.environ, **env})}
         hint += ". Under systemd, add its folder to the PATH with `pilotctl service install`"
         return Launch(
             run_id=spec.run_id,
             role="agent",
             label=f'The backend "{self._name}"',
             hint=f"{hint}.",
-            argv=[*self._command, *(preset.arguments if preset else ())],
+            argv=[*self._command, *(preset.arguments if preset else ()), *setup.arguments],
             folder=spec.workspace,
             env=env | self._keys.variables,
             confinement=spec.confinement and self._with_state(spec.confinement),

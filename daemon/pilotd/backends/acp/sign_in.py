@@ -38,6 +38,9 @@ class AgentSignIns:
         self._key_methods = dict.fromkeys(known.key_variables, known.key_method)
         self._hidden = {known.key_method, *known.unusable_methods}
         self._file = config.credentials_file and os.path.expanduser(config.credentials_file)
+        # The agent's method reads only its usual file.
+        self._file_method = known.file_method if self._file is None else None
+        self._file_method_env = known.file_method_env
         if self._file is None and known.credentials_file:
             self._file = os.path.join(known.state_paths(config.env)[0], known.credentials_file)
         self._login = config.login_command
@@ -85,6 +88,12 @@ class AgentSignIns:
                 self._keys.set(variable, key)
             elif chosen == _FILE:
                 await _import(dialog, Path(self._file or ""))
+                if method_id := self._file_method:
+                    launch = agent()
+                    launch = replace(launch, env={**launch.env, **self._file_method_env})
+                    await authenticate(
+                        self._name, self._launcher, launch, limits, method_id, dialog
+                    )
             elif chosen == _LOGIN:
                 await self._in_terminal(dialog, replace(agent(), argv=self._login or ()))
             elif (method := self._declared.get(chosen)) is None:

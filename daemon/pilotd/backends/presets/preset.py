@@ -1,14 +1,13 @@
 """The form of a preset."""
 
-import json
 import os
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pilotd.backends.interface import RoundSign
+from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +31,9 @@ class Dialect:
     mcp_over_http: bool = False
     # True if it would start a turn before its MCP servers have answered, and so without them.
     mcp_in_background: bool = False
+    # True if the preset names the daemon's MCP server in the agent's settings, as ACP has no
+    # place for a timeout, and the session must not name it again.
+    tools_in_settings: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +48,12 @@ class Preset(Dialect):
     arguments: tuple[str, ...] = ()
     # Makes the agent ask before it acts. It goes over the daemon's own environment.
     env: Mapping[str, str] = field(default_factory=dict)
-    # Variables that hold JSON settings. Ours are merged into what the user has put there.
-    json_env: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # What depends on the session. It may read files, and raise RunFailed.
+    set_up: Callable[[SessionFacts], SessionSetup] = lambda _: SessionSetup()
+    # The agent's own names for the daemon's tools, where it would drop ours.
+    tool_names: Mapping[str, str] = field(default_factory=dict)
+    # The seconds after which it gives up on a tool's call, if no setting can raise that.
+    call_limit: float | None = None
     # Variables that get a fresh secret for each process.
     secret_env: tuple[str, ...] = ()
     key_variables: tuple[str, ...] = ()
@@ -55,6 +61,9 @@ class Preset(Dialect):
     key_method: str | None = None
     # In the first of `state`.
     credentials_file: str | None = None
+    # The agent's method that makes it use that file, and the variables that the method needs.
+    file_method: str | None = None
+    file_method_env: Mapping[str, str] = field(default_factory=dict)
     # Follow the program's name.
     login_arguments: tuple[str, ...] = ()
     # Methods that it lists, and cannot carry out through `authenticate` alone.
@@ -70,17 +79,4 @@ class Preset(Dialect):
 
     def environment(self, configured: Mapping[str, str]) -> dict[str, str]:
         """What to add to the daemon's environment. `configured` is the backend's `env`."""
-        env = {**self.env, **{key: secrets.token_urlsafe() for key in self.secret_env}}
-        env |= configured
-        for key, ours in self.json_env.items():
-            # Settings that we cannot read are the user's to keep.
-            with suppress(ValueError):
-                theirs = json.loads(env.get(key) or os.environ.get(key) or "{}")
-                env[key] = json.dumps(_merged(theirs, ours))
-        return env
-
-
-def _merged(base: Any, over: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(over, Mapping)):
-        return over
-    return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+        return {**self.env, **{key: secrets.token_urlsafe() for key in self.secret_env}, **configured}

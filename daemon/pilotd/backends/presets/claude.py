@@ -1,0 +1,31 @@
+"""Claude Code, through its ACP adapter."""
+
+from pilotd.backends.presets.preset import Preset
+from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
+
+_ASKS = ["Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch", "mcp__*"]
+# All of a subagent's rounds would pass as one open call, and the others start turns of their own.
+_UNCOUNTED = ["Task", "Agent", "Workflow", "SendMessage", "Monitor", "ScheduleWakeup"]
+
+
+def _set_up(facts: SessionFacts) -> SessionSetup:
+    timeouts = ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT")
+    return SessionSetup(env=dict.fromkeys(timeouts, str(facts.call_seconds * 1000)))
+
+
+PRESET = Preset(
+    command=("claude-agent-acp",),
+    install="npm install -g @agentclientprotocol/claude-agent-acp",
+    state=(("CLAUDE_CONFIG_DIR", ".claude", ""), ("CLAUDE_CONFIG_DIR", "", ".claude.json")),
+    asking_modes=("default", "plan"),
+    env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
+    set_up=_set_up,
+    session_meta={
+        "claudeCode": {
+            "options": {"settings": {"permissions": {"ask": _ASKS}}, "disallowedTools": _UNCOUNTED}
+        }
+    },
+    cost_covers="process",
+    key_variables=("ANTHROPIC_API_KEY",),
+    credentials_file=".credentials.json",
+)

@@ -1,0 +1,39 @@
+"""Codex, through its ACP adapter."""
+
+from typing import Any
+
+from pilotd.backends.presets.preset import Preset
+from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup, with_json
+from pilotd.config import OWN_SERVER
+
+# Each calls the model outside the rounds that the session reports.
+_UNCOUNTED = ("multi_agent", "multi_agent_v2", "goals", "memories")
+
+
+def _set_up(facts: SessionFacts) -> SessionSetup:
+    config: dict[str, Any] = {"features": dict.fromkeys(_UNCOUNTED, False)}
+    if facts.tools:
+        http = facts.tools.http
+        server = {"url": http.url, "http_headers": http.headers}
+        config["mcp_servers"] = {OWN_SERVER: {**server, "tool_timeout_sec": facts.call_seconds}}
+    return SessionSetup(env=with_json(facts.env, "CODEX_CONFIG", config))
+
+
+PRESET = Preset(
+    command=("codex-acp",),
+    install="npm install -g @agentclientprotocol/codex-acp",
+    state=(("CODEX_HOME", ".codex", ""),),
+    nests_sandbox=True,
+    mcp_in_background=True,
+    tools_in_settings=True,
+    asking_modes=("read-only",),
+    env={"INITIAL_AGENT_MODE": "read-only"},
+    set_up=_set_up,
+    round_sign="calls_then_mark",
+    round_mark="usage_update",
+    # After a 429 it puts the error in its text and ends the turn as if all were well.
+    failed_turn=(("codex", "threadStatus", "type"), "systemError"),
+    key_variables=("OPENAI_API_KEY",),
+    key_method="api-key",
+    credentials_file="auth.json",
+)
