@@ -31,7 +31,7 @@ test-quick: .venv/.installed-dev
 
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
-	$(BIN)/pytest -n 2 -v --agents all tests/agents/test_live.py tests/agents/test_real_projects.py
+	$(BIN)/pytest -n 2 --dist worksteal -v --long --agents all tests/agents
 
 test-long: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap git-lfs

@@ -10,27 +10,50 @@ def model(tmp_path):
         yield model
 
 
+def chosen_agents(config):
+    chosen = config.getoption("--agents")
+    return list(RECIPES) if chosen == "all" else chosen.split(",")
+
+
 def pytest_generate_tests(metafunc):
+    """A test that is marked `only(NAME, ...)` runs on those of the chosen agents."""
     if "agent_name" in metafunc.fixturenames:
-        chosen = metafunc.config.getoption("--agents")
-        metafunc.parametrize("agent_name", list(RECIPES) if chosen == "all" else chosen.split(","))
+        only = metafunc.definition.get_closest_marker("only")
+        names = [name for name in chosen_agents(metafunc.config) if not only or name in only.args]
+        metafunc.parametrize("agent_name", names)
+
+
+def pytest_collection_modifyitems(config, items):
+    def has_no_agent(item):
+        only = item.get_closest_marker("only")
+        return only and not set(only.args) & set(chosen_agents(config))
+
+    def is_left_out(item):
+        return has_no_agent(item) or (item.get_closest_marker("long") and not config.option.long)
+
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = [item for item in items if not is_left_out(item)]
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 @pytest.fixture
-def agent(agent_name, idle_daemon, model):
-    """A real agent in the sandbox behind a running daemon, with a profile for each autonomy."""
-    return _behind_daemon(RECIPES[agent_name](idle_daemon, model.url))
+def agent_names(request):
+    return chosen_agents(request.config)
+
+
+@pytest.fixture
+def idle_agent(agent_name, idle_daemon, model):
+    """A real agent whose daemon is not yet started, and which trusts no folder."""
+    return RECIPES[agent_name](idle_daemon, model.url)
+
+
+@pytest.fixture
+def agent(idle_agent):
+    """A real agent in the sandbox behind a running daemon, in a folder that its user trusts."""
+    idle_agent.trust_workspace()
+    return idle_agent.start()
 
 
 @pytest.fixture
 def keyless_agent(agent_name, idle_daemon, model):
-    return _behind_daemon(RECIPES[agent_name](idle_daemon, model.url, keyless=True))
-
-
-def _behind_daemon(recipe):
-    idle_daemon, agent_name = recipe.daemon, recipe.name
-    profiles = {name: {"backend": agent_name, "autonomy": name} for name in ("ask", "edit", "auto")}
-    profiles["impatient"] = {"backend": agent_name, "idle_timeout": 15, "run_timeout": 25}
-    idle_daemon.configure({"profiles": profiles, "defaults": {"sandbox": "on"}})
-    idle_daemon.start()
-    return recipe
+    return RECIPES[agent_name](idle_daemon, model.url, keyless=True).start()

@@ -2,14 +2,14 @@
 
 Each agent is put on the daemon's PATH, so that its preset alone makes it a backend. Its own
 settings allow everything, as a user's might, so that the preset alone makes it ask.
+A recipe may do no more than that: whatever else an agent needs belongs in its preset.
 """
 
 import json
-import shutil
 
 import tomli_w
 
-from tests.support.tools import OPENCODE_PACKAGE, ROOT, installed, node_folder
+from tests.support.tools import OPENCODE_PACKAGE, installed, node_folder
 
 
 class Recipe:
@@ -21,10 +21,18 @@ class Recipe:
         self.daemon = daemon
         self.home = daemon.root / "home"
         self.settings = {}
-        daemon.env["NO_BROWSER"] = "1"
         self.prepare(url)
         if keyless:
             daemon.env = {name: value for name, value in daemon.env.items() if value != "dummy"}
+
+    def start(self, sandbox="on", **config):
+        """Start the daemon, with a profile for each autonomy."""
+        profiles = {name: {"autonomy": name} for name in ("ask", "edit", "auto")}
+        profiles["impatient"] = {"idle_timeout": 15, "run_timeout": 25}
+        profiles = {name: {"backend": self.name, **rules} for name, rules in profiles.items()}
+        self.daemon.configure({"profiles": profiles, "defaults": {"sandbox": sandbox}, **config})
+        self.daemon.start()
+        return self
 
     def link(self, program):
         (self.daemon.root / "bin" / program.name).symlink_to(program)
@@ -38,6 +46,9 @@ class Recipe:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text((tomli_w.dumps if name.endswith("toml") else json.dumps)(settings))
         self.settings[path] = settings
+
+    def trust_workspace(self):
+        """Answer yes, as a user does whom the agent asks about a new folder in their terminal."""
 
     def shell(self, command):
         name, key = self.shell_tool
@@ -58,10 +69,6 @@ class Opencode(Recipe):
 
     def prepare(self, url):
         self.link(installed("opencode", "node_modules", OPENCODE_PACKAGE, "bin/opencode"))
-        # With these two in place, it does not try to install its plugin package.
-        (self.home / ".config/opencode/node_modules").mkdir(parents=True)
-        lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
-        self.keep(".config/opencode/package-lock.json", lock)
         model = {"limit": {"context": 128000, "output": 4096}}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
@@ -72,7 +79,6 @@ class Opencode(Recipe):
         config = {
             "$schema": "https://opencode.ai/config.json",
             "autoupdate": False,
-            "share": "disabled",
             "enabled_providers": ["scripted"],
             "model": "scripted/m1",
             "small_model": "scripted/m1",
@@ -81,13 +87,13 @@ class Opencode(Recipe):
             "agent": {"build": {"permission": allow}},
         }
         self.keep(".config/opencode/opencode.json", config)
-        off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE")
-        self.daemon.env["OPENCODE_API_KEY"] = "dummy"
-        self.daemon.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in off}
-        # Otherwise, on a busy machine, it now and then drops the answer to a permission.
-        plugins = self.home / ".config/opencode/plugins"
-        plugins.mkdir()
-        shutil.copy(ROOT / "examples/opencode-fresh-connections.js", plugins)
+        self.daemon.env |= {
+            "OPENCODE_API_KEY": "dummy",
+            # At each start it would update itself, its list of models and its plugin package.
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "npm_config_offline": "true",
+        }
 
     def shell(self, command):
         return [{"name": "bash", "arguments": {"command": command, "description": "Run it"}}]
@@ -113,7 +119,6 @@ class Claude(Recipe):
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": "dummy",
             "CLAUDE_CODE_MAX_RETRIES": "0",
-            "SHELL": str(self.daemon.root / "bin/bash"),
         }
 
     def own_tool(self, name, /, **arguments):
@@ -133,21 +138,16 @@ class Codex(Recipe):
             "wire_api": "responses",
             "env_key": "OPENAI_API_KEY",
         }
-        features = ("plugins", "remote_plugin", "apps", "daemon_auto_start")
         config = {
             "model": "m1",
             "model_provider": "scripted",
             "approval_policy": "never",
             "sandbox_mode": "danger-full-access",
             "check_for_update_on_startup": False,
-            "web_search": "disabled",
-            "cli_auth_credentials_store": "file",
-            "mcp_oauth_credentials_store": "file",
             "chatgpt_base_url": f"{url}/unused",
             "analytics": {"enabled": False},
             "feedback": {"enabled": False},
             "otel": {"metrics_exporter": "none"},
-            "features": dict.fromkeys(features, False),
             "model_providers": {"scripted": provider},
         }
         self.keep(".codex/config.toml", config)
@@ -181,10 +181,15 @@ class Gemini(Recipe):
         self.daemon.env |= {
             "GEMINI_API_KEY": "dummy",
             "GOOGLE_GEMINI_BASE_URL": url,
-            "GEMINI_CLI_TRUST_WORKSPACE": "true",
-            "GEMINI_FORCE_FILE_STORAGE": "true",
+            # Its telemetry library would ask which cloud it runs in.
             "METADATA_SERVER_DETECTION": "none",
         }
+
+    def trust_workspace(self):
+        self.keep(".gemini/trustedFolders.json", {str(self.daemon.workspace): "TRUST_FOLDER"})
+
+    def own_tool(self, name, /, **arguments):
+        return super().own_tool("question" if name == "ask_user" else name, **arguments)
 
 
 class Qwen(Recipe):
@@ -199,8 +204,6 @@ class Qwen(Recipe):
             "general": {"enableAutoUpdate": False},
             "privacy": {"usageStatisticsEnabled": False},
             "telemetry": {"enabled": False},
-            "ui": {"enableFollowupSuggestions": False},
-            "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
             "security": {"auth": {"selectedType": "openai"}},
             "model": {"name": "m1"},
             "modelProviders": {"openai": [model]},
@@ -230,7 +233,6 @@ class Vibe(Recipe):
             "enable_telemetry": False,
             "enable_update_checks": False,
             "enable_auto_update": False,
-            "enable_connectors": False,
             "experiments": {"enable": False},
             "providers": [
                 {"name": "scripted", "api_base": f"{url}/v1", "api_key_env_var": "MISTRAL_API_KEY"},
@@ -240,7 +242,10 @@ class Vibe(Recipe):
             "tools": {"bash": {"permission": "always"}, "write_file": {"permission": "always"}},
         }
         self.keep(".vibe/config.toml", config)
-        self.daemon.env |= {"MISTRAL_API_KEY": "dummy", "VIBE_TEST_DISABLE_KEYRING": "1"}
+        self.daemon.env["MISTRAL_API_KEY"] = "dummy"
+
+    def trust_workspace(self):
+        self.keep(".vibe/trusted_folders.toml", {"trusted": [str(self.daemon.workspace)]})
 
     def own_tool(self, name, /, **arguments):
         call = f"tools.mcp_pilotd.{name}({json.dumps(arguments)})"

@@ -26,4 +26,13 @@ class Model:
         self._script.write_text(json.dumps({"rules": [titles, *rules]}))
 
     def requests(self):
-        return [json.loads(line) for line in self._log.read_text().splitlines()]
+        lines = self._log.read_text().splitlines() if self._log.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def calls(self):
+        """The requests that a provider would charge for."""
+        return [request for request in self.requests() if "body" in request]
+
+    def heard(self, since=0):
+        """All that it was sent, from one of its calls on."""
+        return json.dumps([call["body"] for call in self.calls()[since:]])

@@ -1,12 +1,41 @@
-"""A loopback proxy that cuts each connection after some bytes from the server."""
+"""Loopback proxies: one that cuts connections, and one that only records what it is sent."""
 
 import socket
+import socketserver
 import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 
+class RecordingProxy(socketserver.ThreadingTCPServer):
+    """An HTTP proxy that forwards nothing. `requests` has the head of each request."""
+
+    daemon_threads = True
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError):
+                self.server.requests.append(self.request.recv(65536).decode(errors="replace"))
+                self.request.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.requests = []
+        url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.env = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), url)
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
 class CuttingProxy:
+    """Cuts each connection after some bytes from the server."""
+
     def __init__(self, url, budget):
         """`budget()` gives the bytes that the next connection may receive."""
         self.cuts = 0
