@@ -14,6 +14,8 @@ class Confinement:
     writable: tuple[str, ...]
     # An agent's own files, which it can write. `~` is expanded, and one that ends in `/` is made.
     state: tuple[str, ...] = ()
+    # JSON files among `state` that are saved through a temporary file beside them.
+    rewritten: tuple[str, ...] = ()
     # Shown although they lie in the daemon's state folder, or in a private one.
     readable: tuple[str, ...] = ()
     # The user's folder. Runs for the same one share a cache.

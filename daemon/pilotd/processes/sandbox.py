@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pilotd.logs import log
-from pilotd.processes import caches
+from pilotd.processes import caches, rewritten_files
 from pilotd.processes.launch import Confinement
 from pilotd.processes.needed_paths import RUN, TEMPORARY, Mount, needed_mounts
 from pilotd.processes.view import View, is_within
@@ -82,6 +82,8 @@ class Sandbox:
         for path_to_make in (path for path in state if path.endswith("/")):
             with suppress(OSError):
                 os.makedirs(path_to_make, mode=0o700, exist_ok=True)
+        for file in confinement.rewritten:
+            rewritten_files.create_if_missing(file)
         changeable = (*confinement.writable, *state)
         needed = [*argv, folder, confinement.origin, *changeable, *confinement.readable]
         # The bridge to the daemon's tools runs from here, and uv may be beside it.
@@ -94,12 +96,20 @@ class Sandbox:
         shown = needed_mounts(needed, env)
         shown = [(at, words) for at, words in shown if not any(map(at.is_relative_to, hidden))]
         shown += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
-        writable = (Path(os.path.realpath(path)) for path in changeable)
+        writable = [Path(os.path.realpath(path)) for path in changeable]
         shown += [(path, ["--bind-try", path, path]) for path in writable]
         # Nothing of the user's folder may show through the copy, and the copy has one path.
         covered = [path for path in (view.seen, view.disk) if path]
         mounts += [m for m in shown if not any(is_within(str(m[0]), path) for path in covered)]
         mounts += self._copy_mounts(confinement)
+        rebuilt = []
+        for around in {Path(os.path.realpath(file)).parent for file in confinement.rewritten}:
+            replaced = any(map(around.is_relative_to, (*writable, *covered, *hidden, RUN)))
+            entries = [] if replaced or around in private else rewritten_files.entry_mounts(around)
+            if entries:
+                entries = [entry for entry in entries if str(entry[0]) not in covered]
+                mounts = [*entries, *mounts, (around, ["--tmpfs", around])]
+                rebuilt.append(around)
         hidden = [p for p in (*hidden, *map(Path, confinement.masked)) if _can_mount_on(p, view)]
         folders = [path for path in hidden if os.path.isdir(view.on_disk(str(path)))]
         mounts += [
@@ -111,6 +121,7 @@ class Sandbox:
         command = [shutil.which("bwrap") or "bwrap", *_BASE, *_ROOT]
         command += [str(word) for _, words in mounts for word in words]
         command += [word for path in folders for word in ("--remount-ro", str(path))]
+        command += [word for path in rebuilt for word in ("--chmod", "0500", str(path))]
         command += [word for pair in _ENVIRONMENT.items() for word in ("--setenv", *pair)]
         command += [] if confinement.network else ["--unshare-net"]
         if confinement.not_root and os.getuid() == 0:

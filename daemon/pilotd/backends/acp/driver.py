@@ -149,6 +149,7 @@ class AcpDriver:
         return replace(
             confinement,
             state=state,
+            rewritten=tuple(p for p in state if preset and os.path.basename(p) in preset.rewritten),
             network=True,
             not_root=bool(preset and preset.nests_sandbox),
         )

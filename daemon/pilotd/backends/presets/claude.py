@@ -17,6 +17,7 @@ PRESET = Preset(
     command=("claude-agent-acp",),
     install="npm install -g @agentclientprotocol/claude-agent-acp",
     state=(("CLAUDE_CONFIG_DIR", ".claude", ""), ("CLAUDE_CONFIG_DIR", "", ".claude.json")),
+    rewritten=(".claude.json",),
     asking_modes=("default", "plan"),
     env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
     set_up=_set_up,

@@ -43,6 +43,8 @@ class Preset(Dialect):
     # Where it keeps its sessions and sign-in, which the sandbox leaves writable. Each is a
     # variable that can move it (if any), the default for that, and a path from there.
     state: tuple[tuple[str, str, str], ...]
+    # The names of JSON files in `state` that it saves through a temporary file beside them.
+    rewritten: tuple[str, ...] = ()
     nests_sandbox: bool = False
     # Follow the command, also one from the config.
     arguments: tuple[str, ...] = ()
