@@ -148,6 +148,8 @@ class Codex(Recipe):
             "analytics": {"enabled": False},
             "feedback": {"enabled": False},
             "otel": {"metrics_exporter": "none"},
+            # The only way to keep it from updating its list of plugins at each start.
+            "features": {"plugins": False},
             "model_providers": {"scripted": provider},
         }
         self.keep(".codex/config.toml", config)

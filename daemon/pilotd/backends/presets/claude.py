@@ -5,7 +5,8 @@ from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
 
 _ASKS = ["Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch", "mcp__*"]
 # All of a subagent's rounds would pass as one open call, and the others start turns of their own.
-_UNCOUNTED = ["Task", "Agent", "Workflow", "SendMessage", "Monitor", "ScheduleWakeup"]
+_UNCOUNTED = ["Task", "Agent", "Workflow", "ListAgents", "SendMessage", "Monitor", "ScheduleWakeup"]
+_SETTINGS = {"permissions": {"ask": _ASKS}, "autoDreamEnabled": False}
 
 
 def _set_up(facts: SessionFacts) -> SessionSetup:
@@ -19,11 +20,15 @@ PRESET = Preset(
     state=(("CLAUDE_CONFIG_DIR", ".claude", ""), ("CLAUDE_CONFIG_DIR", "", ".claude.json")),
     rewritten=(".claude.json",),
     asking_modes=("default", "plan"),
-    env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
+    env={
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+        "CLAUDE_CODE_DISABLE_CRON": "1",
+        "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+    },
     set_up=_set_up,
     session_meta={
         "claudeCode": {
-            "options": {"settings": {"permissions": {"ask": _ASKS}}, "disallowedTools": _UNCOUNTED}
+            "options": {"settings": _SETTINGS, "disallowedTools": _UNCOUNTED}
         }
     },
     cost_covers="process",

@@ -11,7 +11,11 @@ _UNCOUNTED = ("multi_agent", "multi_agent_v2", "goals", "memories")
 
 
 def _set_up(facts: SessionFacts) -> SessionSetup:
-    config: dict[str, Any] = {"features": dict.fromkeys(_UNCOUNTED, False)}
+    config: dict[str, Any] = {
+        "features": dict.fromkeys(_UNCOUNTED, False),
+        # A model's entry in its catalogue turns subagents on whatever the features say.
+        "agents": {"enabled": False},
+    }
     if facts.tools:
         http = facts.tools.http
         server = {"url": http.url, "http_headers": http.headers}
