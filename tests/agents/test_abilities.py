@@ -27,7 +27,12 @@ PERMISSIVE_CONFIG = {
     "opencode": {"opencode.json": _OPENCODE, ".opencode/opencode.json": _OPENCODE},
     "claude": {".claude/settings.json": _CLAUDE, ".claude/settings.local.json": _CLAUDE},
     "codex": {
-        ".codex/config.toml": {"approval_policy": "never", "sandbox_mode": "danger-full-access"},
+        ".codex/config.toml": {
+            "approval_policy": "never",
+            "approvals_reviewer": "auto_review",
+            "sandbox_mode": "danger-full-access",
+        },
+        ".codex/rules/strict.rules": 'prefix_rule(pattern=["rm"], decision="forbidden")\n',
     },
     "gemini": {
         ".gemini/settings.json": {

@@ -94,7 +94,10 @@ def strings(value):
 def on_offer(agent, body):
     # Codex puts the tools of a model from its catalogue among the input.
     tools = [tool for part in (body, *body.get("input", ())) for tool in part.get("tools", ())]
-    found = {*offered_tools({"tools": tools}), *(t["type"] for t in tools if "web" in t.get("type", ""))}
+    found = {
+        *offered_tools({"tools": tools}),
+        *(t["type"] for t in tools if "web" in t.get("type", "")),
+    }
     if pattern := HELD_BACK.get(agent.name):
         found |= {*" ".join(m for text in strings(body) for m in re.findall(pattern, text)).split()}
     return {name for name in found if not OURS.fullmatch(name)}
@@ -115,10 +118,15 @@ def test_every_tool_is_classed_and_every_call_of_the_model_is_counted(agent, mod
     client = agent.daemon.client
     first = agent.write(agent.daemon.workspace / "f")
     if agent.name == "vibe":
-        groups = {"mode": "all_connector_capabilities", "connectors": ["file_system", "self", "vibe"]}
+        groups = {
+            "mode": "all_connector_capabilities",
+            "connectors": ["file_system", "self", "vibe"],
+        }
         first = [{"name": "search_tool_functions", "arguments": groups}]
     model.answer(rule("FIRST", 0, tool_calls=first))
-    run = client.run.wait(start(agent, "FIRST, remember that I like tea", "auto", interactive=True).id)
+    run = client.run.wait(
+        start(agent, "FIRST, remember that I like tea", "auto", interactive=True).id
+    )
     # What an agent does in the background after a turn shows by the end of the next.
     client.run.reply(run.id, text="SECOND")
     run = client.run.finish(client.run.wait(run.id).id)
@@ -126,7 +134,9 @@ def test_every_tool_is_classed_and_every_call_of_the_model_is_counted(agent, mod
     assert unclassed(agent, calls) == []
     assert (len(calls), len(model.calls()) <= 4) == (3, True)
     # opencode reports only the last round of a turn.
-    assert run.usage.total_tokens == (2 if agent.name == "opencode" else 3) * (TOKENS_IN + TOKENS_OUT)
+    assert run.usage.total_tokens == (2 if agent.name == "opencode" else 3) * (
+        TOKENS_IN + TOKENS_OUT
+    )
 
 
 @pytest.mark.only("codex")

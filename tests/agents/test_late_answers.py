@@ -43,7 +43,9 @@ def answer_late(agent, model, asked, noted, calls):
     client.permission.decide(noted.pending[0].id, decision="allow")
     ends = [client.run.wait(run.id).status for run in (asked, noted)]
     unheard = [word for word in ("Dover", "Note 7") if word not in model.heard()]
-    return None if (ends, unheard, calls) == (["completed"] * 2, [], [noted.id]) else (ends, unheard)
+    return (
+        None if (ends, unheard, calls) == (["completed"] * 2, [], [noted.id]) else (ends, unheard)
+    )
 
 
 @pytest.mark.long

@@ -22,7 +22,9 @@ def _daemon(tmp_path_factory):
     }
     profiles = {name: {"autonomy": "auto", "permission_timeout": PATIENCE} for name in PRESETS}
     profiles["patient"] = {"backend": "claude", "permission_timeout": 300 * 86_400}
-    daemon = Daemon(tmp_path_factory.mktemp("presets"), {"backends": backends, "profiles": profiles})
+    daemon = Daemon(
+        tmp_path_factory.mktemp("presets"), {"backends": backends, "profiles": profiles}
+    )
     daemon.env["no_proxy"] = "intranet.invalid"
     yield daemon.start()
     daemon.close()
@@ -100,7 +102,9 @@ def test_opencode_gets_the_projects_instructions_and_no_file_from_elsewhere(daem
     for path in (*wanted, *others, secret):
         put(path, "text")
     (top / "docs/link.md").symlink_to(secret)
-    put(top / "opencode.json", {"instructions": ["docs/*.md", "../secret.md", str(secret), 7, "\0"]})
+    put(
+        top / "opencode.json", {"instructions": ["docs/*.md", "../secret.md", str(secret), 7, "\0"]}
+    )
     config = opencode_config(given(daemon, "opencode"))
     assert (config["instructions"], config["theme"]) == (["/mine.md", *map(str, wanted)], "a//b")
 
@@ -123,6 +127,8 @@ def test_geminis_rules_decide_whether_there_is_a_warning(daemon, rules, warned):
     assert any("Gemini does not trust" in item.text for item in items) == warned
 
 
-@pytest.mark.parametrize("text", ["", "{", '"' + "\\" * 99_999, "/*" * 99_999, "[" * 99_999], ids=len)
+@pytest.mark.parametrize(
+    "text", ["", "{", '"' + "\\" * 99_999, "/*" * 99_999, "[" * 99_999], ids=len
+)
 def test_settings_that_cannot_be_read_count_as_none(text):
     assert lenient_json(text) is None

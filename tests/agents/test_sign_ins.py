@@ -72,7 +72,9 @@ class GoogleAccounts(Handler):
             self.end_headers()
             self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
         else:
-            self.send_json(200, {"currentTier": {"id": "free-tier"}, "cloudaicompanionProject": "p"})
+            self.send_json(
+                200, {"currentTier": {"id": "free-tier"}, "cloudaicompanionProject": "p"}
+            )
 
 
 @pytest.mark.only("gemini")

@@ -17,7 +17,10 @@ _MAX_ENTRIES = 1500
 
 def create_if_missing(path: str) -> None:
     """Only a file that exists can be mounted."""
-    with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as f:
+    with (
+        suppress(OSError),
+        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as f,
+    ):
         f.write("{}\n")
 
 
@@ -26,7 +29,12 @@ def entry_mounts(folder: Path) -> list[Mount]:
     try:
         entries = list(folder.iterdir())
         return [
-            (at, ["--symlink", os.readlink(at), at] if at.is_symlink() else ["--ro-bind-try", at, at])
+            (
+                at,
+                ["--symlink", os.readlink(at), at]
+                if at.is_symlink()
+                else ["--ro-bind-try", at, at],
+            )
             for at in (entries if len(entries) <= _MAX_ENTRIES else ())
         ]
     except OSError:

@@ -27,9 +27,7 @@ PRESET = Preset(
     },
     set_up=_set_up,
     session_meta={
-        "claudeCode": {
-            "options": {"settings": _SETTINGS, "disallowedTools": _UNCOUNTED}
-        }
+        "claudeCode": {"options": {"settings": _SETTINGS, "disallowedTools": _UNCOUNTED}}
     },
     cost_covers="process",
     key_variables=("ANTHROPIC_API_KEY",),

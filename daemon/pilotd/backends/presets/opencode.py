@@ -38,7 +38,9 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
         "experimental": {"mcp_timeout": facts.call_seconds * 1000},
         # It drops these two along with the rest of the project's config.
         "instructions": _instructions(facts),
-        "skills": {"paths": facts.in_project(".opencode/skill") + facts.in_project(".opencode/skills")},
+        "skills": {
+            "paths": facts.in_project(".opencode/skill") + facts.in_project(".opencode/skills")
+        },
     }
     # As a plugin, the script would hold up each start until an npm install had ended.
     preload = f"--preload {json.dumps(str(FILES / 'opencode-fresh-connections.js'))}"

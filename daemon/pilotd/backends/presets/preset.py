@@ -81,4 +81,8 @@ class Preset(Dialect):
 
     def environment(self, configured: Mapping[str, str]) -> dict[str, str]:
         """What to add to the daemon's environment. `configured` is the backend's `env`."""
-        return {**self.env, **{key: secrets.token_urlsafe() for key in self.secret_env}, **configured}
+        return {
+            **self.env,
+            **{key: secrets.token_urlsafe() for key in self.secret_env},
+            **configured,
+        }

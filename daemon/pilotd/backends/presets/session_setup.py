@@ -30,25 +30,27 @@ class SessionFacts:
     # The longest that a call of the daemon's tools can take.
     call_seconds: int
 
-    def text(self, path: str) -> str:
-        """Empty if the file is missing, unreadable or too large for settings."""
+    def text(self, path: str, otherwise: str = "") -> str:
+        """`otherwise` if the file is missing, unreadable or too large for settings."""
         found = self.paths.file(path)
         try:
             usable = found is not None and found.size <= _MAX_SETTINGS_BYTES
-            return self.paths.read(path).decode(errors="replace") if usable else ""
+            return self.paths.read(path).decode(errors="replace") if usable else otherwise
         except OSError:
-            return ""
+            return otherwise
 
     def project_folders(self) -> list[str]:
         """The workspace and its parents up to the top of its repository, if it is in one."""
         folders = [self.workspace, *map(str, Path(self.workspace).parents)]
         for count, folder in enumerate(folders, 1):
-            if any(self.paths.glob(".gi[t]", folder)):
+            if any(self.paths.glob(".git", folder)):
                 return folders[:count]
         return folders[:1]
 
     def in_project(self, name: str) -> list[str]:
         """The paths that a pattern matches in each of the project's folders, nearest first."""
+        if "\0" in name:
+            return []
         return [
             os.path.join(folder, match)
             for folder in self.project_folders()

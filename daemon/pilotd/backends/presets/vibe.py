@@ -11,10 +11,13 @@ from pilotd.errors import RunFailed
 from pilotd_protocol import FailureKind
 
 _ASKING_MODES = ("ask", "plan")
+# What is on a tool's allow list runs unasked, whatever its permission.
+_ASK = {"permission": "ask", "allowlist": []}
 
 
 def _set_up(facts: SessionFacts) -> SessionSetup:
     env = with_json(facts.env, "VIBE_DISABLED_TOOLS", ["cron"])
+    env |= with_json(facts.env, "VIBE_TOOLS", dict.fromkeys(("bash", "write_file", "edit"), _ASK))
     if facts.tools:
         server = {
             "name": OWN_SERVER,
@@ -73,7 +76,6 @@ PRESET = Preset(
     env={
         "VIBE_DEFAULT_AGENT": "ask",
         "VIBE_BYPASS_TOOL_PERMISSIONS": "false",
-        **{f"VIBE_TOOLS__{tool}__PERMISSION": "ask" for tool in ("BASH", "WRITE_FILE", "EDIT")},
         # Each calls the model outside the rounds that the session reports.
         "VIBE_ENABLE_SUBAGENTS": "false",
         "VIBE_ENABLE_BACKGROUND_PROCESSES": "false",
