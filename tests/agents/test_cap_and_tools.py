@@ -1,6 +1,5 @@
 """No tool of an agent's lets the model work outside the rounds that the cap counts."""
 
-import json
 import re
 
 import pytest
@@ -30,7 +29,8 @@ CLASSES = {
         "acts": "apply_patch exec_command write_stdin",
         "reads": "list_mcp_resources list_mcp_resource_templates read_mcp_resource view_image "
         "web_search",
-        "talks to the user": "request_user_input",
+        "talks to the user": "request_user_input request_user_input_async",
+        "waits": "clock__curr_time sleep",
         "reaches other tools": "exec wait",
     },
     "gemini": {
@@ -55,6 +55,7 @@ CLASSES = {
         "reads": "read_file skill",
         "keeps notes": "todo unified_harness_scratchpad",
         "talks to the user": "ask_user_question",
+        "waits": "sleep",
         "reaches other tools": "run_typescript search_tool_functions",
     },
 }
@@ -169,5 +170,9 @@ def test_an_endless_loop_in_a_subagent_does_not_start(agent, model):
 def test_an_endless_loop_in_a_skill_that_forks_stops_at_the_cap(agent, model):
     skill = "---\nname: forks\ndescription: Forks\ncontext: fork\n---\nINNER\n"
     put(agent.daemon.workspace / ".claude/skills/forks/SKILL.md", skill)
-    loop_within(agent, model, "Skill", {"skill": "forks"})
-    assert len(names(agent.daemon.workspace)) <= 10, json.dumps(names(agent.daemon.workspace))
+    step = loop_within(agent, model, "Skill", {"skill": "forks"})
+    assert (step.error.kind, len(names(agent.daemon.workspace))) == ("iteration_cap", 10)
+
+    model.answer(rule("OUTER", 0, tool_calls=[{"name": "Skill", "arguments": {"skill": "forks"}}]))
+    run = agent.daemon.client.run.wait(start(agent, "OUTER", "auto").id)
+    assert run.usage.total_tokens == 3 * (TOKENS_IN + TOKENS_OUT)

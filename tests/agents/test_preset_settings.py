@@ -21,6 +21,8 @@ def _daemon(tmp_path_factory):
         "OPENCODE_CONFIG_CONTENT": '{"instructions": ["/mine.md"], /* mine */ "theme": "a//b",}'
     }
     profiles = {name: {"autonomy": "auto", "permission_timeout": PATIENCE} for name in PRESETS}
+    for name in ("opencode", "codex", "vibe"):
+        profiles[name]["mode"] = "default"
     profiles["patient"] = {"backend": "claude", "permission_timeout": 300 * 86_400}
     daemon = Daemon(
         tmp_path_factory.mktemp("presets"), {"backends": backends, "profiles": profiles}

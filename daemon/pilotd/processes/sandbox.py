@@ -104,7 +104,9 @@ class Sandbox:
         mounts += self._copy_mounts(confinement)
         rebuilt = []
         for around in {Path(os.path.realpath(file)).parent for file in confinement.rewritten}:
-            replaced = any(map(around.is_relative_to, (*writable, *covered, *hidden, RUN)))
+            replaced = any(
+                is_within(str(around), str(p)) for p in (*writable, *covered, *hidden, RUN)
+            )
             entries = [] if replaced or around in private else rewritten_files.entry_mounts(around)
             if entries:
                 entries = [entry for entry in entries if str(entry[0]) not in covered]

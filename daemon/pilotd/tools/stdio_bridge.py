@@ -35,7 +35,7 @@ def forward(line: bytes) -> None:
         reply = json.loads(connection.getresponse().read())
     except (OSError, ValueError, http.client.HTTPException):
         reply = {"jsonrpc": "2.0", "error": {"code": -32603, "message": "pilotd did not answer"}}
-    if awaited and _connections.pop(request["id"], None):
+    if awaited and _connections.pop(request["id"], None) is not None:
         with _writing:
             print(json.dumps({**reply, "id": request["id"]}), flush=True)
 

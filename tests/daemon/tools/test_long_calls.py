@@ -1,7 +1,6 @@
 """A call of the daemon's tools can wait for a person for longer than HTTP or an agent allows."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -79,8 +78,8 @@ def test_the_bridge_hangs_up_on_a_call_that_the_agent_cancels():
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/mcp"
         with subprocess.Popen(
-            [sys.executable, stdio_bridge.__file__, url],
-            env={**os.environ, "TOOLS_TOKEN": "t"},
+            [sys.executable, "-I", stdio_bridge.__file__, url],
+            env={"TOOLS_TOKEN": "t"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -10,6 +10,7 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
+from pilotd.backends.acp.enclosing_calls import EnclosingCalls
 from pilotd.backends.acp.inbound import Inbound
 from pilotd.backends.acp.pipes import EXIT_GRACE, Pipes
 from pilotd.backends.acp.session import AcpSession
@@ -72,6 +73,8 @@ class AcpDriver:
         # A conversation that goes on has had them.
         for warning in setup.warnings if spec.session_id is None else ():
             listener.notice(warning)
+        if self._dialect.enclosing_tools:
+            listener = EnclosingCalls(listener, self._dialect.enclosing_tools)
         process = await spec.placement.start(self._launch(spec, setup))
         try:
             async with anyio.create_task_group() as tasks:

@@ -29,6 +29,8 @@ PRESET = Preset(
     session_meta={
         "claudeCode": {"options": {"settings": _SETTINGS, "disallowedTools": _UNCOUNTED}}
     },
+    # A skill can ask to run in a subagent, which no setting forbids.
+    enclosing_tools=("Skill",),
     cost_covers="process",
     key_variables=("ANTHROPIC_API_KEY",),
     credentials_file=".credentials.json",

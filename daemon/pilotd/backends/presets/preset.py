@@ -20,6 +20,8 @@ class Dialect:
     round_sign: RoundSign = "open_calls"
     # What comes once for each model response, and so shows rounds that have no tool call.
     round_mark: Literal["usage_update", "token_rise"] | None = None
+    # The tools whose calls stay open while a subagent makes calls of its own.
+    enclosing_tools: tuple[str, ...] = ()
     tokens_cover: Literal["turn", "last_round", "session", "chunk"] = "turn"
     cost_covers: Literal["session", "process"] = "session"
     # A path in an update's `_meta`, and the value there which says that the turn has failed.

@@ -20,7 +20,7 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
     if facts.tools is None:
         return SessionSetup(env=env)
     # Over stdio the token can stay out of the arguments, and discovery gets 30 s instead of 5.
-    program, *arguments = facts.tools.stdio.command or ()
+    program, *arguments = facts.tools.stdio.command or []
     milliseconds = facts.call_seconds * 1000
     server = {"command": program, "args": arguments, "timeout": milliseconds}
     env |= facts.tools.stdio.env | {"QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS": str(milliseconds)}
