@@ -175,4 +175,6 @@ def test_an_endless_loop_in_a_skill_that_forks_stops_at_the_cap(agent, model):
 
     model.answer(rule("OUTER", 0, tool_calls=[{"name": "Skill", "arguments": {"skill": "forks"}}]))
     run = agent.daemon.client.run.wait(start(agent, "OUTER", "auto").id)
-    assert run.usage.total_tokens == 3 * (TOKENS_IN + TOKENS_OUT)
+    plain = agent.daemon.client.run.wait(start(agent, "HELLO", "auto").id)
+    # The subagent's round is in the cost, although Claude leaves it out of the tokens.
+    assert run.usage.cost == pytest.approx(3 * plain.usage.cost)
