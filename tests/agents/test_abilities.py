@@ -144,6 +144,19 @@ def test_a_step_in_a_copy_has_everything(idle_agent, model, sandbox):
     assert (missing, len(warnings(daemon, run))) == ((wanted, 1) if warned else ([], 0))
 
 
+@pytest.mark.only("vibe")
+def test_a_later_run_gets_its_own_tools_and_is_asked_about_a_lent_one_once(agent, model):
+    client = agent.daemon.client
+    client.run.wait(start(agent, "HELLO").id)
+    client.lend(lambda _: "Note 7", host="library", name="add_note", description="Add a note")
+    rounds = agent.own_tool("library_add_note")
+    model.answer(*(rule("NOTE", number, tool_calls=calls) for number, calls in enumerate(rounds)))
+    run = client.run.wait(start(agent, "NOTE").id)
+    assert client.permission.decide(run.pending[0].id, decision="allow").host == "library"
+    assert client.run.wait(run.id).status == "completed"
+    assert "Note 7" in model.heard()
+
+
 @pytest.mark.only("gemini", "vibe")
 def test_a_project_that_is_not_trusted_stays_so_and_the_transcript_says_it(idle_agent, model):
     agent, daemon, wanted = idle_agent, idle_agent.daemon, furnish(idle_agent)

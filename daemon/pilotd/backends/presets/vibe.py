@@ -1,6 +1,7 @@
 """Mistral Vibe."""
 
 import os
+import secrets
 import tomllib
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
         server = {
             "name": OWN_SERVER,
             "transport": "streamable-http",
-            "url": facts.tools.http.url,
+            # It keeps a server's list of tools for a day, by its URL, but each run has its own.
+            "url": f"{facts.tools.http.url}?session={secrets.token_hex(8)}",
             "auth": {"type": "static", "headers": facts.tools.http.headers},
             "tool_timeout_sec": facts.call_seconds,
         }
