@@ -16,6 +16,8 @@ class Recipe:
     name = None
     shell_tool = ("bash", "command")
     write_tool = ("write_file", "file_path")
+    # Of an agent that overwrites only a file that the model has read.
+    read_tool = None
 
     def __init__(self, daemon, url, keyless=False):
         self.daemon = daemon
@@ -57,6 +59,11 @@ class Recipe:
     def write(self, path, content="x\n"):
         name, key = self.write_tool
         return [{"name": name, "arguments": {key: str(path), "content": content}}]
+
+    def overwrite(self, path, content):
+        """The rounds that replace a file."""
+        read = [{"name": self.read_tool, "arguments": {"file_path": str(path)}}]
+        return [*([read] if self.read_tool else []), self.write(path, content)]
 
     def own_tool(self, name, /, **arguments):
         """The rounds that call one of the daemon's tools. Some agents must look it up first."""
@@ -103,6 +110,7 @@ class Claude(Recipe):
     name = "claude"
     shell_tool = ("Bash", "command")
     write_tool = ("Write", "file_path")
+    read_tool = "Read"
 
     def prepare(self, url):
         self.link_npm("claude-agent-acp")
@@ -196,6 +204,7 @@ class Gemini(Recipe):
 
 class Qwen(Recipe):
     name = "qwen"
+    read_tool = "read_file"
     shell_tool = ("run_shell_command", "command")
 
     def prepare(self, url):

@@ -69,12 +69,16 @@ def test_a_step_that_breaks_the_code_fails_its_check(agent_name, idle_daemon, mo
     run_as(daemon, user)
     client = daemon.start().client
 
+    def writing(marker, content):
+        rounds = enumerate(agent.overwrite(file, content))
+        return [rule(marker, number, tool_calls=calls) for number, calls in rounds]
+
     steps = [{"id": "rate", "title": "Rate", "instruction": "RAISE-IT", "check": project.check}]
     model.answer(
         rule("You are the planner", text=json.dumps({"steps": steps})),
-        rule("The step is not done", 0, tool_calls=agent.write(file, project.mended)),
+        *writing("The step is not done", project.mended),
         rule("The step is not done", text=report("Mended it")),
-        rule("RAISE-IT", 0, tool_calls=agent.write(file, project.broken)),
+        *writing("RAISE-IT", project.broken),
         rule("RAISE-IT", text=report("Raised it")),
     )
     plan = client.plan.create(workspace=daemon.workspace, goal="Raise the rate", profile="edit")
