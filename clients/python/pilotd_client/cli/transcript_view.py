@@ -15,6 +15,8 @@ class TranscriptView:
     def __init__(self, write: Callable[[str, str | None, str], None]) -> None:
         self._write = write
         self._seen: dict[str, int] = {}
+        # A hash of each message, since one may be stored again with the same words.
+        self._printed: dict[str, int] = {}
         self._style: str | None = None
         self._mid_line = False
 
@@ -24,10 +26,14 @@ class TranscriptView:
             return
         self._seen[item.id] = item.seq
         if item.kind in _STREAMED and item.role is not Role.USER:
+            words = hash(item.text.strip())
+            if self._printed.get(item.id) == words:
+                return
+            self._printed[item.id] = words
             if item.continues is None:
                 self.end_line()
             self._style = _STREAMED[item.kind]
-            self._stream(item.text)
+            self._stream(" ".join([item.text, *(item.images or ())]))
         elif whole or item.status not in _UNDER_WAY:
             self.end_line()
             self._write(_line(item), "bold" if item.role is Role.USER else "dim", "\n")
@@ -51,9 +57,12 @@ class TranscriptView:
 
 def _line(item: Item) -> str:
     if item.kind is ItemKind.MESSAGE:
-        return indented("> ", "\n".join([item.text, *(item.files or ())]), 0)
+        mark = "pilotd> " if item.from_daemon else "> "
+        mark = f"[{item.status}] {mark}" if item.status else mark
+        return indented(mark, "\n".join([item.text, *(item.files or ())]), 0)
     if item.kind is ItemKind.TOOL_CALL:
-        return f"[{item.status}] {one_line(f'{item.name}: {item.input_summary or item.text}')}"
+        what = " ".join([f"{item.name}: {item.input_summary or item.text}", *(item.images or ())])
+        return f"[{item.status}] {one_line(what)}"
     if item.kind is ItemKind.REVISION:
         return f"[{item.status} answer] {one_line(' '.join(item.errors or ()))}".rstrip()
     return f"[{item.status or item.kind}] {one_line(' '.join([item.text, *(item.files or ())]))}"
