@@ -1,14 +1,13 @@
 """The form of a preset."""
 
-import json
 import os
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pilotd.backends.interface import RoundSign
+from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +20,8 @@ class Dialect:
     round_sign: RoundSign = "open_calls"
     # What comes once for each model response, and so shows rounds that have no tool call.
     round_mark: Literal["usage_update", "token_rise"] | None = None
+    # The tools whose calls stay open while a subagent makes calls of its own.
+    enclosing_tools: tuple[str, ...] = ()
     tokens_cover: Literal["turn", "last_round", "session", "chunk"] = "turn"
     cost_covers: Literal["session", "process"] = "session"
     # A path in an update's `_meta`, and the value there which says that the turn has failed.
@@ -32,6 +33,9 @@ class Dialect:
     mcp_over_http: bool = False
     # True if it would start a turn before its MCP servers have answered, and so without them.
     mcp_in_background: bool = False
+    # True if the preset names the daemon's MCP server in the agent's settings, as ACP has no
+    # place for a timeout, and the session must not name it again.
+    tools_in_settings: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +45,19 @@ class Preset(Dialect):
     # Where it keeps its sessions and sign-in, which the sandbox leaves writable. Each is a
     # variable that can move it (if any), the default for that, and a path from there.
     state: tuple[tuple[str, str, str], ...]
+    # The names of JSON files in `state` that it saves through a temporary file beside them.
+    rewritten: tuple[str, ...] = ()
     nests_sandbox: bool = False
     # Follow the command, also one from the config.
     arguments: tuple[str, ...] = ()
     # Makes the agent ask before it acts. It goes over the daemon's own environment.
     env: Mapping[str, str] = field(default_factory=dict)
-    # Variables that hold JSON settings. Ours are merged into what the user has put there.
-    json_env: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # What depends on the session. It may read files, and raise RunFailed.
+    set_up: Callable[[SessionFacts], SessionSetup] = lambda _: SessionSetup()
+    # The agent's own names for the daemon's tools, where it would drop ours.
+    tool_names: Mapping[str, str] = field(default_factory=dict)
+    # The seconds after which it gives up on a tool's call, if no setting can raise that.
+    call_limit: float | None = None
     # Variables that get a fresh secret for each process.
     secret_env: tuple[str, ...] = ()
     key_variables: tuple[str, ...] = ()
@@ -55,6 +65,9 @@ class Preset(Dialect):
     key_method: str | None = None
     # In the first of `state`.
     credentials_file: str | None = None
+    # The agent's method that makes it use that file, and the variables that the method needs.
+    file_method: str | None = None
+    file_method_env: Mapping[str, str] = field(default_factory=dict)
     # Follow the program's name.
     login_arguments: tuple[str, ...] = ()
     # Methods that it lists, and cannot carry out through `authenticate` alone.
@@ -70,17 +83,8 @@ class Preset(Dialect):
 
     def environment(self, configured: Mapping[str, str]) -> dict[str, str]:
         """What to add to the daemon's environment. `configured` is the backend's `env`."""
-        env = {**self.env, **{key: secrets.token_urlsafe() for key in self.secret_env}}
-        env |= configured
-        for key, ours in self.json_env.items():
-            # Settings that we cannot read are the user's to keep.
-            with suppress(ValueError):
-                theirs = json.loads(env.get(key) or os.environ.get(key) or "{}")
-                env[key] = json.dumps(_merged(theirs, ours))
-        return env
-
-
-def _merged(base: Any, over: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(over, Mapping)):
-        return over
-    return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+        return {
+            **self.env,
+            **{key: secrets.token_urlsafe() for key in self.secret_env},
+            **configured,
+        }
