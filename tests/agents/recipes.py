@@ -30,7 +30,6 @@ class Recipe:
     def start(self, sandbox="on", **config):
         """Start the daemon, with a profile for each autonomy."""
         profiles = {name: {"autonomy": name} for name in ("ask", "edit", "auto")}
-        profiles["impatient"] = {"idle_timeout": 15, "run_timeout": 25}
         profiles = {name: {"backend": self.name, **rules} for name, rules in profiles.items()}
         self.daemon.configure({"profiles": profiles, "defaults": {"sandbox": sandbox}, **config})
         self.daemon.start()
@@ -126,7 +125,6 @@ class Claude(Recipe):
         self.daemon.env |= dict.fromkeys(off, "1") | {
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": "dummy",
-            "CLAUDE_CODE_MAX_RETRIES": "0",
         }
 
     def own_tool(self, name, /, **arguments):

@@ -100,5 +100,4 @@ def test_a_provider_401_asks_for_sign_in(daemon, name):
 
 
 def test_a_provider_429_is_never_a_success(daemon, name):
-    kind = "provider_error" if name in ("claude", "codex") else "stalled"
-    assert play(daemon, name, "http_429").error.kind == kind
+    assert play(daemon, name, "http_429").error.kind == "rate_limited"

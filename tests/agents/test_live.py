@@ -154,12 +154,6 @@ def test_reconnect(agent, model):
     assert any("SECOND" in body and "zebra" in body for body in asked)
 
 
-def test_provider_401(agent, model):
-    model.answer(rule("FAIL", status=401))
-    run = agent.daemon.client.run.wait(start(agent, "FAIL").id)
-    assert run.status == "waiting_auth"
-
-
 def test_a_key_given_through_the_api_lets_a_waiting_run_finish(keyless_agent, model):
     daemon, key = keyless_agent.daemon, "sk-given-at-sign-in-0123456789"
     model.answer({"when": {"key": key}, "text": "Signed in."}, {"status": 401})
@@ -172,14 +166,6 @@ def test_a_key_given_through_the_api_lets_a_waiting_run_finish(keyless_agent, mo
     run = daemon.client.run.get(run.id)
     assert run.status == "completed" and run.output_text.endswith("Signed in.")
     assert daemon.files_holding(key) == [f"keys/{keyless_agent.name}.json"]
-
-
-def test_provider_429(agent, model):
-    """Some agents give up and some retry for ever. None may look as if it had succeeded."""
-    model.answer(rule("FAIL", status=429))
-    run = agent.daemon.client.run.wait(start(agent, "FAIL", profile="impatient").id)
-    gives_up = agent.name in ("claude", "codex")
-    assert run.error.kind in (["provider_error"] if gives_up else ["stalled", "time_limit"])
 
 
 def test_planner_reads_only(agent, model):

@@ -25,6 +25,10 @@ class Model:
         titles = {"when": {"has_tools": False}, "text": "A title"}
         self._script.write_text(json.dumps({"rules": [titles, *rules]}))
 
+    def refuse(self, error):
+        """Give every request this reply, also one for a title or a summary."""
+        self._script.write_text(json.dumps({"default": error}))
+
     def requests(self):
         lines = self._log.read_text().splitlines() if self._log.exists() else []
         return [json.loads(line) for line in lines]

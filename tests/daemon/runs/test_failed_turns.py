@@ -74,3 +74,15 @@ def test_a_reply_during_a_limit_is_held_until_it_resets(start_daemon):
 def test_a_refused_key_leads_back_to_sign_in_and_says_so(start_daemon):
     run = start_daemon().waiting_chat("fail_turn('Incorrect API key provided: sk-***')")
     assert run.status == "waiting_auth" and "refused the key" in run.pending[0].message
+
+
+def test_prompts_are_not_lost_with_a_session_in_which_no_turn_succeeded(start_daemon):
+    daemon = start_daemon(
+        backends={"scripted": scripted("REFUSED = ('session/resume', 'session/load')")}
+    )
+    source = "say(prompt[-5:]) if 'again' in prompt else fail_turn('Odd')"
+    run = daemon.waiting_chat(source)
+    daemon.client.run.disconnect(run.id)
+    daemon.client.run.reply(run.id, text="again")
+    assert daemon.client.run.wait(run.id).error is None
+    assert daemon.messages(run.id) == ["again", "again"]

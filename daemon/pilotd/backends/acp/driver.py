@@ -20,7 +20,7 @@ from pilotd.backends.interface import Session, SessionListener, SessionSpec
 from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Dialect, Preset
 from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
-from pilotd.config import OWN_SERVER, AgentConfig, McpServerConfig
+from pilotd.config import AgentConfig
 from pilotd.errors import RunFailed
 from pilotd.processes.environment import loopback_unproxied
 from pilotd.processes.launch import Confinement, Launch
@@ -36,12 +36,6 @@ _COMMON_ASKING_MODES = ("default", "ask", "plan", "read-only", "architect")
 _CALL_MARGIN = 30
 # A longer timer overflows in JavaScript, and fires at once.
 _MAX_TIMER_SECONDS = (2**31 - 1) // 1000
-
-
-class _SessionWithToolsInSettings(AcpSession):
-    async def _open(self, ways_back: list[str], mcp: dict[str, McpServerConfig]) -> str:
-        others = {name: server for name, server in mcp.items() if name != OWN_SERVER}
-        return await super()._open(ways_back, others)
 
 
 class AcpDriver:
@@ -83,10 +77,8 @@ class AcpDriver:
                 inbound = Inbound(spec, listener, self._dialect, tasks)
                 tasks.start_soon(Pipes(self._name, process, inbound.peer, listener).pump)
                 greeted = self._sign_ins.learn
-                in_settings = self._dialect.tools_in_settings
-                session = _SessionWithToolsInSettings if in_settings else AcpSession
                 task_status.started(
-                    session(spec, listener, self._dialect, inbound, self.keeps_asking, greeted)
+                    AcpSession(spec, listener, self._dialect, inbound, self.keeps_asking, greeted)
                 )
                 try:
                     await anyio.sleep_forever()

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from pilotd.backends.presets.preset import Dialect
 from pilotd.backends.reset_times import reset_time
 from pilotd.errors import RunFailed
 from pilotd.text import plain
@@ -111,10 +112,13 @@ class AgentError:
     data: Any = None
 
 
-def agent_failure(doing: str, error: AgentError, auth_codes: tuple[int, ...] = ()) -> RunFailed:
+def agent_failure(doing: str, error: AgentError, dialect: Dialect | None = None) -> RunFailed:
     values = _values_in({"code": error.code, "message": error.message, "data": error.data})
-    text = _text_of(values)
-    kinds = _AUTH if error.code in (AUTH_REQUIRED, *auth_codes) else _possible_kinds(values)
+    text, dialect = _text_of(values), dialect or Dialect()
+    if dialect.status_in_details and (status := re.match(r"(\d{3}) ", text)):
+        values.append(("status", int(status[1])))
+    is_auth = error.code in (AUTH_REQUIRED, *dialect.auth_codes)
+    kinds = _AUTH if is_auth else _possible_kinds(values)
     fitting = (kind for kind in kinds[:-1] if re.search(_WORDS[kind], text, re.I | re.S))
     kind = next(fitting, kinds[-1])
     if kind is Kind.AUTH_REQUIRED:

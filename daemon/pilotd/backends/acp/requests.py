@@ -7,6 +7,7 @@ import msgspec
 from pilotd.backends.acp import wire
 from pilotd.backends.acp.failures import agent_failure, protocol_error
 from pilotd.backends.acp.peer import AgentRefused, Peer
+from pilotd.backends.presets.preset import Dialect
 from pilotd_protocol import __version__
 
 T = TypeVar("T")
@@ -36,11 +37,11 @@ async def request(
     method: str,
     type_: type[T],
     params: dict[str, Any],
-    auth_codes: tuple[int, ...] = (),
+    dialect: Dialect | None = None,
 ) -> T:
     try:
         return msgspec.json.decode(await peer.request(method, params), type=type_)
     except (msgspec.DecodeError, RecursionError) as error:
         raise protocol_error(f"The agent's answer to {method} is malformed: {error}") from None
     except AgentRefused as refusal:
-        raise agent_failure(method, refusal.error, auth_codes) from None
+        raise agent_failure(method, refusal.error, dialect) from None

@@ -83,7 +83,8 @@ class AcpSession:
                 )
         if tools := self._spec.tools:
             tools.expect_listing()
-            servers[OWN_SERVER] = tools.http if http else tools.stdio
+            if not self._dialect.tools_in_settings:
+                servers[OWN_SERVER] = tools.http if http else tools.stdio
         session_id = await self._open(ways_back, servers)
         try:
             await self.configure({**settings, "mode": settings.get("mode") or self._safe_mode()})
@@ -202,7 +203,7 @@ class AcpSession:
         return await self._request(method, type_, sessionId=self._inbound.session_id, **params)
 
     async def _request(self, method: str, type_: type[T], **params: Any) -> T:
-        return await request(self._peer, method, type_, params, self._dialect.auth_codes)
+        return await request(self._peer, method, type_, params, self._dialect)
 
 
 async def _mcp_server(placement: Placement, name: str, server: McpServerConfig) -> dict[str, Any]:

@@ -66,6 +66,9 @@ class TurnFailures:
         for other in filter(None, (self._retried, last_words)):
             if kind is FailureKind.AUTH_REQUIRED is other.failure.kind:
                 return other
+        if kind is FailureKind.AUTH_REQUIRED and self._marked:
+            # It marks only a turn in which it asked its provider.
+            return agent_failure("its turn", AgentError(code=401))
         return (self._retried if kind is FailureKind.AGENT_ERROR else None) or error
 
     def responded(self) -> None:

@@ -27,8 +27,12 @@ PRESET = Preset(
     },
     set_up=_set_up,
     session_meta={
-        "claudeCode": {"options": {"settings": _SETTINGS, "disallowedTools": _UNCOUNTED}}
+        "claudeCode": {
+            "options": {"settings": _SETTINGS, "disallowedTools": _UNCOUNTED},
+            "emitRawSDKMessages": [{"type": "system", "subtype": "api_retry"}],
+        }
     },
+    retry_notice="_claude/sdkMessage",
     # A skill can ask to run in a subagent, which no setting forbids.
     enclosing_tools=("Skill",),
     cost_covers="process",

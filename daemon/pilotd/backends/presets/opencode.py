@@ -5,7 +5,9 @@ import os
 
 from pilotd.backends.presets.preset import Preset
 from pilotd.backends.presets.session_setup import (
+    ERROR_REPORTER,
     FILES,
+    REPORTED_ERROR,
     SessionFacts,
     SessionSetup,
     lenient_json,
@@ -42,8 +44,9 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
             "paths": facts.in_project(".opencode/skill") + facts.in_project(".opencode/skills")
         },
     }
-    # As a plugin, the script would hold up each start until an npm install had ended.
-    preload = f"--preload {json.dumps(str(FILES / 'opencode-fresh-connections.js'))}"
+    # As plugins, the scripts would hold up each start until an npm install had ended.
+    scripts = FILES / "opencode-fresh-connections.js", ERROR_REPORTER
+    preload = " ".join(f"--preload {json.dumps(str(script))}" for script in scripts)
     users = facts.env.get("BUN_OPTIONS", "")
     bun = {"BUN_OPTIONS": f"{preload} {users}".strip(), "USERS_BUN_OPTIONS": users}
     return SessionSetup(env=with_json(facts.env, "OPENCODE_CONFIG_CONTENT", config) | bun)
@@ -78,6 +81,7 @@ PRESET = Preset(
     ),
     asking_modes=("build", "plan"),
     tokens_cover="last_round",
+    retry_notice=REPORTED_ERROR,
     env={
         "OPENCODE_PERMISSION": json.dumps(_PERMISSION),
         # A workspace's opencode.json could switch asking off.

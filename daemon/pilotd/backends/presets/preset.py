@@ -27,6 +27,9 @@ class Dialect:
     # A path in an update's `_meta`, and the value there which says that the turn has failed.
     failed_turn: tuple[tuple[str, ...], str] | None = None
     auth_codes: tuple[int, ...] = ()
+    # True if it writes the provider's HTTP status at the start of an error's `data.details`.
+    status_in_details: bool = False
+    # The notification in which it tells of a provider's error that it will retry.
     retry_notice: str | None = None
     command_in_title: bool = False
     # True if it can, and does not say so.

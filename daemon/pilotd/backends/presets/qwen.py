@@ -3,7 +3,13 @@
 import json
 
 from pilotd.backends.presets.preset import Preset
-from pilotd.backends.presets.session_setup import FILES, SessionFacts, SessionSetup
+from pilotd.backends.presets.session_setup import (
+    ERROR_REPORTER,
+    FILES,
+    REPORTED_ERROR,
+    SessionFacts,
+    SessionSetup,
+)
 from pilotd.config import OWN_SERVER
 
 _OVERRIDES, _DEFAULTS = "QWEN_CODE_SYSTEM_SETTINGS_PATH", "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
@@ -17,6 +23,8 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
     if not administered:
         # It would look for them beside our file.
         env[_DEFAULTS] = facts.env.get(_DEFAULTS) or "/etc/qwen-code/system-defaults.json"
+    options = facts.env.get("NODE_OPTIONS", "")
+    env["NODE_OPTIONS"] = f"--import={ERROR_REPORTER.as_uri()} {options}".strip()
     if facts.tools is None:
         return SessionSetup(env=env)
     # Over stdio the token can stay out of the arguments, and discovery gets 30 s instead of 5.
@@ -36,6 +44,8 @@ PRESET = Preset(
     round_sign="calls_then_mark",
     round_mark="usage_update",
     tokens_cover="chunk",
+    retry_notice=REPORTED_ERROR,
+    status_in_details=True,
     key_variables=("OPENAI_API_KEY",),
     key_method="openai",
     # That tier has ended.

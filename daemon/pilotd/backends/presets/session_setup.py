@@ -13,6 +13,8 @@ from pilotd.tools.tool import ToolEndpoint
 
 # Settings and scripts that agents are pointed at.
 FILES = Path(__file__).with_name("files")
+# A script for agents that retry their provider in silence, and the notification that it sends.
+ERROR_REPORTER, REPORTED_ERROR = FILES / "report-provider-errors.mjs", "_pilotd/provider_error"
 _MAX_SETTINGS_BYTES = 1 << 20
 
 

@@ -21,8 +21,10 @@ from pilotd_protocol import (
     ErrorKind,
     FailureKind,
     ItemKind,
+    PageParams,
     PendingKind,
     Reply,
+    Role,
     RpcError,
     Run,
     RunKind,
@@ -122,7 +124,8 @@ class ChatExecutor(AgentExecutor):
                     # An agent that will not start again leaves the conversation as it was.
                     if self.record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
                         raise
-                    await self._disconnect(error)
+                    if not await self._starts_anew(error):
+                        await self._disconnect(error)
                     continue
                 if self._leaving or run.queued_replies:
                     continue
@@ -243,6 +246,25 @@ class ChatExecutor(AgentExecutor):
                 self.record.update(queued_replies=[outcome, *run.queued_replies])
             else:
                 await skill.keep(outcome)
+
+    async def _starts_anew(self, error: RunFailed) -> bool:
+        """Some agents keep no session in which every turn failed. A new one gets its prompts."""
+        run = self._run
+        if error.failure.kind is not FailureKind.RESUME_FAILED or not run.queued_replies:
+            return False
+        await self.record.committed()
+        page = await self._uses.queries.transcript(PageParams(limit=100), run_id=run.id)
+        asked = [item for item in page.items if item.role is Role.USER]
+        notes = [item for item in page.items if item.kind is ItemKind.STATUS]
+        failures = sum(note.status == "failed" for note in notes)
+        if page.next_cursor or len(asked) + len(notes) < len(page.items) or failures < run.turns:
+            return False
+        first, *later = run.queued_replies
+        text = "\n\n".join([*(item.text for item in asked), first.text])
+        files = [*(path for item in asked for path in item.files or ()), *first.files]
+        joined = Reply(text, files, label=first.label or first.text)
+        self.record.update(turns=0, queued_replies=[joined, *later])
+        return True
 
     def _keep_after(self, error: RunFailed) -> None:
         """Let a person go on after a failed turn. Raises the error if the run cannot."""
