@@ -73,3 +73,13 @@ def test_a_chat_whose_first_turn_failed_goes_on_in_a_new_process(agent, model):
     run = runs.wait(run.id)
     assert (run.status, run.error) == ("waiting_user", None)
     assert any("Try again" in b and "zebra" in b for b in (str(c["body"]) for c in model.calls()))
+
+
+@pytest.mark.only("opencode")
+def test_the_plugin_leaves_no_setting_to_the_agents_commands(agent, model):
+    daemon = agent.daemon
+    model.answer({"when": {"round": 0}, "tool_calls": agent.shell("env > seen")})
+    run = daemon.client.run.start(prompt="Hello", profile="auto", workspace=daemon.workspace)
+    assert daemon.client.run.wait(run.id).status == "completed"
+    seen = (daemon.workspace / "seen").read_text()
+    assert "PATH=" in seen and "npm_config_fetch" not in seen and "PILOT_START" not in seen

@@ -121,9 +121,10 @@ def test_a_batch_says_once_that_the_server_is_down_and_then_goes_on(recorded, st
 
 def test_a_server_that_says_nothing_shows_at_the_first_timeout(recorded, stand_in):
     stand_in.stall = "/v1/jobs"
-    with batch(recorded.open(max_runs=1)) as until:
-        assert "ReadTimeout" in until("keeps trying")
-        until("2 completed")
+    lab = recorded.open()
+    run = lab.start("auto-success")
+    assert "ReadTimeout" in lab.daemon.until_status(run, "disconnected").error.message
+    assert lab.ended(run).status == "completed"
 
 
 @pytest.mark.parametrize("how", OUTAGES)

@@ -5,7 +5,6 @@ import os
 
 from pilotd.backends.presets.preset import Preset
 from pilotd.backends.presets.session_setup import (
-    ERROR_REPORTER,
     FILES,
     REPORTED_ERROR,
     SessionFacts,
@@ -37,6 +36,7 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
             # The tokens that a title costs are not reported.
             "title": {"disable": True},
         },
+        "plugin": [(FILES / "opencode-plugin.js").as_uri()],
         "experimental": {"mcp_timeout": facts.call_seconds * 1000},
         # It drops these two along with the rest of the project's config.
         "instructions": _instructions(facts),
@@ -44,12 +44,11 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
             "paths": facts.in_project(".opencode/skill") + facts.in_project(".opencode/skills")
         },
     }
-    # As plugins, the scripts would hold up each start until an npm install had ended.
-    scripts = FILES / "opencode-fresh-connections.js", ERROR_REPORTER
-    preload = " ".join(f"--preload {json.dumps(str(script))}" for script in scripts)
-    users = facts.env.get("BUN_OPTIONS", "")
-    bun = {"BUN_OPTIONS": f"{preload} {users}".strip(), "USERS_BUN_OPTIONS": users}
-    return SessionSetup(env=with_json(facts.env, "OPENCODE_CONFIG_CONTENT", config) | bun)
+    # It loads a plugin only once an npm install has ended, which must be soon when offline.
+    brief = {"npm_config_fetch_retries": "0", "npm_config_fetch_timeout": "30000"}
+    env = {name: value for name, value in brief.items() if name not in map(str.lower, facts.env)}
+    env["PILOT_START_VARIABLES"] = " ".join(env)
+    return SessionSetup(env=with_json(facts.env, "OPENCODE_CONFIG_CONTENT", config) | env)
 
 
 def _instructions(facts: SessionFacts) -> list[str]:

@@ -12,7 +12,7 @@ function report(status, retryAfter, body) {
   process.stdout.write(`${JSON.stringify(notice)}\n`);
 }
 
-function watchFetch() {
+export function watchFetch() {
   const plain = globalThis.fetch;
   globalThis.fetch = Object.assign(async (to, options) => {
     const response = await plain(to, options);
@@ -54,5 +54,4 @@ function watchUndici() {
 }
 
 // Node's options also reach the commands that the agent runs, which are left alone.
-if (globalThis.Bun) watchFetch();
-else if (process.argv.includes("--acp")) watchUndici();
+if (!globalThis.Bun && process.argv.includes("--acp")) watchUndici();
