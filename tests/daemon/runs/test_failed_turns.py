@@ -60,6 +60,14 @@ def test_each_stall_ends_only_its_turn(start_daemon):
     assert (run.error, run.output_text) == (None, "back")
 
 
+def test_a_queued_reply_is_timed_too_after_a_stall(start_daemon):
+    daemon = start_daemon(limits={"idle_timeout": 2})
+    run = daemon.chat("while True: cancelled.wait(); end_turn('cancelled')", interactive=True)
+    daemon.client.run.reply(run.id, text="again")
+    run = daemon.client.run.wait(run.id)
+    assert (run.turns, run.error.kind) == (2, "stalled")
+
+
 def test_a_reply_during_a_limit_is_held_until_it_resets(start_daemon):
     daemon = start_daemon()
     run = daemon.waiting_chat("fail_turn('Rate limit reached. Try again in 2s.'); say('through')")

@@ -38,7 +38,9 @@ def test_a_call_that_was_cut_off_is_not_completed_and_usage_stays(daemon, action
     assert (usage.context_used, usage.lower_bound) == (500, True)
 
 
-@pytest.mark.parametrize(("preset", "lower_bound"), [("opencode", True), ("claude", False)])
+@pytest.mark.parametrize(
+    ("preset", "lower_bound"), [("opencode", True), ("claude", True), ("vibe", False)]
+)
 def test_a_total_that_lacks_rounds_says_so(start_daemon, preset, lower_bound):
     daemon = start_daemon(
         backends={"scripted": {**SCRIPTED, "preset": preset, "asking_modes": ["default"]}}

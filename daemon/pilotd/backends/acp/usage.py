@@ -38,8 +38,8 @@ class Meter:
         """Take in a turn's result. It is not `whole` if it failed or was cancelled."""
         cover = self._dialect.tokens_cover
         counted = cover == "chunk" or self.count(report)
-        last_round_only = cover == "last_round" and self.called_tools
-        if last_round_only or (self.responded and not (whole and counted)):
+        omitted = self._dialect.omits_tokens or (cover == "last_round" and self.called_tools)
+        if omitted or (self.responded and not (whole and counted)):
             self._change(lower_bound=True)
         self.responded = self.called_tools = False
 

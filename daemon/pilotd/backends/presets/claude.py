@@ -35,6 +35,7 @@ PRESET = Preset(
     retry_notice="_claude/sdkMessage",
     # A skill can ask to run in a subagent, which no setting forbids.
     enclosing_tools=("Skill",),
+    omits_tokens=True,
     cost_covers="process",
     key_variables=("ANTHROPIC_API_KEY",),
     credentials_file=".credentials.json",

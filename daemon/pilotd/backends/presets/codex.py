@@ -55,6 +55,7 @@ PRESET = Preset(
     asking_modes=("read-only",),
     env={"INITIAL_AGENT_MODE": "read-only"},
     set_up=_set_up,
+    omits_tokens=True,
     round_sign="calls_then_mark",
     round_mark="usage_update",
     # After a 429 it puts the error in its text and ends the turn as if all were well.

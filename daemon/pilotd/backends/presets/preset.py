@@ -23,6 +23,8 @@ class Dialect:
     # The tools whose calls stay open while a subagent makes calls of its own.
     enclosing_tools: tuple[str, ...] = ()
     tokens_cover: Literal["turn", "last_round", "session", "chunk"] = "turn"
+    # True if it makes model calls, such as for a title, whose tokens it does not report.
+    omits_tokens: bool = False
     cost_covers: Literal["session", "process"] = "session"
     # A path in an update's `_meta`, and the value there which says that the turn has failed.
     failed_turn: tuple[tuple[str, ...], str] | None = None

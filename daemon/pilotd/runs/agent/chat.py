@@ -236,6 +236,7 @@ class ChatExecutor(AgentExecutor):
             return
         if overrun := self._overrun:
             self._overrun = None
+            self.record.clock.restart()
             self._keep_after(overrun)
         elif turn.cut == "interrupted":
             self.record.transcript.add(ItemKind.STATUS, "Interrupted.")
@@ -287,11 +288,9 @@ class ChatExecutor(AgentExecutor):
             if not (self._run.interactive and self._turns.current):
                 self.record.stop(overrun)
                 return
-            turn, self._overrun = self._turns.current, overrun
+            self._overrun = overrun
             self._conversation.cut(overrun.failure.kind.value)
-            while self._turns.current is turn:
-                await self.record.changed.wait()
-            self.record.clock.restart()
+            await self.record.until(lambda _: self._overrun is None)
 
     def _ask_for_reply(self) -> None:
         record, run, question = self.record, self._run, self._run.question
