@@ -24,7 +24,7 @@ test-tools: $(TYPESCRIPT)
 	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl git-lfs chromium schemas opencode acpx
 
 test: test-tools
-	$(BIN)/pytest -n 4 --dist loadgroup --durations 20
+	$(BIN)/pytest -n 5 --dist loadgroup --durations 20
 
 test-quick: .venv/.installed-dev
 	$(BIN)/pytest -n 3 -q --quick tests/daemon tests/skill_runner
@@ -34,8 +34,8 @@ test-agents: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -v --long --agents all tests/agents
 
 test-long: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools bubblewrap git-lfs
-	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed" tests/survival tests/daemon
+	$(BIN)/python -m tests.support.tools bubblewrap git-lfs acpx
+	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed or bench" tests/survival tests/daemon tests/bench
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap acpx

@@ -6,7 +6,7 @@ from collections import deque
 # ASCII of this length, with its envelope, fits the 1 MiB frame that many clients default to.
 TAIL_CHARS = 512 * 1024
 _TERMINAL_CODE = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\x1b[ -/]*[0-~]"
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\x1b[ -/]+[0-~]|\x1b[78=>]"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 )
 

@@ -3,6 +3,20 @@ import pytest
 from tests.agents.recipes import RECIPES
 from tests.support.model import Model
 
+# Each start of a real agent takes seconds, so the other tests of one run only with `--long`.
+IN_CI = (
+    "test_plan",
+    "test_permission",
+    "test_cancel",
+    "test_cap",
+    "test_reconnect",
+    "test_sandbox",
+    "test_skills",
+    "test_a_step_that_breaks_the_code_fails_its_check",
+    "test_a_wrong_key_leads_to_sign_in_and_says_so",
+    "test_the_plugin_leaves_no_setting_to_the_agents_commands",
+)
+
 
 @pytest.fixture
 def model(tmp_path):
@@ -29,7 +43,9 @@ def pytest_collection_modifyitems(config, items):
         return only and not set(only.args) & set(chosen_agents(config))
 
     def is_left_out(item):
-        return has_no_agent(item) or (item.get_closest_marker("long") and not config.option.long)
+        is_real = "agent_name" in item.fixturenames
+        is_long = item.get_closest_marker("long") or (is_real and item.originalname not in IN_CI)
+        return has_no_agent(item) or (is_long and not config.option.long)
 
     config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
     items[:] = [item for item in items if not is_left_out(item)]

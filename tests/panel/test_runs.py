@@ -125,6 +125,7 @@ def test_a_narrow_panel_is_worked_by_keyboard_alone(daemon, page, show):
 
 def test_ten_thousand_items_keep_the_page_small(daemon, page, show):
     source = """
+        mcp("tools/list")
         call = dict(title="look", kind="read", status="completed")
         raw(b"".join(update_line("tool_call", toolCallId=f"{n}", **call) for n in range(10_000)))
         say("The end.")

@@ -29,6 +29,7 @@ def test_the_guides_plugin_is_well_typed_and_runs(daemon, project):
 def test_cut_connections_lose_and_double_nothing(daemon, node):
     gate = daemon.gate()
     prompt = daemon.script(f"""
+        mcp("tools/list")
         {gate.python}
         for number in range(300):
             say(f"{{number:100}}")
