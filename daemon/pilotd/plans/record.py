@@ -12,6 +12,7 @@ from pilotd.logs import count_unlogged, log, seconds_since
 from pilotd.plans import graph
 from pilotd.plans.state import PlanState
 from pilotd.plans.transitions import actions_of
+from pilotd.store.collector import collector_paused
 from pilotd.store.journal import Journal, new_id
 from pilotd_protocol import Changes, Decision, Pending, PendingKind, PlanStatus, Run, Step
 from pilotd_protocol.base import now
@@ -116,6 +117,7 @@ class PlanRecord:
         self._lines += 1
         return self._lines > _LINES_PER_EVENT
 
+    @collector_paused()
     def _own_pending(self) -> list[Pending]:
         plan = self.plan
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from pilotd.store.collector import collector_paused
 from pilotd.store.journal import item_number
 from pilotd.store.log import EventLog
 from pilotd.store.reader import Reader, Row
@@ -262,6 +263,7 @@ def _decode(body: bytes, type_: type[Stored], head: int) -> Stored:
     return value
 
 
+@collector_paused()
 def _decode_plan(row: Row, head: int) -> Plan:
     body, later, spending, of_runs = row
     plan = _decode(body, Plan, head)
