@@ -32,10 +32,11 @@ test-quick: .venv/.installed-dev
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
 	$(BIN)/pytest -n 2 --dist worksteal -v --long --agents all tests/agents
+	$(BIN)/python -m tests.support.offline $(BIN)/pytest -n 2 -v --agents all tests/contained/test_real_agents.py
 
 test-long: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap git-lfs acpx
-	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed or bench" tests/survival tests/daemon tests/bench
+	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap acpx

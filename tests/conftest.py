@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -9,9 +10,12 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support", "tests.survival")
 
 from tests.quick import is_quick  # noqa: E402
-from tests.support import acp_schema  # noqa: E402
+from tests.support import acp_schema, offline  # noqa: E402
 from tests.support.daemon import Daemon  # noqa: E402
 from tests.support.tools import search_path  # noqa: E402
+
+# test_contained_work.py runs them, in a network namespace.
+collect_ignore = [] if offline.MARK in os.environ else ["contained"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -35,7 +39,12 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
     # The longest go first, so that none is left to run alone at the end.
-    longest = ("tests/test_installation.py", "tests/bench/", "tests/survival/")
+    longest = (
+        "tests/test_installation.py",
+        "tests/test_contained",
+        "tests/bench/",
+        "tests/survival/",
+    )
     items.sort(key=lambda item: not item.nodeid.startswith(longest))
 
 

@@ -10,6 +10,7 @@ LEFT_OUT = (
     "test_refreshing.py",
     "test_pilotctl_",
     "test_no_line_that_passes_has_another_effect",
+    "test_no_prefix_grant_passes",
     "test_a_check_that_would_hang_or_crash",
     # These need Node or systemd.
     "test_ordinary_work_succeeds",

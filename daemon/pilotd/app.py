@@ -88,7 +88,7 @@ class Daemon:
         folder, source = self._folder, self._source
         own = [folder.path, *source.private_files(self._config)]
         private = tuple(Path(os.path.realpath(path)) for path in own)
-        launcher = Launcher(store.journal, store.queries, Sandbox(private, folder.caches))
+        launcher = Launcher(store.journal, store.queries, Sandbox(private, folder.caches), tasks)
         placement = LocalPlacement(launcher, ToolServer(tasks), private)
         path_policy = PathPolicy(private, (folder.copies, folder.work))
         try:
@@ -140,7 +140,7 @@ class Daemon:
             plans=plans,
             skills=skills,
             sign_ins=SignIns(catalog, runs, tasks),
-            schedules=Schedules(store, runs, standalone, plans, firings, tasks),
+            schedules=Schedules(store, catalog, runs, standalone, plans, firings, tasks),
             notifier=notifier,
             tokens=Tokens(folder.token(), await queries.tokens(), journal),
             loans=loans,

@@ -36,6 +36,12 @@ def internal_failure(ended: str = "the run") -> RunFailed:
     return RunFailed(FailureKind.INTERNAL, message, "See the daemon's log.")
 
 
+def at_cap(cap: int | None, more: str = "") -> RunFailed:
+    message = f"The agent was stopped at its cap of {cap} iterations. {more}".strip()
+    hint = "Continue or retry the step to renew its iterations, or split it into smaller steps."
+    return RunFailed(FailureKind.ITERATION_CAP, message, hint)
+
+
 def cancelled_by(who: str) -> RunFailed:
     hint = "Part of the work may have been done."
     return RunFailed(FailureKind.CANCELLED, f"Cancelled by {who}.", hint)

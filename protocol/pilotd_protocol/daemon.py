@@ -60,7 +60,7 @@ class Profile(Struct, kw_only=True):
     default: Annotated[bool, doc("Whether it serves calls that name no profile.")]
     editable: Annotated[bool, doc("False if it comes from the config.")]
     backend: str
-    autonomy: Annotated[str, doc("`read_only`, `ask`, `edit` or `auto`.")]
+    autonomy: Annotated[str, doc("`read_only`, `ask`, `edit`, `contained` or `auto`.")]
     mode: str | None
     model: str | None
     effort: str | None
@@ -85,7 +85,7 @@ class ProfileSave(Params, kw_only=True):
         str, doc("Keys that are left out stay as they are.", min_length=1, max_length=100)
     ]
     backend: str | None = None
-    autonomy: Literal["read_only", "ask", "edit", "auto"] | None = None
+    autonomy: Literal["read_only", "ask", "edit", "contained", "auto"] | None = None
     mode: str | None = None
     model: str | None = None
     effort: str | None = None

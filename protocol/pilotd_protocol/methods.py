@@ -280,7 +280,7 @@ SCHEDULE_CREATE = _run(
     "schedule.create",
     schedules.ScheduleCreate,
     Schedule,
-    "Schedule a run or a plan. With `steps` it needs the scope `approve` too.",
+    "Schedule a run or a plan. With `steps` or `autonomy` it needs the scope `approve` too.",
 )
 SCHEDULE_GET = _read("schedule.get", schedules.ScheduleRef, Schedule, "Read a schedule.")
 SCHEDULE_LIST = _read("schedule.list", PageParams, Page[Schedule], "List schedules, oldest first.")
@@ -297,7 +297,7 @@ SCHEDULE_TRIGGER = _start(
     "schedule.trigger",
     schedules.ScheduleTrigger,
     Firing,
-    "Fire now, even if paused. With `steps` it needs `approve` too.",
+    "Fire now, even if paused. With `steps` or `autonomy` it needs `approve` too.",
 )
 SCHEDULE_HISTORY = _read(
     "schedule.history", schedules.ScheduleHistory, Page[Firing], "List firings, newest first."

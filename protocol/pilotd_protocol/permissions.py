@@ -45,6 +45,7 @@ class PermissionDetail(Struct, kw_only=True):
     paths: list[str] = []
     diffs: list[Diff] = []
     input: Any = None
+    address: Annotated[str | None, doc("For the kind `network`: `host:port`.")] = None
 
 
 class Permission(Struct, kw_only=True):
@@ -72,6 +73,9 @@ class Permission(Struct, kw_only=True):
         str | None, doc("The rule that settled it or sent it to a person, or why it was withdrawn.")
     ] = None
     remember: Annotated[str | None, doc("How long a person's answer holds.")] = None
+    matches: Annotated[list[str], doc("The values of `match` that its answer may have.")] = []
+    prefix: Annotated[str | None, doc("What `match: prefix` would remember.")] = None
+    match: Annotated[str | None, doc("What a person's answer was remembered for.")] = None
     option_id: Annotated[str | None, doc("The option that the agent was given.")] = None
     created_at: datetime
     settled_at: datetime | None = None
@@ -93,17 +97,22 @@ class PermissionDecide(KeyedParams, kw_only=True):
     option_id: Annotated[str | None, doc("Needed when several options allow.")] = None
     remember: Annotated[
         Literal["once", "run", "plan", "workspace"],
-        doc("How long the answer holds, for this profile and exactly this command, path or tool."),
+        doc("How long the answer holds, for this profile and whatever `match` says."),
     ] = "once"
+    match: Annotated[
+        Literal["exact", "prefix", "kind"],
+        doc("This very call, commands with the request's `prefix`, or all edits in the workspace."),
+    ] = "exact"
 
 
 class PermissionExplain(Params, kw_only=True):
     workspace: Workspace
     profile: Annotated[str | None, doc("Default: the daemon's default profile.")] = None
-    command: Annotated[str | None, doc("Give one of command, read, edit and tool.")] = None
+    command: Annotated[str | None, doc("Give one of command, read, edit, tool and address.")] = None
     read: Annotated[str | None, doc("A path.")] = None
     edit: Annotated[str | None, doc("A path.")] = None
     tool: Annotated[str | None, doc("A tool's name.")] = None
+    address: Annotated[str | None, doc("`host:port`, as contained work would reach it.")] = None
 
 
 class Explanation(Struct, kw_only=True):
@@ -123,6 +132,11 @@ class GrantSubject(Struct, kw_only=True, frozen=True):
         list[str], doc("The files, or a command's folder. Relative if in the workspace.")
     ] = []
     tool: str | None = None
+    address: Annotated[str | None, doc("For the kind `network`: `host:port`.")] = None
+    match: Annotated[
+        str,
+        doc("`exact`; `prefix`, where `command` is the start of one; or `kind`, for all edits."),
+    ] = "exact"
 
 
 class Grant(Struct, kw_only=True):

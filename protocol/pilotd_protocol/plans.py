@@ -20,6 +20,13 @@ from pilotd_protocol.changes import Changes, Checkpoint, Copy
 from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Pending
 
+Notes = Annotated[str, Meta(max_length=20_000)]
+SeenRevision = Annotated[int, doc("The revision that the person saw.")]
+Contained = Annotated[
+    Literal["contained"] | None,
+    doc("Its agents work unasked, inside their sandbox. This needs the scope `approve`."),
+]
+
 
 class PlanStatus(OpenEnum):
     """`completed`, `failed`, `rejected` and `cancelled` are final."""
@@ -80,6 +87,9 @@ class Step(StepSpec, kw_only=True):
         datetime | None, doc("It is pending until then, because of the limit in `error`.")
     ] = None
     fallback: Annotated[str | None, doc("The profile that took over from its own.")] = None
+    changed_files: Annotated[list[str], doc("The first 50 that its failed attempts changed.")] = []
+    can_continue: Annotated[bool, doc("Whether `plan.resolve` can `continue` it.")] = False
+    continues: Annotated[str | None, doc("The run whose conversation it goes on with.")] = None
 
 
 class StepInput(Step, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -92,6 +102,9 @@ class Approval(Struct, frozen=True):
     revision: int
     by: str
     time: datetime
+    autonomy: Annotated[
+        str | None, doc("What it was approved to work with, if not as its profiles say.")
+    ] = None
 
 
 class Decision(Struct, kw_only=True, frozen=True):
@@ -99,7 +112,9 @@ class Decision(Struct, kw_only=True, frozen=True):
 
     step_id: Annotated[str | None, doc("Null if it was the planner that failed.")]
     attempt: int
-    action: Annotated[str, doc("`retry`, `wait`, `fallback`, `adapt`, `escalate` or `abort`.")]
+    action: Annotated[
+        str, doc("`retry`, `continue`, `wait`, `fallback`, `adapt`, `escalate` or `abort`.")
+    ]
     reason: str
     by: Annotated[str, doc("`daemon`, `planner`, or whose token decided.")]
     time: datetime
@@ -145,6 +160,12 @@ class Plan(Struct, kw_only=True):
     max_parallel: int
     max_iterations: int
     isolation: str
+    autonomy: Annotated[str | None, doc("It goes over the autonomy of its profiles.")] = None
+    contained: Annotated[bool, doc("All its runs are, by `autonomy` or by a profile's.")] = False
+    can_contain: Annotated[
+        bool, doc("Whether approving it with the autonomy `contained` is possible, and changes it.")
+    ] = False
+    notes: Annotated[str | None, doc("What every agent's step is told.")] = None
     copy: Copy | None = None
     changes: Changes = Changes.NONE
     setup: Annotated[str | None, doc("A shell command that runs before the first step.")] = None
@@ -195,6 +216,8 @@ class PlanDefinition(Params, kw_only=True):
         doc("Who decides what follows a failed step: the daemon and planner, a person, or nobody."),
     ] = "auto"
     budget: Budget | None = None
+    notes: Annotated[Notes | None, doc("What every agent's step is told.")] = None
+    autonomy: Contained = None
 
 
 class PlanCreate(PlanDefinition, kw_only=True):
@@ -218,29 +241,38 @@ class PlanWait(WaitParams, kw_only=True):
 
 class PlanApprove(KeyedParams, kw_only=True):
     plan_id: str
-    revision: Annotated[int, doc("The revision that the person saw.")]
+    revision: SeenRevision
+    autonomy: Contained = None
 
 
-class PlanEdit(PlanApprove, kw_only=True):
+class PlanEdit(KeyedParams, kw_only=True):
+    plan_id: str
+    revision: SeenRevision
     steps: Annotated[list[StepInput], doc("The new list. Completed steps are kept regardless.")]
     setup: Annotated[str | None, doc("Default: as it is. Empty text removes it.")] = None
+    notes: Annotated[Notes | None, doc("Likewise.")] = None
 
 
-class PlanRevise(PlanApprove, kw_only=True):
+class PlanRevise(KeyedParams, kw_only=True):
+    plan_id: str
+    revision: SeenRevision
     feedback: Annotated[str, doc("What the planner should change.", min_length=1)]
 
 
 class PlanResolve(KeyedParams, kw_only=True):
     plan_id: str
     action: Annotated[
-        Literal["retry", "adapt", "abort"],
-        doc("`retry` renews the iterations, `adapt` asks the planner, `abort` fails the plan."),
+        Literal["retry", "continue", "adapt", "abort"],
+        doc(
+            "`retry` renews the iterations, `continue` does so in the same conversation, "
+            "`adapt` asks the planner, `abort` fails the plan."
+        ),
     ]
     step_id: Annotated[str | None, doc("Default: every step that failed.")] = None
     guidance: Annotated[str | None, doc("Told to the retried step, or to the planner.")] = None
     budget: Annotated[Budget | None, doc("Replaces the plan's budget.")] = None
     refresh: Annotated[
-        bool, doc("With `retry`: first bring the user's newer changes into the copy.")
+        bool, doc("With `retry` or `continue`: first bring the user's newer changes into the copy.")
     ] = False
     interaction_id: Annotated[
         str | None, doc("The pending failure that this answers. If it is settled, this is refused.")

@@ -154,6 +154,11 @@ class Run(Struct, kw_only=True):
     ] = None
     sandboxed: bool = False
     sandbox_reason: Annotated[str | None, doc("Why it is not sandboxed.")] = None
+    contained: Annotated[
+        bool, doc("Its sandbox hides the home folder, and the broker settles its connections.")
+    ] = False
+    continues: Annotated[str | None, doc("The run whose conversation it goes on with.")] = None
+    handover: Annotated[str | None, doc("What the agent said last, if it met its cap.")] = None
     mode: str | None = None
     model: str | None = None
     effort: str | None = None

@@ -63,6 +63,7 @@ class Schedule(Struct, kw_only=True):
     failures: Annotated[int, doc("Firings in a row that failed or were refused.")] = 0
     next_at: Annotated[datetime | None, doc("Null while it is paused.")] = None
     owner: Annotated[str, doc("Whose token last set it going, and so approves its steps.")]
+    warnings: Annotated[list[str], doc("Why its work may not get done unattended.")] = []
     deleted: bool = False
     created_at: datetime
     updated_at: datetime

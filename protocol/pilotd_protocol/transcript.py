@@ -28,7 +28,7 @@ class Role(OpenEnum):
 
 
 class ToolKind(OpenEnum):
-    """What a tool does, as the agent states it."""
+    """What a tool does, as the agent states it. `network` is for a contained run's connection."""
 
     READ = "read"
     SEARCH = "search"
@@ -39,6 +39,7 @@ class ToolKind(OpenEnum):
     EXECUTE = "execute"
     FETCH = "fetch"
     OTHER = "other"
+    NETWORK = "network"
 
 
 class Diff(Struct, frozen=True):

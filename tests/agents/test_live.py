@@ -243,3 +243,40 @@ def test_a_lent_write_tool(agent, model, decision):
     heard = json.dumps(model.requests())
     told = "Note 7" in heard, "Permission was not given" in heard
     assert told == (decision == "allow", decision == "deny")
+
+
+def test_one_denial_costs_no_other_call(agent, model):
+    daemon, steps = agent.daemon, '{"steps": [{"id": "a", "title": "A"}]}'
+    for name in "abc":
+        (daemon.workspace / name).write_text(f"content-of-{name}\n")
+    calls = [agent.shell(line)[0] for line in ("cat a", "touch sneaked", "cat b", "cat c")]
+    model.answer(
+        rule("Permission was denied", text=steps),
+        rule("You are the planner", 0, tool_calls=calls),
+        rule("You are the planner", text=steps),
+    )
+    plan = daemon.client.plan.wait(daemon.plan_goal("anything", profile="ask").id)
+    assert (plan.status, names(daemon.workspace)) == ("proposed", ["a", "b", "c"])
+    heard = json.dumps(model.requests())
+    assert [name for name in "abc" if f"content-of-{name}" in heard] == ["a", "b", "c"]
+
+
+def test_a_handover_at_the_cap_and_more_rounds_in_the_same_conversation(agent, model):
+    daemon, folder = agent.daemon, agent.daemon.workspace
+    handover = json.dumps({"status": "failed", "summary": "zebra is left"})
+    model.answer(
+        rule("Call no tool now", text=handover),
+        rule("LOOP", tool_calls=agent.write(folder / "n{round}")),
+    )
+    step = {"id": "a", "instruction": "LOOP", "check": "test -f m1"}
+    plan = daemon.run_plan(step, profile="edit", max_iterations=2)
+    assert (plan.steps[0].error.kind, plan.steps[0].summary) == ("iteration_cap", "zebra is left")
+    model.answer(
+        rule("Call no tool now", text=report("all there")),
+        rule("2 more rounds", tool_calls=agent.write(folder / "m{round}")),
+    )
+    daemon.client.plan.resolve(plan.id, action="continue")
+    plan = daemon.client.plan.wait(plan.id)
+    assert (plan.status, names(folder)) == ("completed", ["m0", "m1", "n0", "n1"])
+    asked = [json.dumps(request.get("body")) for request in model.requests()]
+    assert any("2 more rounds" in body and "zebra is left" in body for body in asked)

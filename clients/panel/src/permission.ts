@@ -50,7 +50,9 @@ function fullDetail({ detail, kind, host, backend, rule }: Permission): Child {
 }
 
 function answers(panel: Panel, request: Permission): View {
-  const chosen = panel.memo<Pick<Answer, "remember">>(request.id, () => ({ remember: "once" }));
+  const chosen = panel.memo<Pick<Answer, "remember" | "match">>(request.id, () => ({
+    remember: "once",
+  }));
   const buttons = (decision: Answer["decision"], usual: string) => {
     const offered = request.options.filter((option) => option.decision === decision);
     const answer = (option?: PermissionOption) => {
@@ -65,16 +67,25 @@ function answers(panel: Panel, request: Permission): View {
     };
     return offered.length > 1 ? offered.map(answer) : answer();
   };
-  const onchange = (event: Event) => Object.assign(chosen, { remember: typed(event) });
+  const onchange = (event: Event) => {
+    const [remember, match] = typed(event).split(" ");
+    Object.assign(chosen, { remember, match });
+  };
   return h(
     "div.buttons",
     {},
     buttons("allow", "Allow"),
     buttons("deny", "Deny"),
-    h(
-      "select",
-      { "aria-label": "Remember", onchange },
-      options(SCOPES.filter(({ id }) => id !== "plan" || request.plan_id)),
-    ),
+    h("select", { "aria-label": "Remember", onchange }, options(waysToRemember(request))),
   );
+}
+
+function waysToRemember({ plan_id, prefix, matches }: Permission): typeof SCOPES {
+  const exact = SCOPES.filter(({ id }) => id !== "plan" || plan_id);
+  const match = matches.find((one) => one !== "exact");
+  const what = prefix ? `every “${prefix}” command` : "every edit";
+  const wider = exact
+    .slice(1)
+    .map(({ id, label }) => ({ id: `${id} ${match}`, label: `${label}: ${what}` }));
+  return match ? [...exact, ...wider] : exact;
 }

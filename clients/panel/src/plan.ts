@@ -21,6 +21,9 @@ export function planView(panel: Panel, plan: Plan): View {
         plan.steps.length > 0 && progress(plan),
         plan.status !== "proposed" && warningList(plan.warnings),
         plan.leave_out.length > 0 && facts({ "Leave out": command(plan.leave_out.join(", ")) }),
+        plan.contained &&
+          facts({ Contained: plan.autonomy ? "Its agents work unasked, in their sandbox" : "Yes" }),
+        plan.notes && facts({ Notes: verbatim(plan.notes) }),
         plan.setup &&
           h(
             "div.setup",

@@ -1,6 +1,6 @@
 /** What a plan asks of a person: approval, or what follows a failure. */
 
-import type { Pending, Plan } from "pilotd-client";
+import type { Params, Pending, Plan } from "pilotd-client";
 import { card } from "./card.js";
 import { button, field, focus, form, submitButton } from "./controls.js";
 import { type Child, h, type View } from "./dom.js";
@@ -35,10 +35,16 @@ export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child 
     h(
       "div.buttons",
       {},
+      plan.can_contain &&
+        button(
+          "Approve, and let it work in its sandbox",
+          act(() => pilot.plan.approve({ ...seen, autonomy: "contained" })),
+          { class: "primary" },
+        ),
       button(
         "Approve",
         act(() => pilot.plan.approve(seen)),
-        { class: "primary" },
+        { class: !plan.can_contain && "primary" },
       ),
       button("Edit", () => beginEditing(panel, plan)),
       button("Revise", () => panel.fold(pending.id), { "aria-expanded": revising }),
@@ -84,7 +90,9 @@ export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
   const budget = (values: FormData) =>
     Object.fromEntries(limits.map(([name]) => [name, Number(values.get(name))]));
   const resolve = (values: FormData) => {
-    const action = (values.get("action") ?? "retry") as "retry" | "refresh" | "adapt" | "abort";
+    const action = (values.get("action") ?? "retry") as
+      | Params<"plan.resolve">["action"]
+      | "refresh";
     panel.act(pending.id, () =>
       panel.pilot.plan.resolve({
         plan_id: plan.id,
@@ -99,10 +107,14 @@ export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
   };
   const choice = (label: string, value: string, look: string) =>
     h("button", { key: value, type: "submit", name: "action", value, class: look }, label);
+  const step = plan.steps.find(({ id }) => id === pending.step_id);
   return card(
     "Failure",
     pending,
     h("p", {}, pending.message),
+    step?.error?.kind === "iteration_cap" &&
+      step.summary &&
+      h("p", {}, `Handover: ${step.summary}`),
     form(
       {},
       resolve,
@@ -116,7 +128,8 @@ export function failureCard(panel: Panel, plan: Plan, pending: Pending): Child {
       h(
         "div.buttons",
         {},
-        choice("Retry", "retry", "primary"),
+        step?.can_continue && choice("Continue", "continue", "primary"),
+        choice("Retry", "retry", step?.can_continue ? "" : "primary"),
         plan.copy && choice("Refresh and retry", "refresh", ""),
         choice("Ask the planner", "adapt", ""),
         button("Edit", () => beginEditing(panel, plan)),

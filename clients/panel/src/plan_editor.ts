@@ -9,6 +9,7 @@ interface Draft {
   /** The one that was edited, so that a later one is not overwritten unseen. */
   revision: number;
   setup: string;
+  notes: string;
   steps: StepInput[];
 }
 
@@ -21,8 +22,13 @@ export function readingOf(panel: Panel): { revision?: number } {
   return panel.memo("reading", () => ({}));
 }
 
-export function beginEditing(panel: Panel, { revision, setup, steps }: Plan): void {
-  editingOf(panel).draft = { revision, setup: setup ?? "", steps: structuredClone(steps) };
+export function beginEditing(panel: Panel, { revision, setup, notes, steps }: Plan): void {
+  editingOf(panel).draft = {
+    revision,
+    setup: setup ?? "",
+    notes: notes ?? "",
+    steps: structuredClone(steps),
+  };
   panel.focusNext = ".step-editor input";
   panel.redraw();
 }
@@ -47,16 +53,20 @@ export function planEditor(panel: Panel, plan: Plan, draft: Draft): View {
     panel.focusNext = ".step-editor:last-of-type input";
     panel.redraw();
   };
-  const oninput = (event: Event) => Object.assign(draft, { setup: typed(event) });
+  const bound = (name: "setup" | "notes") => ({
+    value: draft[name],
+    oninput: (event: Event) => Object.assign(draft, { [name]: typed(event) }),
+  });
   return form(
     { class: "editor", "aria-label": "Edit the plan" },
     save,
     draft.steps.map((step, index) => stepEditor(panel, draft, step, index)),
     field(
       "Setup",
-      h("textarea.mono", { value: draft.setup, oninput }),
+      h("textarea.mono", bound("setup")),
       "A command that runs before the first step.",
     ),
+    field("Notes", h("textarea", bound("notes")), "Every agent is told these."),
     h(
       "div.buttons",
       {},

@@ -38,6 +38,8 @@ class AsyncPlanMethods:
         leave_out: Sequence[str] | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
+        notes: str | None = None,
+        autonomy: Literal["contained"] | None = None,
         idempotency_key: str | None = None,
     ) -> p.Plan:
         """Create a plan from a goal, or from given steps."""
@@ -56,6 +58,8 @@ class AsyncPlanMethods:
                 "leave_out": leave_out,
                 "on_failure": on_failure,
                 "budget": budget,
+                "notes": notes,
+                "autonomy": autonomy,
                 "idempotency_key": idempotency_key,
             },
         )
@@ -85,12 +89,22 @@ class AsyncPlanMethods:
         )
 
     async def approve(
-        self, plan_id: str, *, revision: int, idempotency_key: str | None = None
+        self,
+        plan_id: str,
+        *,
+        revision: int,
+        idempotency_key: str | None = None,
+        autonomy: Literal["contained"] | None = None,
     ) -> p.Plan:
         """Approve a revision, and run it."""
         return await self._invoke(
             methods.PLAN_APPROVE,
-            {"plan_id": plan_id, "revision": revision, "idempotency_key": idempotency_key},
+            {
+                "plan_id": plan_id,
+                "revision": revision,
+                "idempotency_key": idempotency_key,
+                "autonomy": autonomy,
+            },
         )
 
     async def edit(
@@ -101,6 +115,7 @@ class AsyncPlanMethods:
         steps: Sequence[p.StepSpec | Mapping[str, Any]],
         idempotency_key: str | None = None,
         setup: str | None = None,
+        notes: str | None = None,
     ) -> p.Plan:
         """Replace the steps with a revision that needs approval."""
         return await self._invoke(
@@ -111,6 +126,7 @@ class AsyncPlanMethods:
                 "steps": steps,
                 "idempotency_key": idempotency_key,
                 "setup": setup,
+                "notes": notes,
             },
         )
 
@@ -140,7 +156,7 @@ class AsyncPlanMethods:
         self,
         plan_id: str,
         *,
-        action: Literal["retry", "adapt", "abort"],
+        action: Literal["retry", "continue", "adapt", "abort"],
         idempotency_key: str | None = None,
         step_id: str | None = None,
         guidance: str | None = None,
@@ -581,6 +597,7 @@ class AsyncPermissionMethods:
         idempotency_key: str | None = None,
         option_id: str | None = None,
         remember: Literal["once", "run", "plan", "workspace"] | None = None,
+        match: Literal["exact", "prefix", "kind"] | None = None,
     ) -> p.Permission:
         """Allow or deny a request. The first answer wins."""
         return await self._invoke(
@@ -591,6 +608,7 @@ class AsyncPermissionMethods:
                 "idempotency_key": idempotency_key,
                 "option_id": option_id,
                 "remember": remember,
+                "match": match,
             },
         )
 
@@ -603,6 +621,7 @@ class AsyncPermissionMethods:
         read: str | None = None,
         edit: str | None = None,
         tool: str | None = None,
+        address: str | None = None,
     ) -> p.Explanation:
         """See what would happen to a request, and by which rule."""
         return await self._invoke(
@@ -614,6 +633,7 @@ class AsyncPermissionMethods:
                 "read": read,
                 "edit": edit,
                 "tool": tool,
+                "address": address,
             },
         )
 
@@ -686,7 +706,7 @@ class AsyncProfileMethods:
         *,
         name: str,
         backend: str | None = None,
-        autonomy: Literal["read_only", "ask", "edit", "auto"] | None = None,
+        autonomy: Literal["read_only", "ask", "edit", "contained", "auto"] | None = None,
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
@@ -854,7 +874,7 @@ class AsyncScheduleMethods:
         max_failures: int | None = None,
         wait_limit: float | None = None,
     ) -> p.Schedule:
-        """Schedule a run or a plan. With `steps` it needs the scope `approve` too."""
+        """Schedule a run or a plan. With `steps` or `autonomy` it needs the scope `approve` too."""
         return await self._invoke(
             methods.SCHEDULE_CREATE,
             {
@@ -925,7 +945,7 @@ class AsyncScheduleMethods:
         return await self._invoke(methods.SCHEDULE_DELETE, {"schedule_id": schedule_id})
 
     async def trigger(self, schedule_id: str, *, idempotency_key: str | None = None) -> p.Firing:
-        """Fire now, even if paused. With `steps` it needs `approve` too."""
+        """Fire now, even if paused. With `steps` or `autonomy` it needs `approve` too."""
         return await self._invoke(
             methods.SCHEDULE_TRIGGER,
             {"schedule_id": schedule_id, "idempotency_key": idempotency_key},
@@ -1125,6 +1145,8 @@ class PlanMethods:
         leave_out: Sequence[str] | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
+        notes: str | None = None,
+        autonomy: Literal["contained"] | None = None,
         idempotency_key: str | None = None,
     ) -> p.Plan:
         """Create a plan from a goal, or from given steps."""
@@ -1143,6 +1165,8 @@ class PlanMethods:
                 "leave_out": leave_out,
                 "on_failure": on_failure,
                 "budget": budget,
+                "notes": notes,
+                "autonomy": autonomy,
                 "idempotency_key": idempotency_key,
             },
         )
@@ -1169,11 +1193,23 @@ class PlanMethods:
             methods.PLAN_WAIT, {"plan_id": plan_id, "timeout": timeout, "until": until}
         )
 
-    def approve(self, plan_id: str, *, revision: int, idempotency_key: str | None = None) -> p.Plan:
+    def approve(
+        self,
+        plan_id: str,
+        *,
+        revision: int,
+        idempotency_key: str | None = None,
+        autonomy: Literal["contained"] | None = None,
+    ) -> p.Plan:
         """Approve a revision, and run it."""
         return self._invoke(
             methods.PLAN_APPROVE,
-            {"plan_id": plan_id, "revision": revision, "idempotency_key": idempotency_key},
+            {
+                "plan_id": plan_id,
+                "revision": revision,
+                "idempotency_key": idempotency_key,
+                "autonomy": autonomy,
+            },
         )
 
     def edit(
@@ -1184,6 +1220,7 @@ class PlanMethods:
         steps: Sequence[p.StepSpec | Mapping[str, Any]],
         idempotency_key: str | None = None,
         setup: str | None = None,
+        notes: str | None = None,
     ) -> p.Plan:
         """Replace the steps with a revision that needs approval."""
         return self._invoke(
@@ -1194,6 +1231,7 @@ class PlanMethods:
                 "steps": steps,
                 "idempotency_key": idempotency_key,
                 "setup": setup,
+                "notes": notes,
             },
         )
 
@@ -1223,7 +1261,7 @@ class PlanMethods:
         self,
         plan_id: str,
         *,
-        action: Literal["retry", "adapt", "abort"],
+        action: Literal["retry", "continue", "adapt", "abort"],
         idempotency_key: str | None = None,
         step_id: str | None = None,
         guidance: str | None = None,
@@ -1658,6 +1696,7 @@ class PermissionMethods:
         idempotency_key: str | None = None,
         option_id: str | None = None,
         remember: Literal["once", "run", "plan", "workspace"] | None = None,
+        match: Literal["exact", "prefix", "kind"] | None = None,
     ) -> p.Permission:
         """Allow or deny a request. The first answer wins."""
         return self._invoke(
@@ -1668,6 +1707,7 @@ class PermissionMethods:
                 "idempotency_key": idempotency_key,
                 "option_id": option_id,
                 "remember": remember,
+                "match": match,
             },
         )
 
@@ -1680,6 +1720,7 @@ class PermissionMethods:
         read: str | None = None,
         edit: str | None = None,
         tool: str | None = None,
+        address: str | None = None,
     ) -> p.Explanation:
         """See what would happen to a request, and by which rule."""
         return self._invoke(
@@ -1691,6 +1732,7 @@ class PermissionMethods:
                 "read": read,
                 "edit": edit,
                 "tool": tool,
+                "address": address,
             },
         )
 
@@ -1761,7 +1803,7 @@ class ProfileMethods:
         *,
         name: str,
         backend: str | None = None,
-        autonomy: Literal["read_only", "ask", "edit", "auto"] | None = None,
+        autonomy: Literal["read_only", "ask", "edit", "contained", "auto"] | None = None,
         mode: str | None = None,
         model: str | None = None,
         effort: str | None = None,
@@ -1927,7 +1969,7 @@ class ScheduleMethods:
         max_failures: int | None = None,
         wait_limit: float | None = None,
     ) -> p.Schedule:
-        """Schedule a run or a plan. With `steps` it needs the scope `approve` too."""
+        """Schedule a run or a plan. With `steps` or `autonomy` it needs the scope `approve` too."""
         return self._invoke(
             methods.SCHEDULE_CREATE,
             {
@@ -1996,7 +2038,7 @@ class ScheduleMethods:
         return self._invoke(methods.SCHEDULE_DELETE, {"schedule_id": schedule_id})
 
     def trigger(self, schedule_id: str, *, idempotency_key: str | None = None) -> p.Firing:
-        """Fire now, even if paused. With `steps` it needs `approve` too."""
+        """Fire now, even if paused. With `steps` or `autonomy` it needs `approve` too."""
         return self._invoke(
             methods.SCHEDULE_TRIGGER,
             {"schedule_id": schedule_id, "idempotency_key": idempotency_key},

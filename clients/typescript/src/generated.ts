@@ -34,6 +34,10 @@ export type PlanCreate = {
   /** Who decides what follows a failed step: the daemon and planner, a person, or nobody. */
   on_failure?: "auto" | "escalate" | "fail";
   budget?: Budget | null;
+  /** What every agent's step is told. */
+  notes?: string | null;
+  /** Its agents work unasked, inside their sandbox. This needs the scope `approve`. */
+  autonomy?: "contained" | null;
   /** Absolute path of the folder to work in. */
   workspace: string;
   /** A repeat with this key changes nothing and returns the object as it now stands. */
@@ -80,6 +84,12 @@ export type StepInput = {
   retry_at?: string | null;
   /** The profile that took over from its own. */
   fallback?: string | null;
+  /** The first 50 that its failed attempts changed. */
+  changed_files?: string[];
+  /** Whether `plan.resolve` can `continue` it. */
+  can_continue?: boolean;
+  /** The run whose conversation it goes on with. */
+  continues?: string | null;
 };
 
 /** `blocked` means that a dependency failed or was cancelled. */
@@ -140,6 +150,14 @@ export type Plan = {
   max_parallel: number;
   max_iterations: number;
   isolation: string;
+  /** It goes over the autonomy of its profiles. */
+  autonomy: string | null;
+  /** All its runs are, by `autonomy` or by a profile's. */
+  contained: boolean;
+  /** Whether approving it with the autonomy `contained` is possible, and changes it. */
+  can_contain: boolean;
+  /** What every agent's step is told. */
+  notes: string | null;
   copy: Copy | null;
   changes: Changes;
   /** A shell command that runs before the first step. */
@@ -244,6 +262,8 @@ export type Approval = {
   revision: number;
   by: string;
   time: string;
+  /** What it was approved to work with, if not as its profiles say. */
+  autonomy: string | null;
 };
 
 /** What followed a failure, and why. */
@@ -251,7 +271,7 @@ export type Decision = {
   /** Null if it was the planner that failed. */
   step_id: string | null;
   attempt: number;
-  /** `retry`, `wait`, `fallback`, `adapt`, `escalate` or `abort`. */
+  /** `retry`, `continue`, `wait`, `fallback`, `adapt`, `escalate` or `abort`. */
   action: string;
   reason: string;
   /** `daemon`, `planner`, or whose token decided. */
@@ -299,6 +319,12 @@ export type Step = {
   retry_at: string | null;
   /** The profile that took over from its own. */
   fallback: string | null;
+  /** The first 50 that its failed attempts changed. */
+  changed_files: string[];
+  /** Whether `plan.resolve` can `continue` it. */
+  can_continue: boolean;
+  /** The run whose conversation it goes on with. */
+  continues: string | null;
 };
 
 /** Where a plan works. It is made when the plan is first approved. */
@@ -450,6 +476,12 @@ export type Run = {
   sandboxed: boolean;
   /** Why it is not sandboxed. */
   sandbox_reason: string | null;
+  /** Its sandbox hides the home folder, and the broker settles its connections. */
+  contained: boolean;
+  /** The run whose conversation it goes on with. */
+  continues: string | null;
+  /** What the agent said last, if it met its cap. */
+  handover: string | null;
   mode: string | null;
   model: string | null;
   effort: string | null;
@@ -640,8 +672,8 @@ export type ItemKind = Open<"message" | "output" | "permission" | "revision" | "
 /** Whose side a message is on. The daemon's prompts are `user`, and have `from_daemon`. */
 export type Role = Open<"assistant" | "user">;
 
-/** What a tool does, as the agent states it. */
-export type ToolKind = Open<"delete" | "edit" | "execute" | "fetch" | "move" | "other" | "read" | "search" | "think">;
+/** What a tool does, as the agent states it. `network` is for a contained run's connection. */
+export type ToolKind = Open<"delete" | "edit" | "execute" | "fetch" | "move" | "network" | "other" | "read" | "search" | "think">;
 
 /** A change to one file. The texts may be the whole file or the part that changes. */
 export type Diff = {
@@ -794,6 +826,12 @@ export type Permission = {
   rule: string | null;
   /** How long a person's answer holds. */
   remember: string | null;
+  /** The values of `match` that its answer may have. */
+  matches: string[];
+  /** What `match: prefix` would remember. */
+  prefix: string | null;
+  /** What a person's answer was remembered for. */
+  match: string | null;
   /** The option that the agent was given. */
   option_id: string | null;
   created_at: string;
@@ -809,6 +847,8 @@ export type PermissionDetail = {
   paths: string[];
   diffs: Diff[];
   input: unknown;
+  /** For the kind `network`: `host:port`. */
+  address: string | null;
 };
 
 /** One answer that the agent offers. It holds for this request alone. */
@@ -863,6 +903,10 @@ export type GrantSubject = {
   /** The files, or a command's folder. Relative if in the workspace. */
   paths: string[];
   tool: string | null;
+  /** For the kind `network`: `host:port`. */
+  address: string | null;
+  /** `exact`; `prefix`, where `command` is the start of one; or `kind`, for all edits. */
+  match: string;
 };
 
 /** Each carries a whole object to upsert, except `item.delta`, which appends text, and `plan.spent`, which replaces that field of its plan. */
@@ -927,6 +971,8 @@ export type Schedule = {
   next_at: string | null;
   /** Whose token last set it going, and so approves its steps. */
   owner: string;
+  /** Why its work may not get done unattended. */
+  warnings: string[];
   deleted: boolean;
   created_at: string;
   updated_at: string;
@@ -963,7 +1009,7 @@ export type Profile = {
   /** False if it comes from the config. */
   editable: boolean;
   backend: string;
-  /** `read_only`, `ask`, `edit` or `auto`. */
+  /** `read_only`, `ask`, `edit`, `contained` or `auto`. */
   autonomy: string;
   mode: string | null;
   model: string | null;
@@ -1229,6 +1275,10 @@ export interface Methods {
       /** Who decides what follows a failed step: the daemon and planner, a person, or nobody. */
       on_failure?: "auto" | "escalate" | "fail";
       budget?: Budget | null;
+      /** What every agent's step is told. */
+      notes?: string | null;
+      /** Its agents work unasked, inside their sandbox. This needs the scope `approve`. */
+      autonomy?: "contained" | null;
       /** A repeat with this key changes nothing and returns the object as it now stands. */
       idempotency_key?: string | null;
     };
@@ -1267,6 +1317,8 @@ export interface Methods {
       revision: number;
       /** A repeat with this key changes nothing and returns the object as it now stands. */
       idempotency_key?: string | null;
+      /** Its agents work unasked, inside their sandbox. This needs the scope `approve`. */
+      autonomy?: "contained" | null;
     };
     result: Plan;
   };
@@ -1281,6 +1333,8 @@ export interface Methods {
       idempotency_key?: string | null;
       /** Default: as it is. Empty text removes it. */
       setup?: string | null;
+      /** Likewise. */
+      notes?: string | null;
     };
     result: Plan;
   };
@@ -1311,8 +1365,8 @@ export interface Methods {
   "plan.resolve": {
     params: {
       plan_id: string;
-      /** `retry` renews the iterations, `adapt` asks the planner, `abort` fails the plan. */
-      action: "abort" | "adapt" | "retry";
+      /** `retry` renews the iterations, `continue` does so in the same conversation, `adapt` asks the planner, `abort` fails the plan. */
+      action: "abort" | "adapt" | "continue" | "retry";
       /** A repeat with this key changes nothing and returns the object as it now stands. */
       idempotency_key?: string | null;
       /** Default: every step that failed. */
@@ -1321,7 +1375,7 @@ export interface Methods {
       guidance?: string | null;
       /** Replaces the plan's budget. */
       budget?: Budget | null;
-      /** With `retry`: first bring the user's newer changes into the copy. */
+      /** With `retry` or `continue`: first bring the user's newer changes into the copy. */
       refresh?: boolean;
       /** The pending failure that this answers. If it is settled, this is refused. */
       interaction_id?: string | null;
@@ -1704,8 +1758,10 @@ export interface Methods {
       idempotency_key?: string | null;
       /** Needed when several options allow. */
       option_id?: string | null;
-      /** How long the answer holds, for this profile and exactly this command, path or tool. */
+      /** How long the answer holds, for this profile and whatever `match` says. */
       remember?: "once" | "plan" | "run" | "workspace";
+      /** This very call, commands with the request's `prefix`, or all edits in the workspace. */
+      match?: "exact" | "kind" | "prefix";
     };
     result: Permission;
   };
@@ -1715,7 +1771,7 @@ export interface Methods {
       workspace: string;
       /** Default: the daemon's default profile. */
       profile?: string | null;
-      /** Give one of command, read, edit and tool. */
+      /** Give one of command, read, edit, tool and address. */
       command?: string | null;
       /** A path. */
       read?: string | null;
@@ -1723,6 +1779,8 @@ export interface Methods {
       edit?: string | null;
       /** A tool's name. */
       tool?: string | null;
+      /** `host:port`, as contained work would reach it. */
+      address?: string | null;
     };
     result: Explanation;
   };
@@ -1796,7 +1854,7 @@ export interface Methods {
       /** Keys that are left out stay as they are. */
       name: string;
       backend?: string | null;
-      autonomy?: "ask" | "auto" | "edit" | "read_only" | null;
+      autonomy?: "ask" | "auto" | "contained" | "edit" | "read_only" | null;
       mode?: string | null;
       model?: string | null;
       effort?: string | null;
@@ -2306,7 +2364,7 @@ export interface Namespaces {
     import(params: Params<"skill.import">): Promise<Result<"skill.import">>;
   };
   schedule: {
-    /** Schedule a run or a plan. With `steps` it needs the scope `approve` too. */
+    /** Schedule a run or a plan. With `steps` or `autonomy` it needs the scope `approve` too. */
     create(params?: Params<"schedule.create">): Promise<Result<"schedule.create">>;
     /** Read a schedule. */
     get(params: Params<"schedule.get">): Promise<Result<"schedule.get">>;
@@ -2316,7 +2374,7 @@ export interface Namespaces {
     update(params: Params<"schedule.update">): Promise<Result<"schedule.update">>;
     /** Delete a schedule. Its work goes on. */
     delete(params: Params<"schedule.delete">): Promise<Result<"schedule.delete">>;
-    /** Fire now, even if paused. With `steps` it needs `approve` too. */
+    /** Fire now, even if paused. With `steps` or `autonomy` it needs `approve` too. */
     trigger(params: Params<"schedule.trigger">): Promise<Result<"schedule.trigger">>;
     /** List firings, newest first. */
     history(params: Params<"schedule.history">): Promise<Result<"schedule.history">>;

@@ -27,6 +27,8 @@ class BackendEntry(ABC):
 
     # Whether it has skills of its own, besides those that the daemon gives it.
     has_skills = False
+    # False if its work is done on a server, which no permission or sandbox of ours reaches.
+    runs_in_sandbox = True
 
     def __init__(self, name: str, config: BackendConfig, limits: Limits, keys: Keys) -> None:
         self.name = name

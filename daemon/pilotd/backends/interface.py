@@ -1,6 +1,6 @@
 """The interface between a run and an agent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -181,6 +181,8 @@ class SessionSpec:
     # To continue a conversation.
     session_id: str | None = None
     usage: Usage = field(default_factory=Usage)
+    # What earlier runs have used in the same conversation.
+    counted_elsewhere: Sequence[Usage] = ()
 
 
 class Session(Protocol):

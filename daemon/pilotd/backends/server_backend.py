@@ -15,6 +15,8 @@ from pilotd_protocol import AuthMethod, BackendState, ErrorKind, Failure, Failur
 class ServerBackend(BackendEntry):
     has_skills = True
 
+    runs_in_sandbox = False
+
     def configure(self, config: BackendConfig, limits: Limits) -> None:
         # Its HTTP client is slow to import, and most daemons need none.
         from pilotd.backends.skill_runner.server import SkillRunner

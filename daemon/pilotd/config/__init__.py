@@ -14,7 +14,7 @@ BUILTIN_TOOLS = LOAD_SKILL, SAVE_SKILL, ASK_USER = "load_skill", "save_skill", "
 
 Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
 Count = Annotated[int, Meta(ge=1)]
-Autonomy = Literal["read_only", "ask", "edit", "auto"]
+Autonomy = Literal["read_only", "ask", "edit", "contained", "auto"]
 
 
 class Section(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
@@ -95,6 +95,10 @@ class Safeguards(Section, kw_only=True, frozen=True):
     sandbox: Literal["auto", "on", "off"] | None = None
     network: bool | None = None
     writable: list[str] = []
+    readable: list[str] = []
+    pass_env: list[str] = []
+    allow_hosts: list[str] = []
+    deny_hosts: list[str] = []
     deny_commands: list[str] = []
     deny_paths: list[str] = []
     deny_tools: list[str] = []
@@ -174,6 +178,6 @@ class Config(Section, kw_only=True, frozen=True):
                 default + own if isinstance(own, list) else default if own is None else own
             )
         for key, paths in (merged | {"allow_paths": profile.allow_paths}).items():
-            if key in ("writable", "allow_paths", "deny_paths"):
+            if key in ("writable", "readable", "allow_paths", "deny_paths"):
                 merged[key] = [os.path.expanduser(path) for path in paths]
         return structs.replace(profile, **merged)

@@ -17,6 +17,7 @@ from pilotd.config import (
     Safeguards,
     ServerConfig,
 )
+from pilotd.hosts import parse_entry
 from pilotd_protocol.decoding import BadInput, suggestion
 
 
@@ -139,6 +140,17 @@ def _check_headers(key: str, headers: dict[str, str]) -> None:
 def _check_rules(table: str, rules: Safeguards) -> None:
     """Refuse a rule that can never match, since it would silently guard nothing."""
     _check_folders(f"{table}.writable", rules.writable)
+    _check_folders(f"{table}.readable", rules.readable)
+    for key in ("allow_hosts", "deny_hosts"):
+        for entry in getattr(rules, key):
+            if parse_entry(entry) is None:
+                raise BadInput(
+                    f"{table}.{key}: {entry!r} is not a host. "
+                    'Write it like "example.org", "*.example.org" or "example.org:8443".'
+                )
+    for name in rules.pass_env:
+        if not re.fullmatch(r"[\w*]+", name, re.ASCII):
+            raise BadInput(f'{table}.pass_env: {name!r} is not a name. Write it like "AWS_*".')
     for key in ("allow_commands", "deny_commands"):
         for rule in getattr(rules, key, ()):
             lexer = shlex.shlex(rule, posix=False, punctuation_chars=True)

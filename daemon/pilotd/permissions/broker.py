@@ -10,11 +10,12 @@ from typing import Literal
 import anyio
 
 from pilotd.config import Autonomy, ProfileConfig
+from pilotd.hosts import Address
 from pilotd.logs import log, seconds_since
 from pilotd.permissions import inspection
 from pilotd.permissions.grants import Grants
-from pilotd.permissions.policy import Action, Scope, Verdict, by_deny_rules, judge
-from pilotd.permissions.resolving import action_of
+from pilotd.permissions.policy import Action, Scope, Verdict, by_deny_rules, judge, wider_subjects
+from pilotd.permissions.resolving import action_of, connection_to
 from pilotd.placement.interface import RunPaths
 from pilotd.processes.paths import AS_ON_DISK
 from pilotd.store.journal import Journal, new_id
@@ -25,6 +26,7 @@ from pilotd_protocol import (
     Explanation,
     GrantSubject,
     Item,
+    ItemKind,
     LentTool,
     Permission,
     PermissionDecide,
@@ -39,11 +41,22 @@ from pilotd_protocol import (
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput, suggestion
 
+# The answers to a request that is the daemon's own, and not an agent's.
+ALLOW_OR_DENY = [
+    PermissionOption("allow", "Allow", "allow"),
+    PermissionOption("deny", "Deny", "deny"),
+]
 _KINDS = {
     "command": ToolKind.EXECUTE,
     "read": ToolKind.READ,
     "edit": ToolKind.EDIT,
     "tool": ToolKind.OTHER,
+    "address": ToolKind.NETWORK,
+}
+_NO_MATCH = {
+    "prefix": "this request has no prefix. Only a plain command in the workspace has one, and "
+    "not if it is a shell, an interpreter or another way to run anything.",
+    "kind": '"kind" is for an edit in the workspace, but not of .git or an agent\'s settings.',
 }
 _STATUS = {"allow": PermissionStatus.ALLOWED, "deny": PermissionStatus.DENIED}
 
@@ -59,6 +72,7 @@ class Asker:
     timeout: float
     skills: Sequence[PurePath]
     brokered_tools: Collection[str]
+    outside_servers: Collection[str]
 
     @property
     def workspace(self) -> str:
@@ -84,6 +98,20 @@ class ExaminedCall:
     detail: PermissionDetail
     action: Action
     lent: LentTool | None
+
+    @classmethod
+    def connection(cls, run: Run, address: Address, by_default: Verdict | None) -> "ExaminedCall":
+        call = Item(
+            id="",
+            seq=0,
+            run_id=run.id,
+            kind=ItemKind.TOOL_CALL,
+            created_at=now(),
+            text=f"Connect to {address}",
+            tool_kind=ToolKind.NETWORK,
+        )
+        detail = PermissionDetail(tool="network", address=str(address))
+        return cls(call, detail, connection_to(address, by_default), None)
 
     @classmethod
     def withdrawn(cls, call: Item, lent: LentTool | None) -> "ExaminedCall":
@@ -127,6 +155,8 @@ class Request:
             created_at=now(),
         )
         self.action = examined.action
+        # What its answer can be remembered for, by `match`.
+        self.subjects = {"exact": self.action.subject} if self.action.subject else {}
         self._broker = broker
 
     async def outcome(self) -> Permission:
@@ -172,11 +202,18 @@ class Broker:
         if closed_by is not None:
             request.withdraw(closed_by)
         elif not self._settle_by_rule(request):
+            request.subjects |= wider_subjects(request.action, self._scope_of(asker))
+            request.permission.matches = list(request.subjects)
+            if prefix := request.subjects.get("prefix"):
+                request.permission.prefix = prefix.command
             self._pending[request.permission.id] = request
             self._journal.permission(request.permission)
             log.info("permission.pending", **_log_fields(request.permission))
             changed(request.permission)
         return request
+
+    def would_ask(self, asker: Asker, address: Address) -> bool:
+        return judge(connection_to(address), self._scope_of(asker)).outcome == "ask"
 
     async def screen(self, asker: Asker, call: Item) -> str | None:
         """The deny rule that stops a plan's own command, if any. A person has approved it."""
@@ -195,13 +232,21 @@ class Broker:
     ) -> Explanation:
         given = [(kind, getattr(asked, key)) for key, kind in _KINDS.items() if getattr(asked, key)]
         if len(given) != 1:
-            raise BadInput("Give one of command, read, edit and tool.")
+            raise BadInput("Give one of command, read, edit, tool and address.")
         [(kind, text)] = given
         paths = [text] if asked.read or asked.edit else []
         detail = PermissionDetail(tool=asked.tool or "", command=asked.command, paths=paths)
         folder, grants = PurePath(workspace), self.grants.matching(profile, workspace)
-        scope = Scope(rules, rules.autonomy, folder, folder, self._private, grants)
-        verdict = judge(action_of(kind, detail, workspace, AS_ON_DISK), scope)
+        contained = rules.autonomy == "contained"
+        scope = Scope(
+            rules, rules.autonomy, folder, folder, self._private, grants, contained=contained
+        )
+        if asked.address:
+            if (address := Address.parse(asked.address, default_port=443)) is None:
+                raise BadInput('address: write it like "example.org:443".')
+            verdict = judge(connection_to(address), scope)
+        else:
+            verdict = judge(action_of(kind, detail, workspace, AS_ON_DISK), scope)
         return Explanation(profile=profile, outcome=verdict.outcome, rule=verdict.rule)
 
     async def decide(self, answer: PermissionDecide, by: str) -> Permission:
@@ -216,13 +261,17 @@ class Broker:
                 decided_by=settled.decided_by,
             )
         _check(answer, request)
-        permission, subject = request.permission, request.action.subject
+        permission, subject = request.permission, request.subjects.get(answer.match)
         permission.principal, permission.option_id = by, answer.option_id
         permission.remember = answer.remember
+        permission.match = None if answer.remember == "once" else answer.match
         self.settle(request, _STATUS[answer.decision], Decider.PERSON)
         if answer.remember != "once" and subject is not None:
             self.grants.add(request.asker.run, permission, subject, answer.remember)
-            for other in [r for r in self._pending.values() if r.action.subject == subject]:
+            same = answer.match == "exact"
+            for other in [
+                r for r in self._pending.values() if not same or r.action.subject == subject
+            ]:
                 self._settle_by_rule(other)
         return permission
 
@@ -265,6 +314,8 @@ class Broker:
             grants,
             asker.skills,
             asker.brokered_tools,
+            run.contained,
+            asker.outside_servers,
         )
 
     def _record(
@@ -295,7 +346,11 @@ def _check(answer: PermissionDecide, request: Request) -> None:
         raise BadInput(f"option_id: {problem} {suggestion(answer.option_id, offered)}")
     if answer.option_id is None and answer.decision == "allow" and len(offered) > 1:
         raise BadInput(f"option_id: choose one of {', '.join(offered)}.")
-    if answer.remember != "once" and request.action.subject is None:
+    if answer.match != "exact" and answer.remember == "once":
+        raise BadInput('match: it goes with "remember", which says for how long.')
+    if answer.match != "exact" and answer.match not in request.subjects:
+        raise BadInput(f"match: {_NO_MATCH[answer.match]}")
+    if answer.remember != "once" and not request.subjects:
         raise BadInput("remember: this request names no command, path or tool to remember.")
     if answer.remember == "plan" and request.permission.plan_id is None:
         raise BadInput('remember: this run is not part of a plan. Use "run" or "workspace".')

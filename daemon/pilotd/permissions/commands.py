@@ -14,11 +14,11 @@ from pilotd.permissions.shell import Command, Line, Word, parse
 
 _MAX_DEPTH = 5
 _MAX_WRAPPED_WORDS = 200
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
+SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
 # These take a line of shell as an argument.
-_RUN_TEXT = {*_SHELLS, "eval", "su", "ssh", "watch", "trap", "script", "flock", "env", "parallel"}
+_RUN_TEXT = {*SHELLS, "eval", "su", "ssh", "watch", "trap", "script", "flock", "env", "parallel"}
 # These run their remaining arguments. Their options differ, so every tail is tried.
-_RUN_WORDS = {
+RUN_WORDS = {
     *_RUN_TEXT,
     *("sudo", "doas", "command", "builtin", "exec", "time", "timeout", "nice", "ionice", "nohup"),
     *("setsid", "stdbuf", "xargs", "find", "chroot", "unshare", "taskset", "strace", "busybox"),
@@ -63,7 +63,7 @@ def everything_run(line: Line, depth: int = 0) -> Iterator[Command]:
         yield (_ANYTHING,)
     for command in filter(None, line.commands if depth <= _MAX_DEPTH else ()):
         yield command
-        if basename(command[0].text) not in _RUN_WORDS:
+        if basename(command[0].text) not in RUN_WORDS:
             continue
         if len(command) > _MAX_WRAPPED_WORDS:
             yield (_ANYTHING,)
@@ -91,7 +91,7 @@ def _may_be_program(before: Command, word: Word) -> bool:
     if word.known and not word.wildcard:
         return True
     return all(
-        previous.startswith("-") or basename(text) in _RUN_WORDS or _NO_PROGRAM.match(text)
+        previous.startswith("-") or basename(text) in RUN_WORDS or _NO_PROGRAM.match(text)
         for previous, text in pairwise(["", *texts])
     )
 
@@ -107,7 +107,7 @@ def _texts_run(command: Command, line: Line) -> list[Word]:
         return [Word(text) for text in texts if " " in text and not re.match(r"\w+=", text)]
     operands = [word for word in arguments if not word.text.startswith("-")]
     # A shell with no operand runs what it reads.
-    reads = name in _SHELLS and (not operands or any(word.text == "-s" for word in arguments))
+    reads = name in SHELLS and (not operands or any(word.text == "-s" for word in arguments))
     return [*operands, *(line.documents or [_ANYTHING] if reads else [])]
 
 

@@ -44,7 +44,7 @@ def preview(detail: PermissionDetail, workspace: str) -> str:
     elif detail.input:
         text = msgspec.json.format(msgspec.json.encode(detail.input)).decode()
     else:
-        text = "\n".join(detail.paths) or detail.tool
+        text = "\n".join(detail.paths) or detail.address or detail.tool
     if len(text) > PREVIEW_CHARS:
         return f"{text[:PREVIEW_CHARS]}\n[{len(text) - PREVIEW_CHARS} more characters not shown]"
     return text

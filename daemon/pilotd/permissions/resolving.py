@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 from pathlib import PurePath
 
+from pilotd.hosts import Address
 from pilotd.permissions import commands, shell
 from pilotd.permissions.inspection import strings_at
-from pilotd.permissions.policy import EDITS, READS, Action, Part, ResolvedPaths
+from pilotd.permissions.policy import EDITS, READS, Action, Part, ResolvedPaths, Verdict
 from pilotd.permissions.reading import operands_if_reading
 from pilotd.placement.interface import RunPaths
 from pilotd.storable import storable
@@ -39,6 +40,13 @@ def action_of(kind: ToolKind, detail: PermissionDetail, workspace: str, disk: Ru
     return Action(kind, detail.tool, paths, _mentions(disk, named, [workspace]), subject=subject)
 
 
+def connection_to(address: Address, by_default: Verdict | None = None) -> Action:
+    subject = GrantSubject(kind=ToolKind.NETWORK, address=str(address))
+    return Action(
+        ToolKind.NETWORK, "network", None, subject=subject, address=address, by_default=by_default
+    )
+
+
 def _is_tool_call(detail: PermissionDetail) -> bool:
     """Codex gives its MCP calls the kind of a command."""
     return isinstance(detail.input, dict) and {"server", "tool"} <= detail.input.keys()
@@ -60,8 +68,8 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str, disk: R
             folders = folders[: _MAX_FOLDERS + 1]
     wrapped = (run for run in commands.everything_run(line) if run not in line.commands)
     words += (word for run in wrapped for word in _may_name_files(run))
-    # A path can follow `--option=` or git's `REVISION:`.
-    tails = (re.split("[=:]", word.text, maxsplit=1)[-1] for word in words)
+    # A path can follow `--option=`, `-o` or git's `REVISION:`.
+    tails = (re.split(r"[=:]|^-\w+(?=[/.~])", word.text, maxsplit=1)[-1] for word in words)
     mentioned = [*detail.paths, *_expand(disk, set(words), folders), *tails]
     in_folders = _resolve(disk, [*detail.paths, *folders], [workspace])
     folder = _relative(PurePath(os.path.normpath(start)), workspace)

@@ -5,7 +5,6 @@ where bash can see a new command. So a line is `understood` only if all its text
 """
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -30,9 +29,9 @@ _WORDS = {"word", "number", "string", "raw_string", "concatenation", "command_na
 _HARMLESS_REDIRECT = re.compile(r"[12&]?>>? ?/dev/null|< ?/dev/null|[12]?>&[12]")
 # One word, in which nothing is expanded but wildcards.
 _LITERAL = re.compile(
-    r"""(?:[^\s'"\\$`{}~<>()&|;#!]|(?<=.)[~#!]|\\.|'[^']*'|"(?:[^"$`\\]|\\[^"$`\\\n]|\$(?="))*")+"""
+    r"""(?:[^\s'"\\$`{}~<>()&|;#!]|(?<=.)[~#!]|\\.|'[^']*'|"(?:[^"$`\\]|\\.|\$(?=["|)\\]))*")+"""
 )
-_QUOTED = re.compile(r"""\\.|'[^']*'|"[^"]*\"""")
+_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)\"""")
 
 
 @dataclass(frozen=True)
@@ -126,9 +125,14 @@ def _word(node: "Node") -> Word:
     written = _text(node)
     if not _LITERAL.fullmatch(written):
         return Word(written, known=False)
-    return Word(
-        shlex.split(written)[0], wildcard=bool(re.search(r"[*?[]", _QUOTED.sub("", written)))
-    )
+    wildcard = bool(re.search(r"[*?[]", _QUOTED.sub("", written)))
+    return Word(_QUOTED.sub(_unquoted, written), wildcard=wildcard)
+
+
+def _unquoted(part: re.Match[str]) -> str:
+    """Unlike shlex, bash also drops a backslash before a dollar sign or a backtick."""
+    escaped, single, double = part.groups()
+    return escaped or single or re.sub(r'\\(["$`\\])', r"\1", double or "")
 
 
 def _trailing_words(node: "Node") -> list["Node"]:

@@ -1,11 +1,12 @@
 """What runs and backends may ask of the machine on which a run's processes run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
+from pilotd.hosts import Address
 from pilotd.processes.launch import Launch
 from pilotd.processes.view import FileFacts, View
 from pilotd.tools.tool import Tool, ToolEndpoint
@@ -68,6 +69,20 @@ class RunPaths(Protocol):
         """The files of each folder, in order. `enters` is asked about each inner folder's name."""
 
 
+class UserTools(Protocol):
+    """How the user has set up their package managers and git."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """Gives the tools those settings where the home folder is hidden."""
+
+    @property
+    def indexes(self) -> Collection[Address]: ...
+
+    async def download_hosts(self, denied: Sequence[str]) -> Collection[Address]:
+        """Where the indexes keep their files. It may ask them, unless they match `denied`."""
+
+
 class Placement(Protocol):
     """A machine for runs' processes."""
 
@@ -81,6 +96,11 @@ class Placement(Protocol):
 
     def sandbox_problem(self) -> str | None:
         """Why the sandbox cannot be used there, if it cannot."""
+
+    def holds_home(self, folder: str) -> bool: ...
+
+    async def user_tools(self, plan_id: str, project: str) -> UserTools:
+        """As they are set in the user's folder. It needs the sandbox."""
 
     async def find_program(self, name: str, search_path: str | None = None) -> str | None: ...
 

@@ -9,10 +9,12 @@ from pathlib import Path
 import anyio.to_thread
 
 from pilotd.placement.local_files import WorkspaceFiles
+from pilotd.placement.local_tools import LocalTools, ToolsByPlan
+from pilotd.processes.hidden_home import home_folders
 from pilotd.processes.launch import Launch
 from pilotd.processes.launcher import Launcher, LocalProcess
 from pilotd.processes.paths import LocalPaths
-from pilotd.processes.view import View
+from pilotd.processes.view import View, is_within
 from pilotd.tools.server import ToolServer
 from pilotd.tools.tool import Tool, ToolEndpoint
 from pilotd_protocol import FileEntry, FilePiece
@@ -27,9 +29,16 @@ class LocalPlacement:
         self.launcher = launcher
         self._tools = tools
         self._private = private
+        self._user_tools = ToolsByPlan(launcher)
 
     def sandbox_problem(self) -> str | None:
         return self.launcher.sandbox.problem()
+
+    def holds_home(self, folder: str) -> bool:
+        return any(is_within(home, folder) for home in home_folders(os.environ))
+
+    async def user_tools(self, plan_id: str, project: str) -> LocalTools:
+        return await self._user_tools.of(plan_id, project)
 
     async def find_program(self, name: str, search_path: str | None = None) -> str | None:
         found = shutil.which(os.path.expanduser(name), path=search_path)

@@ -7,9 +7,15 @@ from pilotd.errors import RunFailed
 from pilotd.placement.interface import Placement
 from pilotd.processes.launch import Confinement
 from pilotd.processes.sandbox import remedy
-from pilotd_protocol import FailureKind
+from pilotd_protocol import ErrorKind, FailureKind, RpcError
 
 TURNED_OFF = 'sandbox is "off"'
+
+
+def cannot_contain(obstacle: str) -> RpcError:
+    return RpcError(
+        ErrorKind.INVALID_PARAMS, f'The autonomy "contained" is not possible: {obstacle}.'
+    )
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,14 @@ class SandboxPolicy:
     @classmethod
     def of(cls, rules: ProfileConfig, placement: Placement) -> "SandboxPolicy":
         return cls(rules, TURNED_OFF if rules.sandbox == "off" else placement.sandbox_problem())
+
+    def obstacle_to_containment(self, project: str, placement: Placement) -> str | None:
+        if self.reason is not None:
+            way_out = "" if self.reason == TURNED_OFF else f". {remedy(self.reason).rstrip('.')}"
+            return f"it needs the sandbox, and {self.reason}{way_out}"
+        if placement.holds_home(project):
+            return "it hides the home folder, and the workspace holds that"
+        return None
 
     def confinement(
         self,

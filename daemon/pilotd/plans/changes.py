@@ -1,5 +1,6 @@
 """A plan's changes: made in its copy, shown as a diff, then applied or discarded."""
 
+import os
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -87,6 +88,18 @@ class PlanChanges:
                 await self._note_leftovers()
             self._record.set_changes(Changes.NONE if after == base else Changes.PENDING)
             return Checkpoint(before, after)
+
+    async def files_changed_by(self, checkpoint: Checkpoint) -> list[str]:
+        """Relative to the workspace. None are named if they cannot be told."""
+        if checkpoint.before == checkpoint.after:
+            return []
+        try:
+            with explaining("Cannot read the diff"):
+                changes = await self._files.snapshots.changes(checkpoint.before, checkpoint.after)
+        except RpcError:
+            return []
+        top = f"/{self._copy.prefix}"
+        return [storable(os.path.relpath(f"/{change.path}", top)) for change in changes]
 
     async def newer_files(self) -> list[str]:
         """What the user has changed since the copy was made, as far as that can be told."""

@@ -54,6 +54,8 @@ def new_plan(params: PlanCreate, owner: Owner, catalog: Catalog) -> Plan:
         max_iterations=params.max_iterations or cap,
         isolation=params.isolation,
         leave_out=params.leave_out or [],
+        notes=params.notes or None,
+        autonomy=params.autonomy,
         on_failure=params.on_failure,
         budget=params.budget or Budget(),
         created_at=now(),
@@ -126,5 +128,11 @@ def steps_to_resolve(state: PlanState, params: PlanResolve) -> list[Step]:
         raise RpcError(
             ErrorKind.INVALID_STATE if known else ErrorKind.NOT_FOUND,
             f'No failed step has the id "{step_id[:100]}". {failed}',
+        )
+    if params.action == "continue" and not (steps := [s for s in steps if s.can_continue]):
+        raise RpcError(
+            ErrorKind.INVALID_STATE,
+            "There is no conversation to continue. That takes an agent which can resume one, and a "
+            "step that met its cap, failed its check or reported a failure. Retry instead.",
         )
     return steps

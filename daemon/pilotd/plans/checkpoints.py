@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pilotd.errors import RunFailed
 from pilotd.plans.changes import PlanChanges
-from pilotd.plans.state import Attempt, Phase, PlanState
+from pilotd.plans.state import MAX_CHANGED_FILES, Attempt, Phase, PlanState
 from pilotd_protocol import Failure, FailureKind, StepStatus
 
 # A change in the user's folder may mend these.
@@ -36,6 +36,9 @@ class Checkpoints:
         self._ending += 1
         try:
             attempt = await self._take(attempt, may_be_last=self._may_be_last(failure))
+            if failure and attempt.checkpoint and self._plan.on_failure != "fail":
+                changed = await self._changes.files_changed_by(attempt.checkpoint)
+                attempt = replace(attempt, changed_files=tuple(changed[:MAX_CHANGED_FILES]))
             if failure and failure.kind in _MENDABLE_BY_REFRESH and self._plan.on_failure != "fail":
                 failure = await self._with_refresh_hint(failure)
         except RunFailed as error:

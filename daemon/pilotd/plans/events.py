@@ -27,6 +27,7 @@ class Propose:
 @dataclass(frozen=True)
 class Approve:
     by: str
+    autonomy: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Cancel:
 class Resolve:
     """A person's decision on failed steps. With no steps, it is on the setup or the planner."""
 
-    action: Literal["retry", "adapt", "abort"]
+    action: Literal["retry", "continue", "adapt", "abort"]
     steps: Sequence[Step]
     guidance: str | None
     by: str

@@ -22,7 +22,9 @@ class Fallbacks:
     def at_start(self, step: Step, spec: RunSpec) -> ResolvedProfile | None:
         """The profile to use in place of the spec's, if that would have to wait for a limit."""
         limited = spec.profile is not None and spec.profile.backend.slots.limit
-        return self._next(step, spec) if limited and needs_agent(step) else None
+        return (
+            self._next(step, spec) if limited and needs_agent(step) and not step.continues else None
+        )
 
     def after(self, step: Step, spec: RunSpec, result: Result) -> Result:
         """Add the ways past a provider that is out to an attempt's result."""

@@ -193,4 +193,10 @@ def _result_of(run: Run) -> Result:
         # Recording its end has failed, which the log shows.
         return Result(status=StepStatus.FAILED, error=internal_failure().failure)
     status = StepStatus(run.status.value)
-    return Result(status=status, error=run.error, summary=summary_of(run), answer=run.result)
+    return Result(
+        status=status,
+        error=run.error,
+        summary=summary_of(run),
+        answer=run.result,
+        resumable=bool(run.resumable and run.session_id and run.turns),
+    )

@@ -8,7 +8,7 @@ import msgspec
 from pilotd.backends.catalog import Catalog
 from pilotd.config import ProfileConfig
 from pilotd.placement.interface import Placement
-from pilotd.placement.sandbox_policy import SandboxPolicy
+from pilotd.placement.sandbox_policy import SandboxPolicy, cannot_contain
 from pilotd.plans import warnings
 from pilotd.plans.graph import needs_agent
 from pilotd.workspaces.copies import Copies
@@ -39,9 +39,26 @@ class Preparation:
             text = f" names another {' and '.join(keys)} than the schedule, which is not used."
             warnings.update(plan, {warnings.Topic.PROJECT_FILE: text if keys else None})
 
-    def warn_of_steps(self, plan: Plan) -> None:
+    def review_steps(self, plan: Plan) -> None:
+        """Bring up to date what a person is told with a revision."""
         reason = self._no_sandbox_because(self._profiles(plan, plan.steps))
         warnings.update(plan, warnings.about_sandbox(reason) | warnings.about_steps(plan))
+        # What has run contained may have left code that a later command would run.
+        ran_contained = plan.contained and bool(plan.approvals)
+        plan.contained = ran_contained or self._wants_containment(plan, plan.steps)
+        names = self._names(plan, plan.steps)
+        unasked = all(self._catalog.rules(name).autonomy == "contained" for name in names)
+        is_new = not (plan.autonomy or unasked)
+        plan.can_contain = is_new and self._obstacle_to_containment(plan, plan.steps) is None
+
+    def check_containment(
+        self, plan: Plan, steps: Sequence[StepSpec], autonomy: str | None = None
+    ) -> bool:
+        """Whether a plan with these steps is contained. Raises RpcError if it cannot be so."""
+        wanted = bool(autonomy) or self._wants_containment(plan, steps)
+        if wanted and (obstacle := self._obstacle_to_containment(plan, steps)):
+            raise cannot_contain(obstacle)
+        return wanted
 
     async def survey(self, plan: Plan, steps: Sequence[StepSpec]) -> tuple[Source, Inventory]:
         """Refuses a folder that cannot be copied, and warns of what its copy would lack."""
@@ -60,13 +77,34 @@ class Preparation:
         path_policy = self._catalog.path_policy
         return read_defaults(path_policy.workspace(params.workspace), path_policy)
 
-    def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> list[ProfileConfig]:
+    def _names(self, plan: Plan, steps: Sequence[StepSpec]) -> set[str | None]:
+        """The profiles of a plan's runs. None stands for a command that has none."""
         agents = plan.profile or self._catalog.default()
         names = {s.profile or (agents if needs_agent(s) else plan.profile) for s in steps}
+        return (names or {agents}) | ({plan.profile} if plan.setup else set())
+
+    def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> list[ProfileConfig]:
+        names = self._names(plan, steps)
         # The copy must suit a fallback's rules too.
         names |= {other for name in names for other in self._catalog.rules(name).fallback}
-        names |= {plan.profile} if plan.setup else set()
-        return [self._catalog.rules(name) for name in sorted(names or {agents}, key=str)]
+        return [self._catalog.rules(name) for name in sorted(names, key=str)]
+
+    def _wants_containment(self, plan: Plan, steps: Sequence[StepSpec]) -> bool:
+        profiles = map(self._catalog.rules, self._names(plan, steps))
+        return bool(plan.autonomy) or any(rules.autonomy == "contained" for rules in profiles)
+
+    def _obstacle_to_containment(self, plan: Plan, steps: Sequence[StepSpec]) -> str | None:
+        if plan.isolation != "copy":
+            return 'it needs a copy, and the plan has isolation = "none"'
+        for name in sorted(self._names(plan, steps), key=str):
+            rules = self._catalog.rules(name)
+            backend = self._catalog.backends.get(rules.backend or name or "")
+            if backend is not None and not backend.runs_in_sandbox:
+                return f'the backend "{backend.name}" works on a server, outside the sandbox'
+            policy = SandboxPolicy.of(rules, self._placement)
+            if obstacle := policy.obstacle_to_containment(plan.workspace, self._placement):
+                return obstacle
+        return None
 
     def _no_sandbox_because(self, profiles: list[ProfileConfig]) -> str | None:
         return next(

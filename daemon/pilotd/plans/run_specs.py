@@ -34,12 +34,19 @@ def spec_of(
         workspace=plan.copy.folder if plan.copy else plan.workspace,
         copy=copy,
         delay=attempt.delay,
+        in_contained_plan=plan.contained,
+        works_unasked=plan.autonomy == "contained",
     )
     if step is not None:
         rounds = state.cap - step.iterations if by_agent else None
         work = step_work.work_of(plan, step, state.graph.dependencies(step), rounds)
         return spec(
-            kind=RunKind.STEP, title=step.title, work=work, check=step.check, max_iterations=rounds
+            kind=RunKind.STEP,
+            title=step.title,
+            work=work,
+            check=step.check,
+            max_iterations=rounds,
+            continues=step.continues,
         )
     if profile is None or not by_agent:
         title = f"Set up: {plan.title}"

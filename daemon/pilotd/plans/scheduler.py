@@ -6,14 +6,16 @@ from typing import assert_never
 import msgspec
 
 from pilotd.errors import PROVIDER_OUT, RunFailed, cancelled_by
-from pilotd.plans import events, graph, planner, triage
+from pilotd.plans import events, graph, planner, triage, warnings
 from pilotd.plans.budget import overrun
-from pilotd.plans.state import Attempt, Phase, PlanState, Result
+from pilotd.plans.state import MAX_CHANGED_FILES, Attempt, Phase, PlanState, Result
 from pilotd.plans.updates import PlanUpdate
 from pilotd_protocol import Approval, Failure, FailureKind, PlanStatus, Step, StepStatus
 
 # Deciding thousands of failures in one event would hold up the daemon.
 _DECISIONS_AT_ONCE = 500
+# More rounds in the same conversation may get past these.
+_UNFINISHED = (FailureKind.ITERATION_CAP, FailureKind.CHECK_FAILED, FailureKind.REPORTED_FAILURE)
 
 
 def schedule(state: PlanState, event: events.Event, now: datetime) -> list[events.Action]:
@@ -33,9 +35,12 @@ def schedule(state: PlanState, event: events.Event, now: datetime) -> list[event
         case events.Draft():
             _draft(update, event.feedback)
         case events.Propose():
+            warnings.update(plan, warnings.about_proposal([]))
             _propose(update, event.steps)
         case events.Approve():
-            plan.approvals.append(Approval(plan.revision, event.by, now))
+            plan.autonomy, plan.can_contain = event.autonomy or plan.autonomy, False
+            plan.contained |= plan.autonomy == "contained"
+            plan.approvals.append(Approval(plan.revision, event.by, now, plan.autonomy))
             update.move(PlanStatus.RUNNING, None)
         case events.Reject():
             update.move(PlanStatus.REJECTED, plan.error)
@@ -127,7 +132,7 @@ def _triage(update: PlanUpdate, broken: list[Step]) -> bool:
 def _follow(update: PlanUpdate, step: Step, verdict: triage.Verdict, by: str) -> None:
     update.decide([step], verdict.action, verdict.reason, by)
     if verdict.action == "adapt":
-        _propose(update, graph.revise(update.plan.id, update.plan.steps, verdict.steps))
+        _adopt(update, verdict)
     elif verdict.action == "retry":
         _back_off(update.state, step.id, step.error, step.attempts - update.state.excused[step.id])
         update.retry(step, verdict.guidance)
@@ -158,6 +163,8 @@ def _ended(update: PlanUpdate, attempt: Attempt) -> None:
     if attempt.phase is Phase.STEP:
         step = state.step_of(attempt)
         step.checkpoint = attempt.checkpoint or step.checkpoint
+        changed = sorted({*step.changed_files, *attempt.changed_files})
+        step.changed_files = changed[:MAX_CHANGED_FILES] if result.error else []
         _step_ended(update, step, result)
     elif attempt.phase is Phase.SETUP:
         _setup_ended(update, result)
@@ -166,8 +173,7 @@ def _ended(update: PlanUpdate, attempt: Attempt) -> None:
     elif attempt.phase is Phase.JUDGE:
         _judged(update, state.step_of(attempt), result)
     elif result.error is None:
-        proposal = msgspec.convert(result.answer, planner.Proposal)
-        _propose(update, graph.revise(plan.id, plan.steps, proposal.steps))
+        _adopt(update, msgspec.convert(result.answer, planner.Proposal))
     else:
         _draft_failed(update, result.error, started=attempt.run_id is not None)
 
@@ -175,6 +181,9 @@ def _ended(update: PlanUpdate, attempt: Attempt) -> None:
 def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     plan = update.plan
     step.summary, step.error = result.summary, result.error
+    step.can_continue = bool(result.resumable and result.error and result.error.kind in _UNFINISHED)
+    if result.began or not result.interrupted_by:
+        step.continues = None
     if result.error and result.error.kind in PROVIDER_OUT:
         # Unless another takes over, the next attempt begins with the step's own profile.
         step.fallback = None
@@ -271,6 +280,15 @@ def _draft(update: PlanUpdate, feedback: str | None) -> None:
     update.start(Phase.DRAFT)
 
 
+def _adopt(update: PlanUpdate, proposal: planner.Proposal | triage.Verdict) -> None:
+    plan = update.plan
+    if proposal.setup not in (None, plan.setup):
+        plan.setup, plan.setup_status = proposal.setup, StepStatus.PENDING
+    plan.notes = proposal.notes or plan.notes
+    warnings.update(plan, warnings.about_proposal(proposal.unused))
+    _propose(update, graph.revise(plan.id, plan.steps, proposal.steps))
+
+
 def _propose(update: PlanUpdate, steps: list[Step]) -> None:
     plan = update.plan
     if plan.setup_status in graph.BROKEN:
@@ -291,8 +309,12 @@ def _resolve(update: PlanUpdate, event: events.Resolve) -> None:
         _draft(update, guidance or feedback)
     else:
         for step in steps:
-            step.iterations, step.fallback = 0, None
-            update.retry(step, guidance)
+            step.iterations = 0
+            if event.action == "continue":
+                update.resume(step, guidance)
+            else:
+                step.fallback = None
+                update.retry(step, guidance)
         update.unblock()
         if plan.setup_status in graph.BROKEN:
             plan.setup_status = StepStatus.PENDING

@@ -1,6 +1,5 @@
 """What people ask of plans: each request is checked, then given to the plan as an event."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 from weakref import WeakValueDictionary
@@ -27,14 +26,15 @@ from pilotd.workspaces.copies import Copies
 from pilotd_protocol import (
     ErrorKind,
     Plan,
+    PlanApprove,
     PlanCreate,
     PlanDiff,
     PlanDiffRequest,
+    PlanEdit,
     PlanResolve,
     PlanStatus,
     RpcError,
     Step,
-    StepSpec,
     StepStatus,
 )
 
@@ -98,31 +98,34 @@ class Plans:
     async def check(self, params: PlanCreate) -> Plan:
         """Raise what `create` would. Returns the plan as it would begin."""
         plan, steps = await self._begin(params, Owner())
+        plan.steps = steps
         if plan.isolation == "copy":
             await self._preparation.survey(plan, steps)
         return plan
 
-    async def approve(self, plan_id: str, revision: int, by: str) -> Plan:
-        live = await self._open(plan_id, "approve", revision)
-        if live.plan.isolation == "copy" and live.plan.copy is None:
-            await self._make_copy(live, revision)
-        self._approve(live, by)
-        return live.plan
+    async def approve(self, params: PlanApprove, by: str) -> Plan:
+        live = await self._open(params.plan_id, "approve", params.revision)
+        plan = live.plan
+        self._preparation.check_containment(plan, plan.steps, params.autonomy)
+        if plan.isolation == "copy" and plan.copy is None:
+            await self._make_copy(live, params.revision)
+        self._approve(live, by, params.autonomy)
+        return plan
 
     async def expire(self, plan_id: str, pending_id: str) -> None:
         live = await self._load(plan_id)
         if any(pending.id == pending_id for pending in live.plan.pending):
             live.handle(events.Expire())
 
-    async def edit(
-        self, plan_id: str, revision: int, steps: Sequence[StepSpec], setup: str | None
-    ) -> Plan:
-        live = await self._open(plan_id, "edit", revision)
+    async def edit(self, params: PlanEdit) -> Plan:
+        live = await self._open(params.plan_id, "edit", params.revision)
         plan = live.plan
-        revised = graph.revise(plan.id, plan.steps, steps)
+        revised = graph.revise(plan.id, plan.steps, params.steps)
         to_do = [step for step in revised if step.status is not StepStatus.COMPLETED]
         profile = checking.check_steps(plan, to_do, self._catalog, self._runs)
-        checking.set_setup(plan, setup)
+        self._preparation.check_containment(plan, to_do)
+        checking.set_setup(plan, params.setup)
+        plan.notes = plan.notes if params.notes is None else params.notes or None
         plan.profile = profile
         live.handle(events.Propose(revised))
         return plan
@@ -151,8 +154,9 @@ class Plans:
         await live.changes.refreshed()
         plan, to_resolve = live.plan, partial(checking.steps_to_resolve, live.state, params)
         to_resolve()
-        if params.refresh and params.action != "retry":
-            raise RpcError(ErrorKind.INVALID_PARAMS, 'refresh: it goes with the action "retry".')
+        if params.refresh and params.action not in ("retry", "continue"):
+            message = 'refresh: it goes with the action "retry" or "continue".'
+            raise RpcError(ErrorKind.INVALID_PARAMS, message)
         if params.refresh and plan.copy is not None:
             await live.changes.refresh(to_resolve)
         event = events.Resolve(params.action, to_resolve(), params.guidance, by)
@@ -185,17 +189,20 @@ class Plans:
         plan = checking.new_plan(params, owner, self._catalog)
         if params.steps is None:
             checking.require_planner(plan, self._catalog)
+            plan.contained = self._preparation.check_containment(plan, [])
             return plan, []
         # A large graph takes long to check.
         steps = await anyio.to_thread.run_sync(graph.revise, plan.id, [], params.steps)
         plan.profile = checking.check_steps(plan, steps, self._catalog, self._runs)
+        plan.contained = self._preparation.check_containment(plan, steps)
         return plan, steps
 
-    def _approve(self, live: LivePlan, by: str) -> None:
+    def _approve(self, live: LivePlan, by: str, autonomy: str | None = None) -> None:
         self._copies.mark_used(live.plan.id)
-        self._preparation.warn_of_steps(live.plan)
-        live.record.log.info("plan.approved", revision=live.plan.revision, by=by)
-        live.handle(events.Approve(by))
+        self._preparation.review_steps(live.plan)
+        autonomy = autonomy or live.plan.autonomy
+        live.record.log.info("plan.approved", revision=live.plan.revision, by=by, autonomy=autonomy)
+        live.handle(events.Approve(by, autonomy))
 
     async def _make_copy(self, live: LivePlan, revision: int) -> None:
         """The plan can change while this runs, so the approval is checked again afterwards."""
@@ -226,7 +233,7 @@ class Plans:
     def _status_changed(self, live: LivePlan) -> None:
         plan = live.plan
         if plan.status is PlanStatus.PROPOSED:
-            self._preparation.warn_of_steps(plan)
+            self._preparation.review_steps(plan)
         elif plan.final:
             self._grants.end_with(plan.id)
             if plan.copy is not None:

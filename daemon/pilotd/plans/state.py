@@ -10,6 +10,8 @@ from typing import Any, Literal
 from pilotd.plans import graph, triage
 from pilotd_protocol import Checkpoint, Decision, Failure, Plan, PlanStatus, Step, StepStatus
 
+MAX_CHANGED_FILES = 50
+
 
 class Phase(StrEnum):
     """What an attempt is for."""
@@ -28,6 +30,8 @@ class Result:
     summary: str | None = None
     # The run's structured answer.
     answer: Any = None
+    # Whether a new process could go on with the agent's conversation.
+    resumable: bool = False
     # Whether an agent got its prompt. It matters only after an interruption.
     began: bool = True
     # How the last daemon ended, if that is what ended the run.
@@ -49,6 +53,8 @@ class Attempt:
     run_id: str | None = None
     # The snapshots of the copy before and after it.
     checkpoint: Checkpoint | None = None
+    # Some of the files that differ between the two, if it failed.
+    changed_files: tuple[str, ...] = ()
     result: Result | None = None
 
     @property

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from operator import attrgetter
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,9 +18,11 @@ from pilotd_protocol.decoding import convert
 SUMMARY_CHARS = 4000
 
 
-class Report(msgspec.Struct):
+class Report(msgspec.Struct, omit_defaults=True):
     status: Literal["completed", "failed"]
     summary: str
+    # It is checked as it is saved, so that a bad one does not spoil the report.
+    learned: Any = None
 
 
 _REPORT = Contract(
@@ -37,13 +40,14 @@ def work_of(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
     prompt = _prompt(plan, step, dependencies, rounds)
     if step.skill is not None:
         return SkillCall(step.skill, step.input, step.parameters, preface=prompt)
-    return Task(prompt, _REPORT, _require_success)
+    return Task(prompt, _REPORT, _require_success, learned=attrgetter("learned"))
 
 
 def summary_of(run: Run) -> str | None:
     summary = run.result.get("summary") if isinstance(run.result, dict) else None
     if run.skill and run.result and not isinstance(summary, str):
         summary = msgspec.json.encode(run.result).decode()
+    summary = summary or run.handover
     return plain(summary)[:SUMMARY_CHARS] if summary else None
 
 
@@ -57,12 +61,20 @@ def _require_success(report: Report) -> None:
 
 
 def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | None) -> str:
+    if step.continues:
+        return (
+            f"A person has given you {rounds} more rounds of tool calls for the step "
+            f'"{step.id}", and you may use tools again. Go on from where you stopped.\n\n'
+            f"{step.guidance}"
+        )
     parts = [
         "You are carrying out one step of a larger piece of work. Do this step only. "
         f"You have at most {rounds} rounds of tool calls; calls made in parallel are one round."
     ]
     if plan.goal:
         parts.append(f"The overall goal:\n{plan.goal}")
+    if plan.notes:
+        parts.append(f"What is known about the project already:\n{plan.notes}")
     if dependencies:
         lines = (f"- {other.id}: {other.summary or 'completed'}" for other in dependencies)
         parts.append("What the earlier steps reported:\n" + "\n".join(lines))
@@ -74,5 +86,13 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
     if step.tool_hint:
         parts.append(f"Tools likely needed: {step.tool_hint}")
     if step.check:
-        parts.append(f"Afterwards this will be run for you, and must exit 0:\n{step.check}")
+        parts.append(
+            "After your report this is run for you, at no round's cost. It must exit 0, and you "
+            f"get its output if it does not:\n{step.check}"
+        )
+    if plan.contained:
+        parts.append(
+            "You work in a sandbox, where the home folder is hidden. The network reaches package "
+            "indexes. Any other host has to wait for a person, so do without it if you can."
+        )
     return "\n\n".join(parts)

@@ -47,7 +47,11 @@ class Verdict(msgspec.Struct):
     action: Literal["retry", "adapt", "escalate"]
     reason: str
     guidance: str | None = None
+    # With `adapt`, the fields of a Proposal.
     steps: list[StepSpec] = []
+    setup: str | None = None
+    notes: str | None = None
+    unused: list[str] = []
 
 
 def no_retry_because(step: Step, cap: int, excused: int) -> str | None:
@@ -80,32 +84,52 @@ def task(plan: Plan, step: Step, cap: int, obstacle: str | None) -> Task:
     """The planner's task after a failure, whose answer is a Verdict."""
     assert step.error is not None
     left = cap - step.iterations
-    retry = (
-        f"- retry: a fresh agent tries again, with your guidance and {left} rounds of tool calls."
-    )
+    actions = {
+        "retry": f"a fresh agent tries again, with your guidance and {left} rounds of tool calls.",
+        "adapt": "you give a new list of all the steps still to do, for a person to approve.",
+        "escalate": "a person decides."
+        + (" They can give the same agent more rounds." if step.can_continue else ""),
+    }
+    if obstacle:
+        del actions["retry"]
     parts = [
-        "A step of your plan has failed. Decide what follows. You may read the files in the "
-        "working folder; you cannot change anything.",
+        f"A step of your plan has failed. Decide what follows. {planner.powers(plan)}",
         f"Goal:\n{plan.goal or plan.title}",
+        *([f"The notes that every step gets:\n{plan.notes}"] if plan.notes else []),
         planner.steps_so_far(plan),
-        f'The step "{step.id}" failed ({step.error.kind}):\n{step.error.message}',
-        (f"It cannot be retried. {obstacle}" if obstacle else retry)
-        + "\n- adapt: you give a new list of all the steps still to do, for a person to approve."
-        + "\n- escalate: a person decides.",
+        f'The step "{step.id}" failed ({step.error.kind}). {account_of(step)}',
+        f"{obstacle or ''} You can choose from these:".lstrip()
+        + "".join(f"\n- {name}: {effect}" for name, effect in actions.items()),
     ]
+    names = " or ".join(f'"{name}"' for name in actions)
+    guidance = "" if obstacle else ', "guidance": <for retry: what to do differently>'
     form = (
         "End your answer with one JSON object of this form:\n"
-        '{"action": <"retry", "adapt" or "escalate">, "reason": <why>, '
-        '"guidance": <for retry: what to do differently>, "steps": <for adapt: the new steps>}\n'
+        f'{{"action": <{names}>, "reason": <why>{guidance}}}\n'
+        f"For adapt, add these keys: {planner.PROPOSAL_KEYS}\n"
         f"Each step is {planner.STEP_FORM}"
     )
     return Task("\n\n".join(parts), Contract(form, partial(_parse, plan, obstacle)))
 
 
+def account_of(step: Step) -> str:
+    """What the next attempt, or the planner, is told of a step's failed attempt."""
+    parts = [f"It ended thus: {step.error.message}"] if step.error else []
+    if step.summary and step.summary not in "".join(parts):
+        parts.append(
+            f"{'Its handover' if graph.needs_agent(step) else 'Its output'}: {step.summary}"
+        )
+    if step.changed_files:
+        parts.append(f"Files changed so far: {', '.join(step.changed_files)}")
+    return "\n".join(parts)
+
+
 def _parse(plan: Plan, obstacle: str | None, value: Any) -> Verdict:
-    verdict = convert({**value, "steps": []}, Verdict)
+    own = ("action", "reason", "guidance")
+    verdict = convert({key: value[key] for key in own if key in value}, Verdict)
     if verdict.action == "retry" and obstacle:
         raise BadInput(f"{obstacle} Choose adapt or escalate.")
     if verdict.action == "adapt":
-        verdict.steps = planner.parse(plan, value).steps
+        proposal = planner.parse(plan, value, own)
+        return Verdict("adapt", verdict.reason, None, *msgspec.structs.astuple(proposal))
     return verdict

@@ -8,6 +8,7 @@ from pilotd.errors import RunFailed
 from pilotd.plans.events import Action, LogDecision, SavePlan, SaveStep, Start, Stop, Wake
 from pilotd.plans.state import Attempt, Phase, PlanState
 from pilotd.plans.transitions import PLAN_TRANSITIONS, STEP_TRANSITIONS
+from pilotd.plans.triage import account_of
 from pilotd_protocol import Decision, Failure, PlanStatus, Step, StepStatus
 
 REASON_CHARS = 4000
@@ -44,6 +45,7 @@ class PlanUpdate:
         if status not in STEP_TRANSITIONS[step.status]:
             raise AssertionError(f"a step cannot go from {step.status} to {status}")
         step.status = status
+        step.can_continue &= status is StepStatus.FAILED
         if status is not StepStatus.PENDING:
             step.retry_at = None
             self.state.delayed.pop(step.id, None)
@@ -61,14 +63,22 @@ class PlanUpdate:
 
     def retry(self, step: Step, guidance: str | None) -> None:
         """Make a broken step pending again. Call `unblock` after the last."""
-        step.guidance = _account_of(step, guidance)
+        step.guidance = _with_account(step, guidance)
+        step.summary = step.error = None
+        self.move_step(step, StepStatus.PENDING)
+
+    def resume(self, step: Step, guidance: str | None) -> None:
+        """Like `retry`, in the conversation of the attempt that failed."""
+        assert step.error is not None
+        step.continues = step.run_id
+        step.guidance = "\n".join(filter(None, (f"It ended thus: {step.error.message}", guidance)))
         step.summary = step.error = None
         self.move_step(step, StepStatus.PENDING)
 
     def retry_later(self, step: Step, at: datetime) -> None:
         """Make a failed step pending from a time on. It keeps its error until it starts."""
         step.retry_at = self.state.delayed[step.id] = at
-        step.guidance = _account_of(step, step.guidance)
+        step.guidance = _with_account(step, step.guidance)
         self.move_step(step, StepStatus.PENDING)
 
     def release_delayed(self) -> None:
@@ -119,9 +129,9 @@ class PlanUpdate:
         self.actions += [Stop(a.run_id, reason) for a in self.state.open.values() if a.run_id]
 
 
-def _account_of(step: Step, guidance: str | None) -> str | None:
-    """What the next attempt is told of the one that failed."""
-    earlier = f"It ended thus: {step.error.message}" if step.error else None
+def _with_account(step: Step, guidance: str | None) -> str | None:
+    """What the next attempt is told of the one that failed, and then the guidance."""
+    earlier = account_of(step)
     if earlier and guidance and guidance.startswith(earlier):
         return guidance
     return "\n".join(filter(None, (earlier, guidance))) or None

@@ -21,6 +21,7 @@ class Topic(StrEnum):
     """A plan has one warning at most on each, which begins with these words."""
 
     SANDBOX = "There is no sandbox"
+    PROPOSAL = "The planner's proposal had keys that it cannot set"
     PATH = "The copy cannot take the project's path"
     READ_ONLY = "Shown read-only"
     LEFT_OUT = "Left out of the copy"
@@ -57,6 +58,10 @@ def about_sandbox(reason: str | None) -> Warnings:
         return {Topic.SANDBOX: None}
     way_out = "" if reason == TURNED_OFF else f" {remedy(reason)}"
     return {Topic.SANDBOX: f": {reason}. Steps can change any file that you can.{way_out}"}
+
+
+def about_proposal(unused: Collection[str]) -> Warnings:
+    return {Topic.PROPOSAL: f", which are not used: {_listed(unused, None)}." if unused else None}
 
 
 def about_steps(plan: Plan) -> Warnings:

@@ -27,7 +27,7 @@ ENVIRONMENT = {"XDG_CACHE_HOME": MOUNT} | {k: f"{MOUNT}/{v}" for k, v in _PACKAG
 _INSTALLED = (
     *("ms-playwright/[!.]*-*", "ms-playwright-go/*", "puppeteer/*/*", "Cypress/*"),
     *("selenium/*/*/*", "electron/*", "prisma/*/*", "node-gyp/*", "node/corepack/v1/*/*"),
-    *("huggingface/hub/*--*", "huggingface/token", "torch/hub/checkpoints/*", "whisper/*"),
+    *("huggingface/hub/*--*", "torch/hub/checkpoints/*", "whisper/*"),
     *("pypoetry/virtualenvs/*-py*", "bazelisk/downloads/*/*", "coursier/arc/*"),
 )
 _KNOWN = {*_PACKAGE_CACHES.values(), *(pattern.partition("/")[0] for pattern in _INSTALLED)}
@@ -41,16 +41,24 @@ def cache_name(origin: str) -> str:
     return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
 
 
-def prepare(cache: Path, env: Mapping[str, str], hidden: Iterable[Path]) -> None:
-    """Blocks."""
+def prepare_without_keys(cache: Path, env: Mapping[str, str]) -> list[Path]:
+    """Link only what is known to be a program or a model. Returns those. Blocks."""
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     os.utime(cache)
-    users = Path(env.get("XDG_CACHE_HOME") or f"{env.get('HOME') or Path.home()}/.cache")
-    if not users.is_dir():
-        return
-    for pattern in _INSTALLED:
+    linked: list[Path] = []
+    for pattern in _INSTALLED if (users := _users_cache(env)).is_dir() else ():
         with suppress(OSError):
-            _link_installed(users, cache, pattern)
+            linked += _link_installed(users, cache, pattern)
+    return linked
+
+
+def prepare(cache: Path, env: Mapping[str, str], hidden: Iterable[Path]) -> None:
+    """Blocks."""
+    prepare_without_keys(cache, env)
+    if not (users := _users_cache(env)).is_dir():
+        return
+    with suppress(OSError):
+        _link_installed(users, cache, "huggingface/token")
     with suppress(OSError):
         for name in set(os.listdir(users)) - set(os.listdir(cache)) - _KNOWN:
             source = (users / name).resolve()
@@ -61,16 +69,21 @@ def prepare(cache: Path, env: Mapping[str, str], hidden: Iterable[Path]) -> None
                     _mirror(source, cache / name)
 
 
-def _link_installed(users: Path, cache: Path, pattern: str) -> None:
+def _users_cache(env: Mapping[str, str]) -> Path:
+    return Path(env.get("XDG_CACHE_HOME") or f"{env.get('HOME') or Path.home()}/.cache")
+
+
+def _link_installed(users: Path, cache: Path, pattern: str) -> list[Path]:
     linked = cache.glob(f"{os.path.dirname(pattern)}/*")
     for path in [path for path in linked if not os.path.exists(path)]:
         *folders, name = path.relative_to(cache).parts
         with opened_beneath(cache, folders) as folder:
             os.unlink(name, dir_fd=folder)
-    for path in users.glob(pattern):
+    for path in (installed := list(users.glob(pattern))):
         *folders, name = path.relative_to(users).parts
         with suppress(FileExistsError), opened_beneath(cache, folders, create=True) as folder:
             os.symlink(path, name, dir_fd=folder)
+    return installed
 
 
 def _mirror(source: Path, target: Path) -> None:

@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 
 from pilotd.processes.view import is_within
 
@@ -21,7 +22,21 @@ NO_KEYBOARD: Mapping[str, str | None] = {
     "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
     "DEBIAN_FRONTEND": "noninteractive",
 }
+# What a contained process gets of the daemon's environment. None of these holds a key.
+USUAL_VARIABLES = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "TERM", "CI"),
+    *("NO_COLOR", "XDG_*_HOME", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "LD_LIBRARY_PATH"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYENV_ROOT", "PYENV_VERSION", "JAVA_HOME"),
+    *("GOROOT", "GOPATH", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "NVM_DIR", "VOLTA_HOME"),
+    *("ASDF_DATA_DIR", "MISE_DATA_DIR", "UV_PYTHON_INSTALL_DIR", "PLAYWRIGHT_BROWSERS_PATH"),
+)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def only(patterns: Iterable[str], env: Mapping[str, str]) -> dict[str, str]:
+    wanted = list(patterns)
+    return {name: env[name] for name in env if any(fnmatchcase(name, one) for one in wanted)}
 
 
 def loopback_unproxied(env: Mapping[str, str]) -> dict[str, str]:

@@ -1,15 +1,36 @@
 """The description of a process to start, on whichever machine."""
 
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pilotd.hosts import Address
 from pilotd.processes.view import View
+from pilotd.proxy.gate import AgentHosts, Gate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Containment:
+    """What a contained process gets of the home folder, the environment and the network."""
+
+    readable: tuple[str, ...]
+    # Patterns for the daemon's variables that it gets, beside the usual ones.
+    passed: tuple[str, ...]
+    # Goes under those.
+    env: Mapping[str, str]
+    gate_for: Callable[[AgentHosts | None], Gate]
+    # Those that are on the machine's loopback appear on its own, at the same port.
+    forwarded: tuple[Address, ...]
+    # These three are for an agent. Its `settings` are read-only, even where they lie in its state.
+    agent: AgentHosts | None = None
+    settings: tuple[str, ...] = ()
+    # Those that it will start, which may not be on PATH.
+    programs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Confinement:
-    """What a process may do. Everything that is not named can be read, and not written."""
+    """What a process may do. Unless it is contained, all that is not named can be read."""
 
     writable: tuple[str, ...]
     # An agent's own files, which it can write. `~` is expanded, and one that ends in `/` is made.
@@ -29,6 +50,7 @@ class Confinement:
     network: bool = True
     # For an agent that nests a sandbox of its own, which cannot be done as root.
     not_root: bool = False
+    containment: Containment | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

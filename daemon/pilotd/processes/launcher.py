@@ -15,8 +15,9 @@ import anyio.to_thread
 from pilotd.errors import RunFailed
 from pilotd.logs import log
 from pilotd.processes.descendants import ProcessTree, marker, start_time
-from pilotd.processes.environment import NO_KEYBOARD, without_paths_into
+from pilotd.processes.environment import NO_KEYBOARD, USUAL_VARIABLES, only, without_paths_into
 from pilotd.processes.launch import Launch
+from pilotd.processes.private_network import PrivateNetwork
 from pilotd.processes.sandbox import Sandbox
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
@@ -34,6 +35,7 @@ class LocalProcess:
         tree: ProcessTree,
         search_path: str,
         on_ended: Callable[[], None],
+        network: PrivateNetwork | None,
     ) -> None:
         assert process.stdout is not None
         self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
@@ -41,6 +43,7 @@ class LocalProcess:
         self._on_ended = on_ended
         self._process = process
         self._tree = tree
+        self._network = network
         self._ended = False
 
     @property
@@ -70,11 +73,16 @@ class LocalProcess:
     async def _end(self) -> bool:
         with anyio.CancelScope(shield=True):
             self._ended = self._ended or await _end(self._tree)
+        if self._network is not None:
+            self._network.close()
         return self._ended
 
 
 class Launcher:
-    def __init__(self, journal: Journal, queries: Queries, sandbox: Sandbox) -> None:
+    def __init__(
+        self, journal: Journal, queries: Queries, sandbox: Sandbox, tasks: anyio.abc.TaskGroup
+    ) -> None:
+        self._tasks = tasks
         self.sandbox = sandbox
         self._journal = journal
         self._queries = queries
@@ -84,11 +92,22 @@ class Launcher:
         # A run must be on disk before it has any effect, or a crash would repeat it unasked.
         await self._journal.committed()
         mark = marker(launch.run_id, launch.role)
-        process = await self._spawn(replace(launch, env={**launch.env, mark: "1"}))
+        confinement, network = launch.confinement, None
+        if confinement and confinement.containment and confinement.network:
+            env = {name: value for name, value in {**os.environ, **launch.env}.items() if value}
+            network = PrivateNetwork(confinement.containment, env)
+        try:
+            process = await self._spawn(replace(launch, env={**launch.env, mark: "1"}), network)
+        except BaseException:
+            if network is not None:
+                network.abandon()
+            raise
+        if network is not None:
+            self._tasks.start_soon(network.serve, name=f"network of {launch.run_id}")
         self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
         ended = partial(self._journal.process_ended, launch.run_id, launch.role)
         path = launch.env.get("PATH") or os.environ.get("PATH", os.defpath)
-        return LocalProcess(process, ProcessTree(f"{mark}=", {process.pid}), path, ended)
+        return LocalProcess(process, ProcessTree(f"{mark}=", {process.pid}), path, ended, network)
 
     async def capture(
         self, launch: Launch, stdin: bytes, timeout: float
@@ -116,10 +135,10 @@ class Launcher:
             FailureKind.TIME_LIMIT, f"{launch.label} took over {timeout:g} s.", launch.hint
         )
 
-    async def _spawn(self, launch: Launch) -> anyio.abc.Process:
-        own = without_paths_into(launch.avoided, os.environ) if launch.avoided else os.environ
-        given = {**own, **({} if launch.tty else NO_KEYBOARD), **launch.env, "PWD": launch.folder}
-        env = {k: v for k, v in given.items() if v is not None and not k.startswith("PILOTD_")}
+    async def _spawn(
+        self, launch: Launch, network: PrivateNetwork | None = None
+    ) -> anyio.abc.Process:
+        env = _environment(launch) | (network.variables() if network else {})
         if not os.path.isdir(launch.folder):
             raise _not_started(launch, f"the workspace {launch.folder} is gone", "Restore it.")
         path = env.get("PATH", os.defpath)
@@ -135,6 +154,7 @@ class Launcher:
             env |= {"VIRTUAL_ENV": launch.python, "PATH": f"{launch.python}/bin{os.pathsep}{path}"}
         try:
             argv = [os.path.abspath(program), *launch.argv[1:]]
+            argv = network.wrap(argv) if network else argv
             if launch.confinement is not None:
                 argv = await anyio.to_thread.run_sync(
                     self.sandbox.wrap, argv, launch.folder, env, launch.confinement
@@ -148,6 +168,7 @@ class Launcher:
                     cwd=launch.folder,
                     env=env,
                     start_new_session=True,
+                    pass_fds=[network.descriptor] if network else (),
                     stdin=subprocess.PIPE if launch.conversational else subprocess.DEVNULL,
                     stderr=subprocess.PIPE if launch.conversational else subprocess.STDOUT,
                 )
@@ -169,6 +190,14 @@ class Launcher:
         async with anyio.create_task_group() as tasks:
             for run_id, roots in (await self._queries.processes()).items():
                 tasks.start_soon(end, run_id, roots)
+
+
+def _environment(launch: Launch) -> dict[str, str]:
+    own = without_paths_into(launch.avoided, os.environ) if launch.avoided else dict(os.environ)
+    if containment := launch.confinement and launch.confinement.containment:
+        own = {**containment.env, **only((*USUAL_VARIABLES, *containment.passed), own)}
+    given = {**own, **({} if launch.tty else NO_KEYBOARD), **launch.env, "PWD": launch.folder}
+    return {k: v for k, v in given.items() if v is not None and not k.startswith("PILOTD_")}
 
 
 async def _end(tree: ProcessTree) -> bool:

@@ -16,12 +16,14 @@ _MAX_ENTRIES = 1500
 
 
 def create_if_missing(path: str) -> None:
-    """Only a file that exists can be mounted."""
+    """Only a file that exists can be mounted. A path that ends in `/` is a folder."""
+    with suppress(OSError):
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     with (
         suppress(OSError),
         open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as f,
     ):
-        f.write("{}\n")
+        f.write("{}\n" if path.endswith(".json") else "")
 
 
 def entry_mounts(folder: Path) -> list[Mount]:

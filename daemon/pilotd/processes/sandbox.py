@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pilotd.logs import log
 from pilotd.processes import caches, rewritten_files
+from pilotd.processes.hidden_home import HiddenHome, socket_masks
 from pilotd.processes.launch import Confinement
 from pilotd.processes.needed_paths import RUN, TEMPORARY, Mount, needed_mounts
 from pilotd.processes.view import View, is_within
@@ -76,13 +77,20 @@ class Sandbox:
     ) -> list[str]:
         """The command that runs `argv` in `folder`, which is a path of the view. Blocks."""
         view, hidden = confinement.view, [*self._hidden, *_browser_profiles()]
-        cache = self._caches / caches.cache_name(confinement.origin)
-        caches.prepare(cache, env, hidden)
+        home = HiddenHome(env) if (containment := confinement.containment) else None
+        # Contained runs have a cache of their own, so that they cannot leave code for others.
+        cache = self._caches / caches.cache_name(confinement.origin + ("\0" if home else ""))
+        if home is None:
+            caches.prepare(cache, env, hidden)
+        else:
+            for installed in caches.prepare_without_keys(cache, env):
+                home.show(str(installed))
         state = [os.path.expanduser(path) for path in confinement.state]
         for path_to_make in (path for path in state if path.endswith("/")):
             with suppress(OSError):
                 os.makedirs(path_to_make, mode=0o700, exist_ok=True)
-        for file in confinement.rewritten:
+        settings = containment.settings if containment else ()
+        for file in (*confinement.rewritten, *settings):
             rewritten_files.create_if_missing(file)
         changeable = (*confinement.writable, *state)
         needed = [*argv, folder, confinement.origin, *changeable, *confinement.readable]
@@ -93,17 +101,23 @@ class Sandbox:
         mounts: list[Mount] = [(path, ["--tmpfs", path]) for path in private]
         mounts += [(Path(caches.MOUNT), ["--bind", cache, caches.MOUNT])]
         mounts += [(Path(_SCRATCH), ["--dir", _SCRATCH])]
-        shown = needed_mounts(needed, env)
+        shown = needed_mounts([*needed, *(containment.readable if containment else ())], env)
+        if home is not None:
+            mounts += [(Path(path), ["--tmpfs", path]) for path in home.folders]
+            shown = [(at, words) for at, words in shown if not home.hides(str(at))]
+            shown += _home_mounts(home, argv, folder, confinement, changeable)
         shown = [(at, words) for at, words in shown if not any(map(at.is_relative_to, hidden))]
         shown += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
         writable = [Path(os.path.realpath(path)) for path in changeable]
         shown += [(path, ["--bind-try", path, path]) for path in writable]
+        shown += [(Path(p), ["--ro-bind-try", p, p]) for p in map(os.path.realpath, settings)]
         # Nothing of the user's folder may show through the copy, and the copy has one path.
         covered = [path for path in (view.seen, view.disk) if path]
         mounts += [m for m in shown if not any(is_within(str(m[0]), path) for path in covered)]
         mounts += self._copy_mounts(confinement)
         rebuilt = []
-        for around in {Path(os.path.realpath(file)).parent for file in confinement.rewritten}:
+        rewritten = () if home else confinement.rewritten
+        for around in {Path(os.path.realpath(file)).parent for file in rewritten}:
             replaced = any(
                 is_within(str(around), str(p)) for p in (*writable, *covered, *hidden, RUN)
             )
@@ -118,6 +132,7 @@ class Sandbox:
             (path, ["--tmpfs", path] if path in folders else ["--ro-bind", "/dev/null", path])
             for path in hidden
         ]
+        mounts += list(socket_masks(mounts)) if home else []
         # Outer folders first. For the same path, the later mount wins.
         mounts.sort(key=lambda mount: len(mount[0].parts))
         command = [shutil.which("bwrap") or "bwrap", *_BASE, *_ROOT]
@@ -125,7 +140,7 @@ class Sandbox:
         command += [word for path in folders for word in ("--remount-ro", str(path))]
         command += [word for path in rebuilt for word in ("--chmod", "0500", str(path))]
         command += [word for pair in _ENVIRONMENT.items() for word in ("--setenv", *pair)]
-        command += [] if confinement.network else ["--unshare-net"]
+        command += [] if confinement.network and not home else ["--unshare-net"]
         if confinement.not_root and os.getuid() == 0:
             command += ["--uid", "1000", "--gid", "1000"]
         return [*command, "--chdir", folder, "--", *argv]
@@ -147,6 +162,34 @@ class Sandbox:
             if view.on_disk(state) != state:
                 with opened_beneath(Path(view.disk), names, create=True):
                     pass
+
+
+def _home_mounts(
+    home: HiddenHome,
+    argv: Sequence[str],
+    folder: str,
+    confinement: Confinement,
+    changeable: Sequence[str],
+) -> list[Mount]:
+    assert confinement.containment is not None
+    for path in (*argv, sys.executable, *confinement.containment.programs):
+        home.show_program(path)
+    # The bridge to the daemon's tools, and the files that presets point agents at.
+    for path in (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])):
+        home.show(path)
+    # The project's own environment links to its interpreter.
+    for name in (".venv", "venv"):
+        home.show_programs(os.path.join(confinement.origin, name, "bin"))
+    for path in confinement.containment.readable:
+        home.show(path, as_asked=True)
+    # A planner works in the user's folder, and git there needs the top of the repository.
+    if confinement.view.seen is None and folder == confinement.origin:
+        tops = (top for top in Path(folder).parents if (top / ".git").exists())
+        home.show(str(next(tops, folder)))
+    bound = (*changeable, *confinement.readable, folder, confinement.view.seen or folder)
+    for path in confinement.containment.settings:
+        home.follow(path)
+    return home.mounts(list(filter(None, map(home.follow, bound))))
 
 
 def remedy(problem: str) -> str:

@@ -38,9 +38,9 @@ class Executor(ABC):
         # Once it is set, the run is about to end and takes no more requests.
         self.closing = False
         self._uses = uses
-        self._workplace = Workplace(uses, spec, run, self.record.limits)
-        self._shell = Shell(self.record, self._workplace, uses.broker)
         self._tasks = anyio.create_task_group()
+        self._workplace = Workplace(uses, spec, self.record, self._tasks)
+        self._shell = Shell(self.record, self._workplace, uses.broker)
         self._running = anyio.CancelScope()
 
     @classmethod
@@ -78,6 +78,7 @@ class Executor(ABC):
             skill=spec.work.skill if isinstance(spec.work, SkillCall) else None,
             max_iterations=spec.max_iterations,
             interactive=spec.interactive,
+            continues=spec.continues,
             created_at=now(),
             updated_at=now(),
         )
@@ -135,6 +136,9 @@ class Executor(ABC):
                     failure = internal_failure()
             failure = self.record.stopping or failure
             self.closing = True
+            if network := self._workplace.network:
+                network.close()
+                failure = failure and network.with_refusals(failure)
             self._tasks.cancel_scope.cancel()
         return failure.failure if failure else None
 

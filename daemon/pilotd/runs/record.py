@@ -15,7 +15,6 @@ from pilotd.logs import log, seconds_since
 from pilotd.runs.clock import Clock
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.images import ImageFolder
-from pilotd.runs.iterations import Iterations
 from pilotd.runs.log_file import LogFile
 from pilotd.runs.transcript import Transcript
 from pilotd.runs.transitions import RUN_TRANSITIONS
@@ -118,6 +117,11 @@ class RunRecord:
                 self._listener(self.run)
 
     def move(self, status: RunStatus, **changes: Any) -> None:
+        # A connection can wait for its permission from one turn or command into the next.
+        if status is RunStatus.RUNNING and any(
+            one.kind is PendingKind.PERMISSION for one in changes.get("pending", self.run.pending)
+        ):
+            status = RunStatus.WAITING_PERMISSION
         if status is not self.run.status and status not in RUN_TRANSITIONS[self.run.status]:
             raise AssertionError(f"a run cannot go from {self.run.status} to {status}")
         self.clock.set_running(status is RunStatus.RUNNING)
@@ -200,15 +204,6 @@ class RunRecord:
             await anyio.sleep_forever()
         await self._journal.wait_for_room()
 
-    def stop_if_over(self, iterations: Iterations) -> None:
-        """At the start of a round, stop a run that is past its cap or its plan's budget."""
-        if self.exhausted:
-            self.stop(self.exhausted)
-        elif iterations.exceeded:
-            message = f"The agent was stopped at its cap of {iterations.cap} iterations."
-            hint = "Split the work into smaller steps, or retry to renew the iterations."
-            self.stop(RunFailed(FailureKind.ITERATION_CAP, message, hint))
-
     async def overrun(self) -> RunFailed:
         """Return when the run passes a limit on time."""
 
@@ -260,7 +255,5 @@ class RunRecord:
         )
 
     def _set_pending(self, pending: list[Pending]) -> None:
-        status = RunStatus.WAITING_USER if pending else RunStatus.RUNNING
-        if any(entry.kind is PendingKind.PERMISSION for entry in pending):
-            status = RunStatus.WAITING_PERMISSION
-        self.move(status, pending=pending)
+        only_questions = pending and all(one.kind is not PendingKind.PERMISSION for one in pending)
+        self.move(RunStatus.WAITING_USER if only_questions else RunStatus.RUNNING, pending=pending)

@@ -25,6 +25,8 @@ class Task:
     contract: Contract[Any]
     # Raises RunFailed if an answer that fits says that the work failed.
     require_success: Callable[[Any], None] = lambda _: None
+    # Picks a method to save as a skill from an answer, if the answer can carry one.
+    learned: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,16 @@ class RunSpec:
     titled: bool = True
     # Seconds to wait for a failing provider before the work begins.
     delay: float = 0
+    # The run whose conversation it goes on with.
+    continues: str | None = None
+    in_contained_plan: bool = False
+    # Its plan has the autonomy `contained`, which goes over the profile's.
+    works_unasked: bool = False
+
+    @property
+    def contained(self) -> bool:
+        by_profile = self.profile is not None and self.profile.rules.autonomy == "contained"
+        return self.in_contained_plan or by_profile
 
     @property
     def standalone(self) -> bool:

@@ -30,6 +30,8 @@ class Transcript:
         self._stream_chars = 0
         self._calls: dict[str, Item] = {}
         self._refused: dict[str, str] = {}
+        # The calls that were still open when the last turn ended.
+        self._earlier: set[str] = set()
 
     def add(self, kind: ItemKind, text: str, **fields: Any) -> Item:
         self._stream = None
@@ -92,7 +94,15 @@ class Transcript:
             self.save(merged)
         return merged, False
 
+    def is_late(self, update: ToolUpdate) -> bool:
+        """Whether an update is about a call of the turn before, whose record is closed."""
+        late = update.id in self._earlier and update.id not in self._calls and not update.announced
+        if update.status in FINISHED:
+            self._earlier.discard(update.id)
+        return late
+
     def end_turn(self) -> None:
+        self._earlier = {key for key, call in self._calls.items() if call.status not in FINISHED}
         for call_id in list(self._calls):
             self._forget(call_id)
 

@@ -1,27 +1,40 @@
 """Where a run works, and what its processes may do there."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from pilotd.config import Autonomy, Limits
+import anyio.abc
+
+from pilotd.config import Autonomy
 from pilotd.errors import RunFailed
+from pilotd.hosts import parse_entry
 from pilotd.permissions.broker import Asker
-from pilotd.placement.sandbox_policy import SandboxPolicy
-from pilotd.processes.launch import Confinement
+from pilotd.placement.sandbox_policy import SandboxPolicy, cannot_contain
+from pilotd.processes.launch import Confinement, Containment
 from pilotd.processes.view import View
 from pilotd.runs.dependencies import RunDependencies
+from pilotd.runs.network import ProcessGate, RunNetwork
+from pilotd.runs.record import RunRecord
 from pilotd.runs.spec import RunSpec
-from pilotd_protocol import FailureKind, Run, RunKind
+from pilotd_protocol import FailureKind, RunKind
+
+# These give up on a connection sooner than a person may take to allow it.
+_TIMEOUT_VARIABLES = ("PIP_TIMEOUT", "UV_HTTP_TIMEOUT", "UV_HTTP_CONNECT_TIMEOUT")
 
 
 class Workplace:
     """`run.workspace` is the place on disk, and `folder` is its path as the run sees it."""
 
-    def __init__(self, uses: RunDependencies, spec: RunSpec, run: Run, limits: Limits) -> None:
-        copy = spec.copy
+    def __init__(
+        self, uses: RunDependencies, spec: RunSpec, record: RunRecord, tasks: anyio.abc.TaskGroup
+    ) -> None:
+        copy, run = spec.copy, record.run
         self.placement = uses.placement
         self.rules = rules = spec.profile.rules if spec.profile else uses.catalog.rules(None)
-        self.autonomy: Autonomy = "read_only" if run.kind is RunKind.PLANNER else rules.autonomy
+        self.autonomy: Autonomy = "contained" if spec.works_unasked else rules.autonomy
+        if run.kind is RunKind.PLANNER or rules.autonomy == "read_only":
+            self.autonomy = "read_only"
         self._sandbox = SandboxPolicy.of(rules, self.placement)
         view = copy.view(sandboxed=self._sandbox.reason is None) if copy else View()
         self.paths = self.placement.paths(view)
@@ -38,10 +51,16 @@ class Workplace:
         self.lent_tools: set[str] = set()
         skills = uses.skills.on_offer(rules, self.project)
         self._skills = [*skills, self.own_folder] if run.skill else skills
-        timeout = limits.permission_timeout
-        self.asker = Asker(
-            run, self.paths, rules, self.autonomy, timeout, self._skills, self.lent_tools
+        timeout, servers = (
+            record.limits.permission_timeout,
+            spec.profile and spec.profile.mcp_servers,
         )
+        outside = [name for name, server in (servers or {}).items() if server.url]
+        self.asker = Asker(
+            run, self.paths, rules, self.autonomy, timeout, self._skills, self.lent_tools, outside
+        )
+        run.contained = spec.contained
+        self.network = RunNetwork(record, self.asker, uses.broker, tasks) if run.contained else None
         self._run = run
         self._copy = copy
         run.sandboxed, run.sandbox_reason = self._sandbox.reason is None, self._sandbox.reason
@@ -49,7 +68,11 @@ class Workplace:
 
     async def for_agent(self) -> Confinement | None:
         """The agent's sandbox. Under `read_only`, no folder of the project is writable."""
-        return await self._confinement(() if self.autonomy == "read_only" else (self._top,), False)
+        if self.autonomy != "read_only":
+            return await self._confinement((self._top,), False)
+        confinement = await self._confinement((), False)
+        # It may run any command if it is contained, so then it can write nowhere.
+        return replace(confinement, writable=()) if confinement and self.network else confinement
 
     async def for_command(self, *, installing: bool) -> Confinement | None:
         """A command's sandbox. It is writable under any autonomy, as a person approved it."""
@@ -64,15 +87,36 @@ class Workplace:
         """All of a copy is writable, so that a package of a monorepo can install at the top."""
         return self._copy.tree if self._copy else self._run.workspace
 
+    async def _containment(self, network: RunNetwork) -> Containment:
+        """Raises RunFailed if the config or the machine has changed, and it is not possible."""
+        run, rules = self._run, self.rules
+        obstacle = self._sandbox.obstacle_to_containment(run.origin, self.placement)
+        if self._copy is None and run.kind is not RunKind.PLANNER:
+            obstacle = "it needs a plan's copy"
+        if obstacle:
+            message = cannot_contain(obstacle).message
+            raise RunFailed(FailureKind.SANDBOX_UNAVAILABLE, message, "Mend that, and retry.")
+        tools = await self.placement.user_tools(run.plan_id or run.id, run.origin)
+        allowed = filter(None, map(parse_entry, rules.allow_hosts))
+        return Containment(
+            readable=tuple(rules.readable),
+            passed=tuple(rules.pass_env),
+            env=dict.fromkeys(_TIMEOUT_VARIABLES, f"{self.asker.timeout + 60:.0f}") | {**tools.env},
+            gate_for=partial(ProcessGate, network, tools),
+            forwarded=(*allowed, *tools.indexes),
+        )
+
     async def _confinement(self, writable: tuple[str, ...], offline: bool) -> Confinement | None:
         """Raises RunFailed if a sandbox is needed and there is none."""
         copy, folders = self._copy, list(map(str, self._skills))
         # Links are left out, since a mount would expose the folder that they point to.
         on_disk = self.placement.paths(View())
         readable = await on_disk.ask(lambda: tuple(f for f in folders if on_disk.resolve(f) == f))
+        containment = await self._containment(self.network) if self.network else None
         confinement = self._sandbox.confinement(
             self._run.origin, writable, readable, offline=offline
         )
+        confinement = confinement and replace(confinement, containment=containment)
         if copy is None:
             return confinement
         if confinement is not None:

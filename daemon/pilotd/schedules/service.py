@@ -12,11 +12,12 @@ import anyio.lowlevel
 import anyio.to_thread
 import msgspec
 
+from pilotd.backends.catalog import Catalog
 from pilotd.logs import log
 from pilotd.plans.service import Plans
 from pilotd.runs.registry import Runs
 from pilotd.runs.standalone import StandaloneRuns
-from pilotd.schedules import timing
+from pilotd.schedules import stalls, timing
 from pilotd.schedules.firings import Firings
 from pilotd.schedules.timing import Timing
 from pilotd.store.database import Store
@@ -63,6 +64,7 @@ class Schedules:
     def __init__(
         self,
         store: Store,
+        catalog: Catalog,
         runs: Runs,
         standalone: StandaloneRuns,
         plans: Plans,
@@ -70,6 +72,7 @@ class Schedules:
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self._store = store
+        self._catalog = catalog
         self._runs = runs
         self._standalone = standalone
         self._plans = plans
@@ -117,7 +120,7 @@ class Schedules:
 
     async def trigger(self, schedule_id: str, caller: Caller) -> Firing:
         async with self._held(schedule_id) as schedule:
-            if schedule.plan and schedule.plan.steps:
+            if schedule.plan and (schedule.plan.steps or schedule.plan.autonomy):
                 caller.require_approval()
             return await self._firings.fire(schedule, timing.now(), caller.name)
 
@@ -144,6 +147,8 @@ class Schedules:
         )
         if (run is None) == (plan is None):
             raise BadInput('Give either "run" or "plan".')
+        if plan is not None and plan.autonomy is not None:
+            caller.require_approval()
         if plan is not None and plan.steps is not None:
             caller.require_approval()
             # The project's defaults are approved with the steps, and never read again.
@@ -154,16 +159,18 @@ class Schedules:
         if run is not None:
             await self._standalone.check(run)
             title = run.title or run.skill or run.prompt or ""
+            warnings = stalls.of_run(run, self._catalog)
         elif plan is not None:
-            title = (await self._plans.check(plan)).title
-        if plan is not None and plan.steps is not None:
+            checked = await self._plans.check(plan)
+            title, warnings = checked.title, stalls.of_plan(checked, self._catalog)
+        if plan is not None and (plan.steps is not None or plan.autonomy is not None):
             # The token may have been revoked meanwhile.
             caller.require_approval()
         retimed = due != _timing(schedule)
         for name in _SETTINGS:
             setattr(schedule, name, getattr(given, name) or getattr(schedule, name))
         schedule.title, schedule.owner = headline(schedule.title or title, 200), caller.name
-        schedule.run, schedule.plan = run, plan
+        schedule.run, schedule.plan, schedule.warnings = run, plan, warnings
         schedule.cron, schedule.every, schedule.timezone = due.cron, due.every, due.timezone
         if given.paused is False:
             schedule.failures, schedule.pause_reason = 0, None

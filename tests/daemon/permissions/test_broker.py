@@ -159,3 +159,29 @@ def test_twenty_clients_that_answer_at_once_make_one_decision(daemon):
     assert [r["error"]["data"]["kind"] for r in replies if "error" in r] == ["already_settled"] * 19
     assert all(notice["params"]["events"][0]["data"]["permission"] == won for notice in notices)
     assert (won["principal"], told(daemon, asked)) == ("owner", won["option_id"])
+
+
+@pytest.mark.parametrize("between", ["end_call(call, 'failed')", "end_turn()"])
+def test_a_request_for_a_call_that_has_ended_waits_for_nobody(daemon, between):
+    source = f"""
+        call = begin_call("edit")
+        {between}
+        request("session/request_permission", toolCall={{"toolCallId": call}}, options=OPTIONS)
+        report()
+    """
+    plan = daemon.run_plan(daemon.agent_step(source), profile="ask")
+    [request] = daemon.client.permission.list(plan_id=plan.id).items
+    assert (plan.status, request.status, request.rule) == ("completed", "withdrawn", "call_ended")
+
+
+def test_a_request_is_withdrawn_when_the_agent_gives_up_its_call(daemon):
+    gate = daemon.gate()
+    source = f"""
+        call = begin_call("edit")
+        threading.Thread(target=lambda: ({gate.python}, end_call(call, "failed"))).start()
+        request("session/request_permission", toolCall={{"toolCallId": call}}, options=OPTIONS)
+    """
+    run = daemon.client.run.wait(daemon.chat(source).id)
+    gate.open()
+    assert daemon.client.run.wait(run.id, until="final").status == "completed"
+    assert daemon.client.permission.get(run.pending[0].id).rule == "call_ended"

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.daemon import statuses
 
 ONE = {"steps": [{"id": "a", "title": "A", "command": "true"}]}
@@ -48,6 +50,38 @@ def test_a_proposal_cannot_pick_a_profile_a_limit_or_a_status(daemon):
     plan = drafted(daemon, f"say({ {'steps': [step], 'max_iterations': 99, 'max_parallel': 9} })")
     assert (plan.steps[0].profile, plan.steps[0].status) == (None, "pending")
     assert (plan.max_iterations, plan.max_parallel) == (10, 1)
+    [warning] = [text for text in plan.warnings if "proposal" in text]
+    assert all(key in warning for key in ("max_parallel", 'profile of step "a"', "status of step"))
+    edited = daemon.client.plan.edit(plan.id, revision=1, steps=plan.steps)
+    assert warning not in edited.warnings
+
+
+@pytest.mark.parametrize("form", ["steps", "{'steps': steps}"])
+def test_harmless_shapes_cost_no_repair(daemon, form):
+    steps = [
+        {"id": 1, "title": "A", "tool_hint": ["read", "edit"], "instruction": ["this", "that"]},
+        {"id": 2, "title": "B", "depends_on": [1], "check": None},
+        {"id": 3, "title": "C", "depends_on": "2", "tool_hint": []},
+    ]
+    plan = drafted(daemon, f"steps = {steps}; say('See [1]: '); say({form})")
+    assert [(step.id, step.depends_on) for step in plan.steps] == [
+        ("1", []),
+        ("2", ["1"]),
+        ("3", ["2"]),
+    ]
+    assert (plan.steps[0].tool_hint, plan.steps[0].instruction) == ("read, edit", "this\nthat")
+    assert daemon.client.run.get(plan.planner_run_id).turns == 1
+
+
+def test_a_proposal_can_have_a_setup_and_notes_that_every_step_gets(daemon):
+    steps = [daemon.agent_step("report(prompt)", title="A", check="test -f made")]
+    plan = drafted(daemon, f"say(dict(steps={steps}, setup='touch made', notes=['one', 'two']))")
+    shown = daemon.pilotctl("plan", "show", plan.id).stdout
+    assert "touch made" in shown and "two" in shown
+    assert daemon.client.plan.edit(plan.id, revision=1, steps=plan.steps).notes == "one\ntwo"
+    daemon.client.plan.approve(plan.id, revision=2)
+    [step] = daemon.client.plan.wait(plan.id).steps
+    assert step.status == "completed" and "one\ntwo" in step.summary
 
 
 def test_a_revision_is_drafted_from_the_steps_and_the_feedback(daemon):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import anyio
 import anyio.abc
@@ -10,13 +10,13 @@ import anyio.abc
 from pilotd_client import AsyncClient, AsyncSubscription, ConnectionFailed, RpcError
 from pilotd_client.acp import forms, updates
 from pilotd_client.acp.editor import Editor, Json
-from pilotd_client.cli.views import next_command
+from pilotd_client.cli.views import next_command, wider_match
 from pilotd_protocol import Event, Pending, PendingKind, PermissionStatus, Plan, Run
 
 T = TypeVar("T", Run, Plan)
 # Each option's id, its label and its kind.
 Options = list[tuple[str, str, str]]
-_ALWAYS = "always"
+_ALWAYS, _ALIKE = "always", "alike"
 
 
 class Screen:
@@ -183,6 +183,10 @@ class Feed(ABC, Generic[T]):
         ]
         if len(ways) == 1:
             options.append((_ALWAYS, "Always, in this workspace", "allow_always"))
+        wider = wider_match(request)
+        scope: Literal["plan", "run"] = "plan" if request.plan_id else "run"
+        if wider and len(ways) == 1:
+            options.append((_ALIKE, f"Allow {wider[1]} in this {scope}", "allow_always"))
         chosen = None
         try:
             card = updates.permission_card(request, name)
@@ -197,7 +201,8 @@ class Feed(ABC, Generic[T]):
             request.id,
             decision="deny" if chosen == "deny" else "allow",
             option_id=ways[chosen].id if chosen in ways else None,
-            remember="workspace" if chosen == _ALWAYS else "once",
+            remember="workspace" if chosen == _ALWAYS else scope if chosen == _ALIKE else "once",
+            match=wider[0] if wider and chosen == _ALIKE else "exact",
         )
 
     def _signal(self) -> None:

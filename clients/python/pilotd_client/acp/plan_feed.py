@@ -138,7 +138,9 @@ class PlanFeed(Feed[Plan]):
         elif pending.kind is PendingKind.FAILURE:
             if pending == self.subject.pending[0]:
                 refresh = ", `/refresh`" if self.subject.copy else ""
-                self._screen.say(f"Go on with `/retry`{refresh}, `/adapt` or `/abort`.")
+                can_continue = any(step.can_continue for step in self.subject.steps)
+                more = "`/more` for more rounds, " if can_continue else ""
+                self._screen.say(f"Go on with {more}`/retry`{refresh}, `/adapt` or `/abort`.")
         else:
             if pending.kind is PendingKind.QUESTION:
                 self._screen.say(f"A step asks:\n{updates.fenced(pending.message)}")
@@ -152,13 +154,19 @@ class PlanFeed(Feed[Plan]):
             ("later", "Not yet", "reject_once"),
             ("reject", "Reject", "reject_always"),
         ]
+        if plan.can_contain:
+            options.insert(0, ("contained", views.APPROVE_CONTAINED.capitalize(), "allow_once"))
         self._screen.say(updates.fenced(views.plan_text(plan)))
         try:
             chosen = await self._screen.choose(card, options)
         finally:
-            self._screen.close_card(pending.id, done=chosen == "approve")
-        if chosen == "approve":
-            await self._client.plan.approve(plan.id, revision=pending.revision or 0)
+            self._screen.close_card(pending.id, done=chosen in ("approve", "contained"))
+        if chosen in ("approve", "contained"):
+            await self._client.plan.approve(
+                plan.id,
+                revision=pending.revision or 0,
+                autonomy="contained" if chosen == "contained" else None,
+            )
         elif chosen == "reject":
             await self._client.plan.reject(plan.id)
         else:

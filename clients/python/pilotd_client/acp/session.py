@@ -21,6 +21,7 @@ COMMANDS = {
     "plan": ("Draft a plan, and run it once you approve", "the goal"),
     "revise": ("Ask the planner for changes", "what to change"),
     "continue": ("Go back to what waits for you", None),
+    "more": ("Give the same agent more rounds for its step", "guidance, if any"),
     "retry": ("Try the failed steps again", "guidance, if any"),
     "refresh": ("Bring your newer changes into the copy, and retry", "guidance, if any"),
     "adapt": ("Have the planner find another way", "guidance, if any"),
@@ -199,14 +200,14 @@ class Session:
                 plan = await client.plan.revise(
                     subject.id, revision=subject.revision, feedback=rest
                 )
-            case "retry" | "refresh" | "adapt" | "abort":
+            case "retry" | "more" | "refresh" | "adapt" | "abort":
                 if failures := feed.failures:
                     self._refuse_if_overtaken()
                 # Naming one failure would leave the others out.
                 named = failures[0].id if len(failures) == 1 else None
                 plan = await client.plan.resolve(
                     subject.id,
-                    action="retry" if name == "refresh" else name,
+                    action="retry" if name == "refresh" else "continue" if name == "more" else name,
                     guidance=rest or None,
                     interaction_id=named,
                     refresh=name == "refresh",

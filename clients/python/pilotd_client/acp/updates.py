@@ -83,7 +83,8 @@ def card(name: str, title: str, text: str, kind: str = "other") -> Json:
 def permission_card(request: Permission, name: str) -> Json:
     detail = request.detail
     title = f"{request.source}: {detail.command or request.title}"
-    shown_card = card(name, shown(title)[:300], "", request.kind if request.kind.known else "other")
+    kind = "fetch" if request.kind == "network" else request.kind if request.kind.known else "other"
+    shown_card = card(name, shown(title)[:300], "", kind)
     content = _content(detail.diffs, None if detail.diffs else request.preview)
     return shown_card | {"rawInput": detail.input, "content": content}
 

@@ -28,8 +28,13 @@ async def edit_plan(client: AsyncClient, terminal: Terminal, plan: Plan) -> Plan
         file = parse_plan(content)
         if (steps := only_steps(file, plan)) is None:
             return None
-        setup = file.setup or ""
-        return await client.plan.edit(plan.id, revision=plan.revision, steps=steps, setup=setup)
+        return await client.plan.edit(
+            plan.id,
+            revision=plan.revision,
+            steps=steps,
+            setup=file.setup or "",
+            notes=file.notes or "",
+        )
 
     return await edit_text(terminal, f"{plan.id}.toml", steps_as_toml(plan), submit)
 

@@ -115,4 +115,4 @@ class Follower(ABC, Generic[T]):
             if pending.id not in self._announced:
                 self._announced.add(pending.id)
                 self._terminal.say(f"Waiting for a person: {one_line(pending.message)}", "yellow")
-                self._terminal.say(f"  Answer with: {views.next_command(pending)}")
+                self._terminal.say(f"  Answer with: {views.next_command(pending, self.subject)}")

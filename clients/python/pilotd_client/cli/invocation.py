@@ -78,6 +78,12 @@ def add_group(
     return parser.add_subparsers(metavar="COMMAND", required=default is None)
 
 
+def add_autonomy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--autonomy", choices=("contained",), help="let its agents work unasked, in their sandbox"
+    )
+
+
 def add_wait(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--wait", action="store_true", help="without a terminal, wait for others to answer"

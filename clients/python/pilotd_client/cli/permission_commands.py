@@ -20,12 +20,18 @@ def register(commands: Subparsers) -> None:
         parser.add_argument("permission_id", metavar="ID")
         parser.add_argument("--option", metavar="OPTION", help="which, if the agent offers several")
         parser.add_argument("--remember", choices=("once", "run", "plan", "workspace"))
+        parser.add_argument(
+            "--match",
+            choices=("exact", "prefix", "kind"),
+            help="remember this call, commands that start alike, or all edits",
+        )
     parser = add_command(group, "explain", explain)
     subject = parser.add_mutually_exclusive_group(required=True)
     subject.add_argument("line", nargs="?", metavar="COMMAND")
     subject.add_argument("--read", metavar="PATH")
     subject.add_argument("--edit", metavar="PATH")
     subject.add_argument("--tool", metavar="NAME")
+    subject.add_argument("--address", metavar="HOST:PORT")
     parser.add_argument("--profile", help="default: the daemon's default profile")
     parser.add_argument(
         "-C", "--workspace", metavar="DIR", default=".", help="default: this folder"
@@ -65,6 +71,7 @@ async def explain(cli: Invocation) -> Exit:
             read=args.read,
             edit=args.edit,
             tool=args.tool,
+            address=args.address,
         )
     cli.terminal.result(verdict, f"{verdict.outcome} (profile {verdict.profile}; {verdict.rule})")
     return Exit.OK
@@ -77,7 +84,15 @@ async def audit(cli: Invocation) -> Exit:
         requests = (await gather(client.permission.list, None, **subject)).items
         plan = await client.plan.get(cli.args.id) if "plan_id" in subject else None
     approvals, decisions = (plan.approvals, plan.decisions) if plan else ([], [])
-    rows = [(a.time, "approved", a.by, f"revision {a.revision}") for a in approvals]
+    rows = [
+        (
+            a.time,
+            "approved",
+            a.by,
+            f"revision {a.revision}" + (f", {a.autonomy}" if a.autonomy else ""),
+        )
+        for a in approvals
+    ]
     rows += [(d.time, d.action, d.by, f"{d.step_id or 'plan'}: {d.reason}") for d in decisions]
     rows += [(r.settled_at or r.created_at, r.status, _decider(r), _request(r)) for r in requests]
     lines = [[f"{time.astimezone():%Y-%m-%d %H:%M:%S}", *rest] for time, *rest in sorted(rows)]
@@ -122,7 +137,10 @@ def _request(request: Permission) -> str:
 
 def _subject(grant: Grant) -> str:
     subject = grant.subject
-    return subject.command or " ".join([subject.tool or subject.kind, *subject.paths])
+    if subject.match != "exact":
+        return f"{subject.command} ..." if subject.command else "all edits in the workspace"
+    exact = subject.command or subject.address
+    return exact or " ".join([subject.tool or subject.kind, *subject.paths])
 
 
 async def _decide(cli: Invocation, decision: Literal["allow", "deny"]) -> Exit:
@@ -132,6 +150,7 @@ async def _decide(cli: Invocation, decision: Literal["allow", "deny"]) -> Exit:
             decision=decision,
             option_id=cli.args.option,
             remember=cli.args.remember,
+            match=cli.args.match,
         )
     cli.terminal.result(request, f"{request.id} is {request.status}.")
     return Exit.OK

@@ -9,7 +9,14 @@ from pilotd_client.cli import change_commands, plan_file, views
 from pilotd_client.cli.editor import edit_plan
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.follow_plan import PlanFollower
-from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group, add_wait
+from pilotd_client.cli.invocation import (
+    Invocation,
+    Subparsers,
+    add_autonomy,
+    add_command,
+    add_group,
+    add_wait,
+)
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.terminal import table
 from pilotd_protocol import Plan, PlanStatus, StepStatus
@@ -25,6 +32,7 @@ _SETTINGS = (
     "isolation",
     "setup",
     "leave_out",
+    "autonomy",
 )
 
 
@@ -60,11 +68,13 @@ def register(commands: Subparsers) -> Subparsers:
     for parser in (new, run, named["resolve"]):
         for name, type_ in _BUDGETS.items():
             parser.add_argument(f"--max-{name}", type=type_, metavar="N", help="the plan's budget")
+    for parser in (new, run, named["approve"]):
+        add_autonomy(parser)
     named["resolve"].add_argument("--guidance", help="told to the retried step, or the planner")
     named["approve"].add_argument("--revision", type=int, help="refuse if the plan has changed")
     named["edit"].add_argument("file", nargs="?", help="take the steps from here, not $EDITOR")
     named["revise"].add_argument("feedback")
-    named["resolve"].add_argument("action", choices=("retry", "adapt", "abort"))
+    named["resolve"].add_argument("action", choices=("retry", "continue", "adapt", "abort"))
     named["resolve"].add_argument("--step", help="default: every step that failed")
     named["resolve"].add_argument(
         "--refresh", action="store_true", help="with retry: first bring in your newer changes"
@@ -126,7 +136,7 @@ async def approve(cli: Invocation) -> Exit:
         revision = cli.args.revision
         if revision is None:
             revision = (await client.plan.get(cli.args.id)).revision
-        plan = await client.plan.approve(cli.args.id, revision=revision)
+        plan = await client.plan.approve(cli.args.id, revision=revision, autonomy=cli.args.autonomy)
     if plan.warnings:
         cli.terminal.note(views.warnings_text(plan.warnings))
     return _report(cli, plan)
@@ -143,7 +153,7 @@ async def edit(cli: Invocation) -> Exit:
         file = plan_file.read_plan(cli.args.file)
         steps = plan_file.only_steps(file, plan) or []
         edited = await client.plan.edit(
-            plan.id, revision=plan.revision, steps=steps, setup=file.setup
+            plan.id, revision=plan.revision, steps=steps, setup=file.setup, notes=file.notes
         )
         return _report(cli, edited)
 

@@ -60,7 +60,8 @@ def steps_as_toml(plan: Plan) -> str:
     steps = plan.steps
     done = [one_line(step.id) for step in steps if step.status is StepStatus.COMPLETED]
     parts = [_EDITING_HELP + (f"# Completed, and kept: {', '.join(done)}\n" if done else "")]
-    parts += [tomli_w.dumps({"setup": plan.setup}, multiline_strings=True)] if plan.setup else []
+    shared = {key: value for key in ("setup", "notes") if (value := getattr(plan, key))}
+    parts += [tomli_w.dumps(shared, multiline_strings=True)] if shared else []
     for step in steps:
         if step.status is not StepStatus.COMPLETED:
             fields = {k: v for k in StepSpec.__struct_fields__ if (v := getattr(step, k))}
@@ -71,8 +72,8 @@ def steps_as_toml(plan: Plan) -> str:
 def only_steps(file: PlanFile, plan: Plan) -> list[StepInput] | None:
     """An edit changes steps alone, so another change in its file must not seem to take effect."""
     for key, value in msgspec.to_builtins(file).items():
-        if key not in ("steps", "setup", "workspace") and value != msgspec.to_builtins(
+        if key not in ("steps", "setup", "notes", "workspace") and value != msgspec.to_builtins(
             getattr(plan, key)
         ):
-            raise BadInput(f'an edit can change only the steps and the setup, not "{key}".')
+            raise BadInput(f'an edit can change only the steps, setup and notes, not "{key}".')
     return file.steps

@@ -7,7 +7,7 @@ from pilotd_client import AsyncClient
 from pilotd_client.cli.editor import edit_plan
 from pilotd_client.cli.sign_in import carry_through, choose_method
 from pilotd_client.cli.terminal import Terminal, indented, one_line
-from pilotd_client.cli.views import permission_text
+from pilotd_client.cli.views import APPROVE_CONTAINED, can_continue, permission_text, wider_match
 from pilotd_protocol import FormField, Pending, PendingKind, Plan, SignInStatus
 from pilotd_protocol.decoding import BadInput
 
@@ -21,16 +21,20 @@ async def ask_about_plan(
     if pending.kind not in (PendingKind.APPROVAL, PendingKind.FAILURE):
         return await ask_about_run(client, terminal, pending)
     if pending.kind is PendingKind.APPROVAL:
-        choices = {"a": "approve", "e": "edit", "v": "revise", "r": "reject"}
+        contained = {"s": APPROVE_CONTAINED} if plan.can_contain else {}
+        choices = {**contained, "a": "approve", "e": "edit", "v": "revise", "r": "reject"}
         answer = await terminal.choose("Run this plan?", choices)
     else:
         refreshing = {"f": "refresh and retry"} if plan.copy else {}
-        choices = {"t": "retry", **refreshing, "d": "adapt", "e": "edit", "b": "abort"}
+        more = {"c": "continue"} if can_continue(plan, pending) else {}
+        choices = {**more, "t": "retry", **refreshing, "d": "adapt", "e": "edit", "b": "abort"}
         other = "The setup" if pending.run_id == plan.setup_run_id else "The planner"
         what = one_line(pending.step_id or other)
         answer = await terminal.choose(f"{what} did not complete. Now:", choices)
     revision = plan.revision
     match answer:
+        case "s":
+            return lambda: client.plan.approve(plan.id, revision=revision, autonomy="contained")
         case "a":
             return lambda: client.plan.approve(plan.id, revision=revision)
         case "e":
@@ -137,8 +141,11 @@ async def _ask_permission(client: AsyncClient, terminal: Terminal, permission_id
     lasting = (
         {key: f"yes for this {scope}" for key, scope in scopes.items()} if "y" in options else {}
     )
-    answer = await terminal.choose("Allow?", {**choices, **lasting, "n": "no"})
+    wider, scope = wider_match(request), "plan" if request.plan_id else "run"
+    alike = {"a": f"yes to {wider[1]} in this {scope}"} if wider and lasting else {}
+    answer = await terminal.choose("Allow?", {**choices, **alike, **lasting, "n": "no"})
     params = {"permission_id": permission_id, "decision": "deny" if answer == "n" else "allow"}
     params |= {"option_id": options[answer].id} if answer in options else {}
     params |= {"remember": scopes[answer]} if answer in lasting else {}
+    params |= {"remember": scope, "match": wider[0]} if wider and answer in alike else {}
     return lambda: client.call("permission.decide", params)

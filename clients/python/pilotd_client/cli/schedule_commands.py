@@ -10,11 +10,18 @@ import msgspec
 from pilotd_client import AsyncClient
 from pilotd_client.cli import plan_file
 from pilotd_client.cli.exits import Exit
-from pilotd_client.cli.invocation import Command, Invocation, Subparsers, add_command, add_group
+from pilotd_client.cli.invocation import (
+    Command,
+    Invocation,
+    Subparsers,
+    add_autonomy,
+    add_command,
+    add_group,
+)
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.skill_commands import add_skill_values, skill_values
 from pilotd_client.cli.terminal import indented, one_line, table
-from pilotd_client.cli.views import local_time
+from pilotd_client.cli.views import local_time, warnings_text
 from pilotd_protocol import FiringStatus, Schedule
 from pilotd_protocol.decoding import BadInput
 
@@ -62,6 +69,7 @@ def _add_work(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument(
         "-C", "--workspace", metavar="DIR", help="default: this folder, or a skill's own"
     )
+    add_autonomy(parser)
     parser.add_argument("--title")
     parser.add_argument("--overlap", choices=("skip", "allow"))
     parser.add_argument("--missed", choices=("run_once", "skip"))
@@ -77,7 +85,7 @@ async def create(cli: Invocation) -> Exit:
 
 
 async def update(cli: Invocation) -> Exit:
-    """Change a schedule. New work keeps the profile and workspace that it had."""
+    """Change a schedule. New work keeps the profile, workspace and autonomy that it had."""
     async with cli.client() as client:
         old = await client.schedule.get(cli.args.id)
         given = await _given(cli, client, old.run or old.plan)
@@ -163,6 +171,8 @@ async def _given(cli: Invocation, client: AsyncClient, old_work: object = None) 
     place, kept = _place_of(args), _place_of(old_work)
     if (args.input or args.file or args.param) and args.skill is None:
         raise BadInput("--input, --file and --param go with --skill.")
+    if args.autonomy and args.goal is None and args.plan is None:
+        raise BadInput("--autonomy goes with --goal or --plan, since only a plan has a copy.")
     if args.skill is not None:
         skill = await client.skill.get(name=args.skill, **kept | place)
         given["run"] = {"skill": args.skill, **skill_values(args, skill), **kept, **place}
@@ -174,7 +184,8 @@ async def _given(cli: Invocation, client: AsyncClient, old_work: object = None) 
             if args.plan
             else {"goal": args.goal}
         )
-        given["plan"] = {"workspace": ".", **kept, **plan, **place}
+        autonomy = args.autonomy or plan.get("autonomy") or getattr(old_work, "autonomy", None)
+        given["plan"] = {"workspace": ".", **kept, **plan, **place, "autonomy": autonomy}
     elif place:
         raise BadInput("--profile and --workspace go with the work. Give that again too.")
     return given
@@ -191,7 +202,7 @@ def _report(cli: Invocation, schedule: Schedule) -> Exit:
         "owner": schedule.owner,
         **{
             key: work.get(key)
-            for key in ("workspace", "profile", "prompt", "skill", "input", "goal")
+            for key in ("workspace", "profile", "autonomy", "prompt", "skill", "input", "goal")
         },
         "setup": work.get("setup"),
         "leave out": ", ".join(work.get("leave_out") or ()),
@@ -201,6 +212,7 @@ def _report(cli: Invocation, schedule: Schedule) -> Exit:
         ),
     }
     lines = [indented(f"{key + ':':<11}", str(text), 2) for key, text in fields.items() if text]
+    lines += [warnings_text(schedule.warnings)] if schedule.warnings else []
     cli.terminal.result(
         schedule, "\n".join([f"Schedule {schedule.id}: {one_line(schedule.title)}", *lines])
     )

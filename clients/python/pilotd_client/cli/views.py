@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Literal
 
 from pilotd_client.cli.terminal import indented, one_line
 from pilotd_protocol import (
     Decision,
     Failure,
+    FailureKind,
     Pending,
     PendingKind,
     Permission,
@@ -16,6 +18,7 @@ from pilotd_protocol import (
     StepStatus,
 )
 
+APPROVE_CONTAINED = "approve, and let it work in its sandbox"
 STATUS_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "running": "cyan"}
 _SUMMARY_LINES = 20
 
@@ -27,6 +30,11 @@ def plan_text(plan: Plan) -> str:
         lines.append(indented("goal:   ", plan.goal, 2))
     where = f"in a private copy, changes {plan.changes}" if plan.isolation == "copy" else "in place"
     lines.append(f"  folder: {one_line(plan.workspace)} ({where})")
+    if plan.contained:
+        unasked = ", and its agents work there without asking" if plan.autonomy else ""
+        lines.append(f"  contained: its sandbox is the boundary{unasked}")
+    if plan.notes:
+        lines.append(indented("notes:  ", plan.notes, 2))
     if plan.setup:
         lines.append(indented("setup:  ", plan.setup, 2))
     if plan.leave_out:
@@ -54,6 +62,7 @@ def plan_text(plan: Plan) -> str:
             "run": step.run_id,
         }
         lines += [indented(f"{key + ':':<9}", str(v).strip("\n")) for key, v in fields.items() if v]
+        lines += _handover(step, 4)
     if plan.warnings:
         lines += ["", warnings_text(plan.warnings)]
     if plan.decisions:
@@ -96,11 +105,16 @@ def step_headline(step: Step, plan: Plan) -> str:
 
 def step_outcome(step: Step) -> str | None:
     if step.error:
-        return failure_text(step.error, margin=10)
+        return "\n".join([failure_text(step.error, margin=10), *_handover(step, 10)])
     lines = (step.summary or "").split("\n")
     if len(lines) > _SUMMARY_LINES:
         lines = ["...", *lines[-_SUMMARY_LINES:]]
     return indented("| ", "\n".join(lines), 10) if step.summary else None
+
+
+def _handover(step: Step, margin: int) -> list[str]:
+    at_cap = step.error is not None and step.error.kind is FailureKind.ITERATION_CAP
+    return [indented("handover: ", step.summary, margin)] if at_cap and step.summary else []
 
 
 def failure_text(failure: Failure, margin: int = 2) -> str:
@@ -114,20 +128,39 @@ def failure_text(failure: Failure, margin: int = 2) -> str:
 
 
 def permission_text(request: Permission) -> str:
+    if request.detail.address:
+        return one_line(f"Permission for {request.source} to connect to {request.detail.address}")
     lines = [one_line(f"Permission for {request.source} to {request.kind}: {request.title}")]
     if request.rule == "not_understood":
         lines.append("  A deny rule might apply to this, and the daemon cannot tell.")
     if request.detail.paths and not request.detail.diffs:
         lines.append(indented("paths: ", "\n".join(request.detail.paths), 2))
-    return "\n".join([*lines, indented("| ", request.preview, 2)])
+    lines.append(indented("| ", request.preview, 2))
+    if request.prefix:
+        lines.append(f"  prefix: {one_line(request.prefix)}")
+    return "\n".join(lines)
 
 
-def next_command(pending: Pending) -> str:
+def wider_match(request: Permission) -> tuple[Literal["prefix", "kind"], str] | None:
+    """What more than this very call an answer can be remembered for, and the words for that."""
+    if request.prefix:
+        return "prefix", f"all `{one_line(request.prefix)}` commands"
+    return ("kind", "all edits") if "kind" in request.matches else None
+
+
+def can_continue(plan: Plan, pending: Pending) -> bool:
+    return any(step.can_continue for step in plan.steps if step.id == pending.step_id)
+
+
+def next_command(pending: Pending, subject: Run | Plan | None = None) -> str:
     """How to answer from a shell."""
+    plan = subject if isinstance(subject, Plan) else None
     if pending.kind is PendingKind.APPROVAL:
-        return f"pilotctl plan approve {pending.plan_id} --revision {pending.revision}"
+        contained = " [--autonomy contained]" if plan and plan.can_contain else ""
+        return f"pilotctl plan approve {pending.plan_id} --revision {pending.revision}{contained}"
     if pending.kind is PendingKind.FAILURE:
-        return f"pilotctl plan resolve {pending.plan_id} retry|adapt|abort"
+        more = "continue|" if plan and can_continue(plan, pending) else ""
+        return f"pilotctl plan resolve {pending.plan_id} {more}retry|adapt|abort"
     if pending.kind is PendingKind.PERMISSION:
         return f"pilotctl permissions allow|deny {pending.permission_id}"
     if pending.kind is PendingKind.QUESTION:

@@ -15,12 +15,15 @@ from pilotd_protocol import (
     PlanResolve,
     PlanRevise,
     PlanWait,
+    TokenScope,
     methods,
 )
 
 
 @method(methods.PLAN_CREATE)
 async def create(call: Call, params: PlanCreate) -> Plan:
+    if params.autonomy is not None:
+        call.caller.require([TokenScope.APPROVE], "A plan with an autonomy")
     return await call.services.plans.create(params, Owner())
 
 
@@ -42,14 +45,12 @@ async def wait(call: Call, params: PlanWait) -> Plan:
 
 @method(methods.PLAN_APPROVE)
 async def approve(call: Call, params: PlanApprove) -> Plan:
-    return await call.services.plans.approve(params.plan_id, params.revision, call.principal)
+    return await call.services.plans.approve(params, call.principal)
 
 
 @method(methods.PLAN_EDIT)
 async def edit(call: Call, params: PlanEdit) -> Plan:
-    return await call.services.plans.edit(
-        params.plan_id, params.revision, params.steps, params.setup
-    )
+    return await call.services.plans.edit(params)
 
 
 @method(methods.PLAN_REVISE)

@@ -68,6 +68,6 @@ async def preview(call: Call, params: SchedulePreview) -> Times:
 
 def _caller(call: Call) -> Caller:
     def require_approval() -> None:
-        call.caller.require([TokenScope.APPROVE], "A schedule with steps")
+        call.caller.require([TokenScope.APPROVE], "A schedule with steps or an autonomy")
 
     return Caller(call.principal, require_approval)

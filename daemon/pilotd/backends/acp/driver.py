@@ -10,6 +10,7 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
+from pilotd.backends.acp.containment import with_agents_needs
 from pilotd.backends.acp.enclosing_calls import EnclosingCalls
 from pilotd.backends.acp.inbound import Inbound
 from pilotd.backends.acp.pipes import EXIT_GRACE, Pipes
@@ -64,6 +65,11 @@ class AcpDriver:
         self, spec: SessionSpec, listener: SessionListener, *, task_status: TaskStatus[Session]
     ) -> None:
         setup = await self._set_up(spec)
+        if spec.confinement and spec.confinement.containment:
+            contained = await anyio.to_thread.run_sync(
+                with_agents_needs, spec, self._config, self._preset, self._facts(spec)
+            )
+            spec = replace(spec, confinement=replace(spec.confinement, containment=contained))
         # A conversation that goes on has had them.
         for warning in setup.warnings if spec.session_id is None else ():
             listener.notice(warning)
@@ -95,18 +101,21 @@ class AcpDriver:
     async def _set_up(self, spec: SessionSpec) -> SessionSetup:
         if self._preset is None:
             return SessionSetup()
+        facts = self._facts(spec)
+        return await anyio.to_thread.run_sync(self._preset.set_up, facts, abandon_on_cancel=True)
+
+    def _facts(self, spec: SessionSpec) -> SessionFacts:
         # A lent tool first waits for its approval, and then runs.
         seconds = math.ceil(spec.limits.permission_timeout) + MAX_CALL_SECONDS + _CALL_MARGIN
-        facts = SessionFacts(
+        return SessionFacts(
             workspace=spec.workspace,
             original=spec.avoided,
             env={**os.environ, **self._config.env},
-            state=self._preset.state_paths(self._config.env)[0],
+            state=self._preset.state_paths(self._config.env)[0] if self._preset else "",
             paths=spec.placement.paths(spec.confinement.view if spec.confinement else View()),
             tools=spec.tools,
             call_seconds=min(seconds, _MAX_TIMER_SECONDS),
         )
-        return await anyio.to_thread.run_sync(self._preset.set_up, facts, abandon_on_cancel=True)
 
     def _adapt(self, tools: ToolEndpoint, tasks: TaskGroup) -> None:
         if preset := self._preset:

@@ -52,7 +52,7 @@ class Inbound:
         self.wait_for_room = listener.wait_for_room
         self.session_id: str | None = None
         self.settings = SessionSettings()
-        self.meter = Meter(dialect, spec.usage)
+        self.meter = Meter(dialect, spec.usage, spec.counted_elsewhere)
         # A resumed session repeats its history, which the transcript already has.
         self.replaying = spec.session_id is not None
         self.replayed = 0

@@ -1,5 +1,6 @@
 """Tokens and cost, which each agent reports over a different span."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,13 +11,17 @@ from pilotd_protocol import Usage
 
 
 class Meter:
-    def __init__(self, dialect: Dialect, earlier: Usage) -> None:
+    def __init__(self, dialect: Dialect, earlier: Usage, elsewhere: Sequence[Usage] = ()) -> None:
         self.usage = earlier
         # What the model has done in the turn under way.
         self.responded = self.called_tools = False
         self._dialect = dialect
-        self._earlier_cost = earlier.cost or 0 if dialect.cost_covers == "process" else 0
-        self._session_tokens = earlier.total_tokens or 0
+        self._elsewhere = elsewhere
+        by_process = dialect.cost_covers == "process"
+        self._cost_offset = (earlier.cost or 0) if by_process else -self._of_other_runs("cost")
+        self._session_tokens: int = (earlier.total_tokens or 0) + self._of_other_runs(
+            "total_tokens"
+        )
 
     def updated(self, update: wire.UsageUpdate) -> bool:
         """Take in a `usage_update`. Returns whether it marks a model response."""
@@ -26,7 +31,7 @@ class Meter:
             context_limit=update.size or self.usage.context_limit,
         )
         if update.cost is not None:
-            cost = max(self._earlier_cost + update.cost.amount, self.usage.cost or 0)
+            cost = max(self._cost_offset + update.cost.amount, self.usage.cost or 0)
             self._change(cost=cost, currency=update.cost.currency[:20])
         if self._dialect.round_mark != "token_rise":
             return self._dialect.round_mark == "usage_update"
@@ -54,8 +59,13 @@ class Meter:
         for name, count in msgspec.structs.asdict(tokens).items():
             held = getattr(self.usage, name) or 0
             whole = self._dialect.tokens_cover == "session"
-            self._change(**{name: max(held, count) if whole else held + count})
+            total = max(held, count - self._of_other_runs(name)) if whole else held + count
+            self._change(**{name: total})
         return True
+
+    def _of_other_runs(self, name: str) -> Any:
+        """The part of a total for the whole session that is not this run's."""
+        return sum(getattr(usage, name) or 0 for usage in self._elsewhere)
 
     def _change(self, **changes: Any) -> None:
         self.usage = msgspec.structs.replace(self.usage, **changes)

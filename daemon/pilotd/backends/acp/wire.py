@@ -267,7 +267,9 @@ def tool_update(call: ToolCall, *, announced: bool = False) -> ToolUpdate:
         announced=announced,
         name=_tool_name(call),
         title=_text(call.title),
-        kind=kind if kind is None or kind.known else ToolKind.OTHER,
+        kind=kind
+        if kind is None or (kind.known and kind is not ToolKind.NETWORK)
+        else ToolKind.OTHER,
         status=_text(call.status),
         input=shallow(call.raw_input),
         paths=[_text(place.get("path")) or "" for place in _objects(call.locations)] or None,

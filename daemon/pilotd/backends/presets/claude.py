@@ -1,6 +1,7 @@
 """Claude Code, through its ACP adapter."""
 
 from pilotd.backends.presets.preset import Preset
+from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
 
 _ASKS = ["Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch", "mcp__*"]
@@ -12,6 +13,10 @@ _SETTINGS = {"permissions": {"ask": _ASKS}, "autoDreamEnabled": False}
 def _set_up(facts: SessionFacts) -> SessionSetup:
     timeouts = ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT")
     return SessionSetup(env=dict.fromkeys(timeouts, str(facts.call_seconds * 1000)))
+
+
+def _providers(facts: SessionFacts, settings: str) -> Providers:
+    return Providers(settings=(parts_of(read_settings(facts, settings), "env"),))
 
 
 PRESET = Preset(
@@ -26,6 +31,20 @@ PRESET = Preset(
         "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
     },
     set_up=_set_up,
+    hosts=(
+        "api.anthropic.com",
+        "platform.claude.com",
+        "claude.com",
+        "claude.ai",
+        "console.anthropic.com",
+    ),
+    unneeded_hosts=("*.anthropic.com", "*.claude.ai", "*.datadoghq.com", "*.sentry.io"),
+    variables=("ANTHROPIC_*", "CLAUDE_*", "DISABLE_*", "MAX_THINKING_TOKENS"),
+    settings=(
+        ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
+        ("CLAUDE_CONFIG_DIR", "", ".claude.json"),
+    ),
+    providers=_providers,
     session_meta={
         "claudeCode": {
             "options": {"settings": _SETTINGS, "disallowedTools": _UNCOUNTED},

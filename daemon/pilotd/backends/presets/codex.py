@@ -4,7 +4,13 @@ import ast
 from typing import Any
 
 from pilotd.backends.presets.preset import Preset
-from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup, with_json
+from pilotd.backends.presets.providers import Providers, parts_of, read_settings
+from pilotd.backends.presets.session_setup import (
+    SessionFacts,
+    SessionSetup,
+    lenient_json,
+    with_json,
+)
 from pilotd.config import OWN_SERVER
 from pilotd.errors import RunFailed
 from pilotd_protocol import FailureKind
@@ -45,6 +51,12 @@ def _only_restricts(rules: str) -> bool:
     return all(restricting & {*map(ast.unparse, call.keywords)} for call in calls)
 
 
+def _providers(facts: SessionFacts, settings: str) -> Providers:
+    layers = read_settings(facts, settings), lenient_json(facts.env.get("CODEX_CONFIG", ""))
+    keys = ("model_providers", "openai_base_url", "chatgpt_base_url")
+    return Providers(settings=tuple(parts_of(layer, *keys) for layer in layers))
+
+
 PRESET = Preset(
     command=("codex-acp",),
     install="npm install -g @agentclientprotocol/codex-acp",
@@ -55,6 +67,11 @@ PRESET = Preset(
     asking_modes=("read-only",),
     env={"INITIAL_AGENT_MODE": "read-only"},
     set_up=_set_up,
+    hosts=("api.openai.com", "chatgpt.com", "auth.openai.com"),
+    unneeded_hosts=("*.chatgpt.com", "*.sentry.io"),
+    variables=("OPENAI_*", "CODEX_*"),
+    settings=(("CODEX_HOME", ".codex", "config.toml"),),
+    providers=_providers,
     omits_tokens=True,
     round_sign="calls_then_mark",
     round_mark="usage_update",

@@ -61,6 +61,23 @@ PRESET = Preset(
     # This tier outranks the user's and the workspace's rules.
     arguments=("--admin-policy", str(FILES / "gemini-policy.toml")),
     set_up=_set_up,
+    hosts=(
+        *(
+            f"{name}.googleapis.com"
+            for name in ("generativelanguage", "cloudcode-pa", "aiplatform")
+        ),
+        *("oauth2.googleapis.com", "www.googleapis.com", "accounts.google.com"),
+    ),
+    unneeded_hosts=("play.googleapis.com", "*.google.internal"),
+    variables=(
+        "GEMINI_*",
+        "GOOGLE_API_KEY",
+        "GOOGLE_CLOUD_*",
+        "GOOGLE_GENAI_*",
+        "GOOGLE_*_BASE_URL",
+        "METADATA_SERVER_DETECTION",
+    ),
+    settings=(("GEMINI_CLI_HOME", "", ".gemini/settings.json"),),
     # Under ACP it drops its own tool of this name, and any other with it.
     tool_names={ASK_USER: ASK_USER_ALIAS},
     # Only settings of the user's or of root's could raise it.

@@ -4,6 +4,7 @@ import json
 import os
 
 from pilotd.backends.presets.preset import Preset
+from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import (
     FILES,
     REPORTED_ERROR,
@@ -25,6 +26,20 @@ _PERMISSION = {
     "skill": "allow",
     # A subagent's requests never reach the client, so its turn would hang.
     "task": "deny",
+}
+_CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
+_KEYS = ("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY")
+# The variable for each one's key, and its hosts. opencode has these built in.
+_KNOWN_PROVIDERS = {
+    "anthropic": ("ANTHROPIC_API_KEY", "api.anthropic.com console.anthropic.com"),
+    "openai": ("OPENAI_API_KEY", "api.openai.com chatgpt.com auth.openai.com"),
+    "google": ("GOOGLE_GENERATIVE_AI_API_KEY", "generativelanguage.googleapis.com"),
+    "github-copilot": ("", "*.githubcopilot.com"),
+    "openrouter": ("OPENROUTER_API_KEY", "openrouter.ai"),
+    "deepseek": ("DEEPSEEK_API_KEY", "api.deepseek.com"),
+    "groq": ("GROQ_API_KEY", "api.groq.com"),
+    "mistral": ("MISTRAL_API_KEY", "api.mistral.ai"),
+    "xai": ("XAI_API_KEY", "api.x.ai"),
 }
 
 
@@ -70,6 +85,30 @@ def _instructions(facts: SessionFacts) -> list[str]:
     return [path for path in inside if "{" not in path][:_MAX_INSTRUCTION_FILES]
 
 
+def _providers(facts: SessionFacts, folder: str) -> Providers:
+    """Those that its settings name, that it is signed in to, or that it has a key for."""
+    files = [os.path.join(folder, name) for name in _CONFIG_FILES]
+    layers = [
+        read_settings(facts, path) for path in (*files, facts.env.get("OPENCODE_CONFIG")) if path
+    ]
+    layers.append(lenient_json(facts.env.get("OPENCODE_CONFIG_CONTENT", "")))
+    names = {*read_settings(facts, os.path.join(facts.state, "auth.json"))}
+    names |= {
+        name for name, (key, _) in _KNOWN_PROVIDERS.items() if key in _KEYS and key in facts.env
+    }
+    for layer in layers:
+        names |= (
+            {*described} if isinstance(described := setting(layer, "provider"), dict) else set()
+        )
+        names |= {str(setting(layer, key)).partition("/")[0] for key in ("model", "small_model")}
+    chosen = [_KNOWN_PROVIDERS[name] for name in sorted(names & _KNOWN_PROVIDERS.keys())]
+    return Providers(
+        settings=tuple(parts_of(layer, "provider") for layer in layers),
+        hosts=tuple(host for _, hosts in chosen for host in hosts.split()),
+        variables=tuple(key for key, _ in chosen if key),
+    )
+
+
 PRESET = Preset(
     command=("opencode", "acp"),
     install="npm install -g opencode-ai",
@@ -87,9 +126,14 @@ PRESET = Preset(
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
     },
     set_up=_set_up,
+    hosts=("opencode.ai",),
+    unneeded_hosts=("models.dev", "*.opencode.ai"),
+    variables=("OPENCODE_*",),
+    settings=(("XDG_CONFIG_HOME", ".config", "opencode/"),),
+    providers=_providers,
     # It also serves HTTP on loopback, where any local process could answer its requests.
     secret_env=("OPENCODE_SERVER_PASSWORD",),
-    key_variables=("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"),
+    key_variables=_KEYS,
     credentials_file="auth.json",
     login_arguments=("auth", "login"),
     unusable_methods=("opencode-login",),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pilotd.backends.interface import RoundSign
+from pilotd.backends.presets.providers import Providers
 from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
 
 
@@ -59,6 +60,16 @@ class Preset(Dialect):
     env: Mapping[str, str] = field(default_factory=dict)
     # What depends on the session. It may read files, and raise RunFailed.
     set_up: Callable[[SessionFacts], SessionSetup] = lambda _: SessionSetup()
+    # The next five are for contained work. Its model's and sign-in's hosts, as in `allow_hosts`.
+    hosts: tuple[str, ...] = ()
+    # Those for telemetry and catalogues, which are refused without asking.
+    unneeded_hosts: tuple[str, ...] = ()
+    # Patterns for its own variables among the daemon's.
+    variables: tuple[str, ...] = ()
+    # Its settings, as in `state`. They stay read-only, since they say which hosts it may reach.
+    settings: tuple[tuple[str, str, str], ...] = ()
+    # It is given the first of those.
+    providers: Callable[[SessionFacts, str], Providers] = lambda *_: Providers()
     # The agent's own names for the daemon's tools, where it would drop ours.
     tool_names: Mapping[str, str] = field(default_factory=dict)
     # The seconds after which it gives up on a tool's call, if no setting can raise that.
@@ -79,12 +90,10 @@ class Preset(Dialect):
     unusable_methods: tuple[str, ...] = ()
 
     def state_paths(self, configured: Mapping[str, str]) -> list[str]:
-        env = {**os.environ, **configured}
-        home = env.get("HOME") or os.path.expanduser("~")
-        return [
-            os.path.join(env.get(variable) or os.path.join(home, default), rest)
-            for variable, default, rest in self.state
-        ]
+        return _paths(self.state, configured)
+
+    def settings_paths(self, configured: Mapping[str, str]) -> list[str]:
+        return _paths(self.settings, configured)
 
     def environment(self, configured: Mapping[str, str]) -> dict[str, str]:
         """What to add to the daemon's environment. `configured` is the backend's `env`."""
@@ -93,3 +102,12 @@ class Preset(Dialect):
             **{key: secrets.token_urlsafe() for key in self.secret_env},
             **configured,
         }
+
+
+def _paths(places: tuple[tuple[str, str, str], ...], configured: Mapping[str, str]) -> list[str]:
+    env = {**os.environ, **configured}
+    home = env.get("HOME") or os.path.expanduser("~")
+    return [
+        os.path.join(env.get(variable) or os.path.join(home, default), rest)
+        for variable, default, rest in places
+    ]

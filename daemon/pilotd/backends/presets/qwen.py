@@ -3,6 +3,7 @@
 import json
 
 from pilotd.backends.presets.preset import Preset
+from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import (
     ERROR_REPORTER,
     FILES,
@@ -35,12 +36,26 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
     return SessionSetup(env=env, arguments=("--mcp-config", json.dumps({OWN_SERVER: server})))
 
 
+def _providers(facts: SessionFacts, settings: str) -> Providers:
+    return Providers(
+        settings=(parts_of(read_settings(facts, settings), "modelProviders", "security"),)
+    )
+
+
 PRESET = Preset(
     command=("qwen", "--acp"),
     install="npm install -g @qwen-code/qwen-code",
     state=(("QWEN_HOME", ".qwen", ""),),
     asking_modes=("default", "plan"),
     set_up=_set_up,
+    hosts=(
+        *(f"dashscope{region}.aliyuncs.com" for region in ("", "-intl", "-us")),
+        *("*.dashscope.aliyuncs.com", "chat.qwen.ai"),
+    ),
+    unneeded_hosts=("*.rum.aliyuncs.com",),
+    variables=("QWEN_*", "OPENAI_*", "DASHSCOPE_*"),
+    settings=(("QWEN_HOME", ".qwen", "settings.json"),),
+    providers=_providers,
     round_sign="calls_then_mark",
     round_mark="usage_update",
     tokens_cover="chunk",

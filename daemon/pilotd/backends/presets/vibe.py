@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 from pilotd.backends.presets.preset import Preset
+from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup, with_json
 from pilotd.config import OWN_SERVER
 from pilotd.errors import RunFailed
@@ -70,6 +71,10 @@ def _require_own_modes(facts: SessionFacts) -> None:
             )
 
 
+def _providers(facts: SessionFacts, settings: str) -> Providers:
+    return Providers(settings=(parts_of(read_settings(facts, settings), "providers"),))
+
+
 PRESET = Preset(
     command=("vibe-acp",),
     install="uv tool install mistral-vibe",
@@ -84,6 +89,11 @@ PRESET = Preset(
         "VIBE_SESSION_LOGGING__GENERATE_TITLES": "false",
     },
     set_up=_set_up,
+    hosts=("api.mistral.ai", "codestral.mistral.ai", "console.mistral.ai"),
+    unneeded_hosts=("*.mistral.ai", "*.mistral.services", "*.sentry.io"),
+    variables=("VIBE_*", "MISTRAL_*"),
+    settings=(("VIBE_HOME", ".vibe", "config.toml"),),
+    providers=_providers,
     round_mark="token_rise",
     tokens_cover="session",
     auth_codes=(-31002,),

@@ -16,7 +16,14 @@ from pilotd.skills.service import MAX_LEARNED_CHARS, Skills
 from pilotd.tools.tool import Tool
 from pilotd_protocol import Choice, FormField, ItemKind, RunKind
 from pilotd_protocol.base import doc
-from pilotd_protocol.decoding import BadInput, suggestion
+from pilotd_protocol.decoding import BadInput, convert, suggestion
+
+INVITATION = (
+    "If you found a method for this project that was hard to find and that later work will need "
+    'again, add the key "learned": {"name": <lowercase words with hyphens>, "description": <what '
+    'it does and when to use it>, "method": <the steps, commands and pitfalls, with no secret>}. '
+    "It is saved as a skill, at no round's cost. Leave it out for anything plain to see."
+)
 
 
 class _Load(Struct):
@@ -53,6 +60,10 @@ class BuiltinTools:
         self._requests = requests
         self._unconfirmed: set[str] = set()
 
+    @property
+    def may_save(self) -> bool:
+        return self._rules.save_learned_skills and self._learned is not None and not self._read_only
+
     def tools(self) -> list[Tool]:
         run, rules = self._run, self._rules
         load = Tool.typed(LOAD_SKILL, "Read one of the skills on offer.", _Load, self._load)
@@ -66,7 +77,7 @@ class BuiltinTools:
         ask = Tool.typed(ASK_USER, "Ask the user one question, and wait.", _Ask, self._ask_user)
         wanted = (
             (load, rules.load_skills),
-            (save, rules.save_learned_skills and self._learned and not self._read_only),
+            (save, self.may_save),
             (ask, run.skill is None or run.interactive),
         )
         return [tool for tool, given in wanted if given]
@@ -85,6 +96,17 @@ class BuiltinTools:
             self._record.log.warning("skills.missing", skills=sorted(missing))
         self._record.update(skills_offered=[skill.name for skill in (*offered, *library)])
         return prompts.listing(offered, library) if offered or library else None
+
+    def save_reported(self, learned: object) -> None:
+        """Save the methods that a report carries. One that is refused costs the run nothing."""
+        for method in filter(None, learned if isinstance(learned, list) else [learned]):
+            try:
+                if not self.may_save:
+                    raise BadInput("This run may not save skills.")
+                self._store(convert(method, _Save, at="learned"))
+            except BadInput as error:
+                text = f"The skill in the report was not saved. {error}"
+                self._record.transcript.add(ItemKind.STATUS, text, status="warning")
 
     def confirm_saved_skills(self) -> None:
         """Mark the skills that the run saved as verified, since it has succeeded."""
@@ -110,6 +132,9 @@ class BuiltinTools:
     async def _save(self, arguments: _Save) -> str:
         if self._turns.closed_by():
             raise BadInput("This turn is over.")
+        return self._store(arguments)
+
+    def _store(self, arguments: _Save) -> str:
         # Marked first and cleared on success, so that no crash can leave a bad lesson on offer.
         unconfirmed = self._run.kind is not RunKind.CHAT
         entry = self._skills.learn(

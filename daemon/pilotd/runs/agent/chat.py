@@ -7,6 +7,7 @@ import anyio.to_thread
 import msgspec
 
 from pilotd.errors import RunFailed
+from pilotd.placement.sandbox_policy import cannot_contain
 from pilotd.runs.agent import skill_run
 from pilotd.runs.agent.executor import AgentExecutor
 from pilotd.runs.agent.skill_run import SkillRun
@@ -65,6 +66,8 @@ class ChatExecutor(AgentExecutor):
         profile.backend.require_agent()
         if isinstance(spec.work, SkillCall) and spec.work.scope == "server":
             raise BadInput(f'scope: the backend "{profile.backend.name}" is not a Skill-Runner.')
+        if spec.contained:
+            raise cannot_contain("it needs a copy, which only a plan has")
         if mode := spec.settings.get("mode"):
             profile.backend.check_mode(mode, profile.rules.autonomy)
         profile.path_policy.files(spec.files)

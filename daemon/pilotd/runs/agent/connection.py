@@ -14,7 +14,7 @@ from pilotd.runs.record import RunRecord, overdue
 from pilotd.runs.slot import Slot
 from pilotd.runs.workplace import Workplace
 from pilotd.tools.tool import Tool, ToolEndpoint
-from pilotd_protocol import AGENT_STARTING, AuthKind, Failure, FailureKind, ItemKind, RunStatus
+from pilotd_protocol import AGENT_STARTING, AuthKind, Failure, FailureKind, ItemKind, Run, RunStatus
 
 
 class AgentConnection:
@@ -35,6 +35,8 @@ class AgentConnection:
         # Why the agent wants a sign-in, if it does.
         self.refusal: RunFailed | None = None
         self._sign_ins = 0
+        # The runs whose conversation this one goes on with, the latest first.
+        self._earlier: list[Run] = []
         # For the current process. None until that is known.
         self._tools_listed: bool | None = None
         self._record = record
@@ -57,6 +59,12 @@ class AgentConnection:
     def usable(self) -> bool:
         """Whether to send a prompt. A broken session counts, so that its reason ends the run."""
         return self.session is not None and self.refusal is None
+
+    def continue_from(self, earlier: list[Run]) -> None:
+        if (backend := earlier[0].backend) != self._backend.name:
+            message = f'The conversation was with "{backend}", which the profile no longer uses.'
+            raise RunFailed(FailureKind.RESUME_FAILED, message, "Retry the step instead.")
+        self._earlier = earlier
 
     async def connect(self, topic: str) -> None:
         """Take a slot, and start or restart the agent if need be. `topic` is the next prompt."""
@@ -114,6 +122,8 @@ class AgentConnection:
         record, backend = self._record, self._backend
         refusal, self.refusal = self.refusal, None
         assert refusal is not None
+        if self._workplace.network is not None:
+            self._workplace.network.withdraw_all("waiting_auth")
         # Only a new process gets a new key. One whose conversation would be lost with it is kept.
         if record.run.resumable or not record.run.turns:
             await self.close()
@@ -141,6 +151,8 @@ class AgentConnection:
         confinement = await place.for_agent()
         self._endpoint = self._endpoint or await place.placement.expose_tools(self._list_tools)
         self._tools_listed = None
+        # Agents save a session only once it has had a prompt.
+        resumed = run if run.turns else next(iter(self._earlier), None)
         spec = SessionSpec(
             place.placement,
             run.id,
@@ -151,9 +163,9 @@ class AgentConnection:
             tools=self._endpoint,
             python=place.python,
             avoided=place.avoided,
-            # Agents save a session only once it has had a prompt.
-            session_id=run.session_id if run.turns else None,
+            session_id=resumed.session_id if resumed else None,
             usage=run.usage,
+            counted_elsewhere=[earlier.usage for earlier in self._earlier],
         )
         settings = settings_in(run)
         # The agent may have put itself in a mode that nobody could have chosen.

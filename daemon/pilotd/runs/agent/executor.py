@@ -34,7 +34,8 @@ class AgentExecutor(Executor):
     ) -> None:
         super().__init__(uses, spec, run, listener)
         record, place, profile = self.record, self._workplace, spec.required_profile
-        self._turns = turns = Turns(record, profile.backend.require_agent().round_sign)
+        sign = profile.backend.require_agent().round_sign
+        self._turns = turns = Turns(record, sign, lambda why: self._conversation.cut(why))
         self._requests = requests = OpenRequests(record, turns, uses.broker, place.asker)
         self._tools = BuiltinTools(record, place, uses.skills, turns, requests)
         self._connection = AgentConnection(
@@ -46,7 +47,7 @@ class AgentExecutor(Executor):
             LentTools(run, place, uses.loans, requests),
             self._tasks,
         )
-        self._conversation = Conversation(record, turns, requests, self._connection)
+        self._conversation: Conversation = Conversation(record, turns, requests, self._connection)
         self._repairs = AnswerRepairs(record)
 
     @classmethod

@@ -22,6 +22,13 @@ class AnswerRepairs:
         self._record = record
         self._turns_after_denials = 0
 
+    async def last_answer(self, turn: Turn, contract: Contract[T]) -> T | None:
+        """The answer of a turn after which there can be no repair."""
+        reading = await _read(turn, contract)
+        return (
+            None if reading.value is None else self._accept(reading.value, reading.text, contract)
+        )
+
     async def review(self, turn: Turn, contract: Contract[T]) -> T | Reply:
         """A turn's answer, or else what to tell the agent. A run has three repairs in all."""
         record = self._record
@@ -29,10 +36,7 @@ class AnswerRepairs:
         text = ending(reading.text, REVISION_CHARS)
         repairs = record.run.validation.repairs if record.run.validation else 0
         if reading.value is not None:
-            status = contract.status(reading.value)
-            record.transcript.add(ItemKind.REVISION, text, status=status)
-            record.update(validation=Validation(status, repairs, []))
-            return reading.value
+            return self._accept(reading.value, reading.text, contract)
         if turn.denied and self._turns_after_denials < MAX_TURNS_AFTER_DENIALS:
             # Some agents end their turn at a denial. That is no attempt at an answer.
             self._turns_after_denials += 1
@@ -50,6 +54,13 @@ class AnswerRepairs:
             )
         prompt = f"Your answer could not be used: {reading.error}"
         return Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
+
+    def _accept(self, value: T, text: str, contract: Contract[T]) -> T:
+        record, status = self._record, contract.status(value)
+        record.transcript.add(ItemKind.REVISION, ending(text, REVISION_CHARS), status=status)
+        repairs = record.run.validation.repairs if record.run.validation else 0
+        record.update(validation=Validation(status, repairs, []))
+        return value
 
 
 async def _read(turn: Turn, contract: Contract[T]) -> Reading[T]:

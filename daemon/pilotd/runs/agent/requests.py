@@ -5,20 +5,15 @@ from typing import Any
 import msgspec
 
 from pilotd.backends.interface import Ask, ToolUpdate, shallow
-from pilotd.permissions.broker import Asker, Broker
+from pilotd.permissions.broker import ALLOW_OR_DENY, Asker, Broker
 from pilotd.runs.agent.permission_request import PermissionRequest
 from pilotd.runs.agent.question import Question
 from pilotd.runs.agent.turns import Turns
 from pilotd.runs.record import RunRecord
-from pilotd.runs.transcript import FINISHED
+from pilotd.runs.transcript import FINISHED, REMEMBERED_CALLS
 from pilotd.store.journal import new_id
 from pilotd_protocol import FormField, LentTool, Permission, PermissionOption, PermissionStatus
 from pilotd_protocol.decoding import BadInput
-
-_LENT_OPTIONS = [
-    PermissionOption("allow", "Allow", "allow"),
-    PermissionOption("deny", "Deny", "deny"),
-]
 
 
 class OpenRequests:
@@ -31,6 +26,8 @@ class OpenRequests:
         self._questions: list[Question] = []
         # The last call that was asked about and never reported on. Its id may be used again.
         self._only_asked: str | None = None
+        # Calls that were announced, and neither asked about nor completed. The latest come last.
+        self._unasked: dict[str, bool] = {}
 
     @property
     def questions(self) -> list[Question]:
@@ -40,8 +37,12 @@ class OpenRequests:
         self, call: ToolUpdate, options: list[PermissionOption]
     ) -> PermissionRequest:
         transcript, iterations = self._record.transcript, self._turns.iterations
-        # A request may be the only announcement of its call.
         known = transcript.call(call.id)
+        # An agent may still send a request that it had queued for a call which has since ended.
+        announced = self._unasked.pop(call.id, False)
+        if announced and (known is None or known.status in FINISHED):
+            return self._withdrawn(call, options)
+        # A request may be the only announcement of its call.
         unannounced = known is None or known.status in FINISHED or call.id == self._only_asked
         if known is None or unannounced:
             known = transcript.add_call(msgspec.structs.replace(call, status=None))
@@ -77,7 +78,7 @@ class OpenRequests:
             self._asker,
             update,
             self._record.transcript.unsaved_call(update),
-            _LENT_OPTIONS,
+            ALLOW_OR_DENY,
             lambda _: self._permissions.remove(request),
             tool,
         )
@@ -99,11 +100,35 @@ class OpenRequests:
     def call_updated(self, update: ToolUpdate) -> None:
         if update.id == self._only_asked:
             self._only_asked = None
-        for request in self._permissions:
-            if request.call_id == update.id and update.input:
+        if update.announced:
+            self._unasked[update.id] = True
+            if len(self._unasked) > REMEMBERED_CALLS:
+                del self._unasked[next(iter(self._unasked))]
+        if update.status == "completed":
+            self._unasked.pop(update.id, None)
+        for request in [one for one in self._permissions if one.call_id == update.id]:
+            self._unasked.pop(update.id, None)
+            if update.status == "failed":
+                request.withdraw("call_ended")
+            elif update.input:
                 request.arguments_known.set()
 
     def withdraw_all(self) -> None:
         asks: list[Ask] = [*self._permissions, *self.questions]
         for ask in asks:
             ask.withdraw(self._turns.closed_by() or "turn_ended")
+
+    def _withdrawn(self, call: ToolUpdate, options: list[PermissionOption]) -> PermissionRequest:
+        item = self._record.transcript.unsaved_call(call)
+        request = PermissionRequest(
+            self._record,
+            self._turns,
+            self._broker,
+            self._asker,
+            call,
+            item,
+            options,
+            lambda _: None,
+        )
+        request.withdraw("call_ended")
+        return request

@@ -1,6 +1,7 @@
 """A plan's run on an agent: it takes turns until the answer fits and the check passes."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -10,18 +11,27 @@ import msgspec
 from pilotd.errors import RunFailed
 from pilotd.processes.launch import describe_exit
 from pilotd.runs.agent import skill_run
+from pilotd.runs.agent.builtin_tools import INVITATION
 from pilotd.runs.agent.executor import AgentExecutor
 from pilotd.runs.agent.skill_run import SkillRun
+from pilotd.runs.agent.turns import AT_CAP
 from pilotd.runs.answers import Contract
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.spec import RunSpec, SkillCall, Task
 from pilotd.text import ending, plain
-from pilotd_protocol import FailureKind, Reply, RpcError
+from pilotd_protocol import FailureKind, Reply, RpcError, RunKind
 from pilotd_protocol.decoding import BadInput
 
 T = TypeVar("T")
 
 _CHECK_OUTPUT_CHARS = 8000
+_HANDOVER_CHARS = 4000
+_CLOSING = "You have used all your rounds. Call no tool now: that would end this turn at once."
+_CLOSING_STEP = (
+    "If the work is all there, report that it is completed, also if you could not test it. "
+    "If not, hand over: say what is done, what is left and what you would do next."
+)
+_CLOSING_PLANNER = "Answer from what you know so far."
 
 
 class TaskExecutor(AgentExecutor):
@@ -37,6 +47,11 @@ class TaskExecutor(AgentExecutor):
 
     async def run(self) -> None:
         work = self.spec.work
+        earlier = [self.record.run]
+        while earlier[-1].continues is not None:
+            earlier.append(await self._uses.queries.run(earlier[-1].continues))
+        if earlier[1:]:
+            self._connection.continue_from(earlier[1:])
         if isinstance(work, Task):
             await self._until_checked(work.prompt, partial(self._do_task, work))
             return
@@ -47,10 +62,17 @@ class TaskExecutor(AgentExecutor):
         await self._until_checked(f"{work.preface}\n\n{task}", partial(self._do_skill, skill))
 
     async def _until_checked(self, prompt: str, do: Callable[[str], Awaitable[None]]) -> None:
+        turns = self._turns
         await do(prompt)
+        # Work that was cut short needs more proof than the agent's word.
+        if turns.closing and self.spec.check is None and self.spec.kind is RunKind.STEP:
+            self.record.retract_result()
+            raise turns.cap_failure("It says that the step is done, but no check can prove that.")
         while check := await self._shell.failed_check(self.spec.check):
             self.record.retract_result()
-            if self._turns.iterations.spent:
+            if turns.closing:
+                raise turns.cap_failure(str(check.failure(FailureKind.CHECK_FAILED)))
+            if turns.iterations.spent:
                 raise check.failure(FailureKind.CHECK_FAILED)
             await do(
                 f"The step is not done: its check {describe_exit(check.code)}. "
@@ -59,19 +81,57 @@ class TaskExecutor(AgentExecutor):
             )
 
     async def _do_task(self, task: Task, prompt: str) -> None:
-        answer = await self._ask(prompt, task.contract)
-        self.record.update(result=msgspec.to_builtins(answer))
-        task.require_success(answer)
+        contract = task.contract
+        if task.learned and self._tools.may_save:
+            contract = replace(contract, form=f"{contract.form}\n{INVITATION}")
+        answer = await self._ask(prompt, contract)
+        result = msgspec.to_builtins(answer)
+        # It goes to its skill's file, where secrets are refused, and nowhere else.
+        result.pop("learned", None)
+        self.record.update(result=result)
+        if self._turns.closing and isinstance(summary := result.get("summary"), str):
+            self.record.update(handover=summary[:_HANDOVER_CHARS])
+        try:
+            task.require_success(answer)
+        except RunFailed:
+            if self._turns.closing:
+                raise self._turns.cap_failure() from None
+            raise
+        if task.learned:
+            self._tools.save_reported(task.learned(answer))
 
     async def _do_skill(self, skill: SkillRun, prompt: str) -> None:
         await skill.keep(await self._ask(prompt, skill.contract))
 
     async def _ask(self, prompt: str, contract: Contract[T]) -> T:
-        """Take turns until the agent's answer fits."""
+        """Take turns until the agent's answer fits, or its rounds are used up."""
         message: T | Reply = Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
         while isinstance(message, Reply):
-            message = await self._repairs.review(await self._conversation.turn(message), contract)
+            if self._turns.iterations.spent:
+                return await self._close(contract)
+            turn = await self._conversation.turn(message)
+            if turn.cut != AT_CAP:
+                message = await self._repairs.review(turn, contract)
         return message
+
+    async def _close(self, contract: Contract[T]) -> T:
+        """Give the agent one turn with no tools, to answer or to hand over."""
+        turns, record = self._turns, self.record
+        turns.closing = True
+        # An agent that had to be stopped by force, and cannot resume, has nothing to tell.
+        if not (record.run.turns and (self._connection.usable or record.run.resumable)):
+            raise turns.cap_failure()
+        ask = _CLOSING_STEP if self.spec.kind is RunKind.STEP else _CLOSING_PLANNER
+        try:
+            prompt = Reply(f"{_CLOSING} {ask}\n\n{contract.form}", from_daemon=True)
+            turn = await self._conversation.turn(prompt)
+        except RunFailed as error:
+            raise turns.cap_failure(f"It could not hand over: {error}") from None
+        answer = await self._repairs.last_answer(turn, contract)
+        record.update(handover=ending(plain(turn.said.text), _HANDOVER_CHARS) or None)
+        if answer is None or turn.cut:
+            raise turns.cap_failure()
+        return answer
 
     def _stage(self, call: SkillCall) -> str:
         """A step's inputs may be what earlier steps made, so they are read only now. Blocks."""

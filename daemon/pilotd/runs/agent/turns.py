@@ -1,16 +1,19 @@
 """Records an agent's turns, and counts their rounds against the cap."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from pilotd.backends.interface import RoundSign
+from pilotd.errors import RunFailed, at_cap
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.record import RunRecord
 from pilotd.text import Tail, headline
-from pilotd_protocol import Reply, RunStatus, TurnSummary
+from pilotd_protocol import FailureKind, Reply, RunStatus, TurnSummary
 
 RECENT_TURNS = 10
+AT_CAP = FailureKind.ITERATION_CAP.value
 GO_ON = Reply(
     "Your last turn was cut off. Check what had already been done, then continue from there.",
     from_daemon=True,
@@ -25,12 +28,19 @@ class Turn:
     last_message: Tail = field(default_factory=Tail)
     denied: list[str] = field(default_factory=list)
     acted: bool = False
-    # Why a person cut it short without ending the run.
+    # Why a person or the cap cut it short without ending the run.
     cut: str | None = None
 
 
 class Turns:
-    def __init__(self, record: RunRecord, sign: RoundSign) -> None:
+    """`cut` ends the current turn, and not the run."""
+
+    def __init__(self, record: RunRecord, sign: RoundSign, cut: Callable[[str], None]) -> None:
+        # Set for the turn that follows the cap, which is no round and may use no tool.
+        self.closing = False
+        # The last one of the turn that was cut may be marked late.
+        self._responses_in_closing = 0
+        self._cut = cut
         self.current: Turn | None = None
         # The turn that text belongs to. Some agents send the last of it after the turn has ended.
         self.latest: Turn | None = None
@@ -41,12 +51,19 @@ class Turns:
         """Why the agent may be granted nothing more, if that is so."""
         if self._record.stopping:
             return self._record.stopping.failure.kind.value
+        if self.closing:
+            return AT_CAP
         return "turn_ended" if self.current is None else self.current.cut
+
+    def cap_failure(self, more: str = "") -> RunFailed:
+        return at_cap(self.iterations.cap, more)
 
     def begin(self, message: Reply) -> Turn:
         record, run = self._record, self._record.run
-        self.iterations.turn_began()
-        record.stop_if_over(self.iterations)
+        if not self.closing:
+            self.iterations.turn_began()
+        if record.exhausted:
+            record.stop(record.exhausted)
         if record.stopping:
             raise record.stopping
         turn = self.current = self.latest = Turn()
@@ -106,7 +123,7 @@ class Turns:
 
     def uncount(self, turn: Turn) -> None:
         """A turn that the provider refused at once was no round."""
-        if not turn.acted:
+        if not (turn.acted or self.closing):
             self.iterations.turn_refused()
             self._record.update(iterations=self.iterations.used)
 
@@ -115,12 +132,20 @@ class Turns:
             self.current.acted = True
             self.iterations.call_began(call_id)
             self._record.update(iterations=self.iterations.used)
-            self._record.stop_if_over(self.iterations)
+            if self._record.exhausted:
+                self._record.stop(self._record.exhausted)
+            elif self.closing or self.iterations.exceeded:
+                self._cut_at_cap()
 
     def count_response(self) -> None:
+        # A response may be the final answer, which a spent budget does not cut off.
         if self.current is not None:
             self.iterations.marked()
             self._record.update(iterations=self.iterations.used)
-            # A response may be the final answer, which a spent budget does not cut off.
-            if self.iterations.exceeded:
-                self._record.stop_if_over(self.iterations)
+            self._responses_in_closing += self.closing
+            if self._responses_in_closing > 2 if self.closing else self.iterations.exceeded:
+                self._cut_at_cap()
+
+    def _cut_at_cap(self) -> None:
+        if self.current is not None and self.current.cut is None:
+            self._cut(AT_CAP)

@@ -54,6 +54,8 @@ class AgentUpdates:
     def tool(self, update: ToolUpdate) -> None:
         self.alive()
         record, turn = self._record, self._turns.current
+        if record.transcript.is_late(update):
+            return
         update.images = [path for image in update.images if (path := record.keep_image(image))]
         cut_off = turn is not None and bool(turn.cut or record.stopping)
         call, is_new = record.transcript.tool(update, cut_off=cut_off)

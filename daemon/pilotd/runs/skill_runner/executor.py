@@ -15,6 +15,7 @@ from pilotd.backends.dialog import Dialog
 from pilotd.backends.jobs import ADMIN_TERMINAL, JobOrder, JobRecord, JobStatus, NoAnswer, Refused
 from pilotd.backends.server_backend import ServerBackend
 from pilotd.errors import RunFailed
+from pilotd.placement.sandbox_policy import cannot_contain
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.executor import Executor
 from pilotd.runs.record import RunListener, overdue
@@ -87,6 +88,8 @@ class SkillRunnerExecutor(Executor):
 
     @classmethod
     def check(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        if spec.contained:
+            raise cannot_contain("a Skill-Runner works on a server, outside the sandbox")
         if given := [*spec.settings, *(["files"] if spec.files else [])]:
             raise BadInput(
                 f"{given[0]}: a Skill-Runner takes files as inputs, and the config's model."

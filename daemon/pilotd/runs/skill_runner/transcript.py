@@ -3,6 +3,7 @@
 import msgspec
 
 from pilotd.backends.jobs import JobRecord
+from pilotd.errors import at_cap
 from pilotd.runs.answers import MAX_REPAIRS, REVISION_CHARS
 from pilotd.runs.iterations import Iterations
 from pilotd.runs.record import RunRecord
@@ -64,7 +65,8 @@ class JobTranscript:
                 self._iterations.call_began("")
                 self._iterations.call_ended("")
                 self._record.update(iterations=self._iterations.used)
-                self._record.stop_if_over(self._iterations)
+                if self._record.exhausted or self._iterations.exceeded:
+                    self._record.stop(self._record.exhausted or at_cap(self._iterations.cap))
             case "shown" if current.held and current.held[0] == entry.message_id:
                 raw, current.held = current.held[1], None
                 self._say(entry.message_id, entry.text or raw)

@@ -1,0 +1,1 @@
+"""The HTTP proxy that is a contained process's only way out of its network namespace."""
