@@ -196,7 +196,7 @@ async def _recover(services: Services, launcher: Launcher) -> None:
     await store.views.forget_connections()
     await services.notifier.listen()
     await services.broker.recover()
-    await restore_limits(services.catalog, store.queries)
+    await restore_limits(services.catalog, store)
     await services.plans.recover("stop" if store.was_stopped else "crash")
     await services.standalone.recover()
     services.runs.recovered.set()

@@ -78,6 +78,8 @@ class Profile(Struct, kw_only=True):
     deny_commands: list[str]
     deny_paths: list[str]
     deny_tools: list[str]
+    allow_hosts: list[str] = []
+    deny_hosts: list[str] = []
 
 
 class ProfileSave(Params, kw_only=True):
@@ -103,3 +105,5 @@ class ProfileSave(Params, kw_only=True):
     deny_commands: list[str] | None = None
     deny_paths: list[str] | None = None
     deny_tools: list[str] | None = None
+    allow_hosts: list[str] | None = None
+    deny_hosts: list[str] | None = None

@@ -16,8 +16,8 @@ class Recipe:
     name = None
     shell_tool = ("bash", "command")
     write_tool = ("write_file", "file_path")
-    # Of an agent that overwrites only a file that the model has read.
-    read_tool = None
+    read_call = ("read_file", "file_path")
+    overwrites_unread = True
 
     def __init__(self, daemon, url, keyless=False):
         self.daemon = daemon
@@ -59,10 +59,13 @@ class Recipe:
         name, key = self.write_tool
         return [{"name": name, "arguments": {key: str(path), "content": content}}]
 
+    def read(self, path):
+        name, key = self.read_call
+        return [{"name": name, "arguments": {key: str(path)}}]
+
     def overwrite(self, path, content):
         """The rounds that replace a file."""
-        read = [{"name": self.read_tool, "arguments": {"file_path": str(path)}}]
-        return [*([read] if self.read_tool else []), self.write(path, content)]
+        return [*([] if self.overwrites_unread else [self.read(path)]), self.write(path, content)]
 
     def own_tool(self, name, /, **arguments):
         """The rounds that call one of the daemon's tools. Some agents must look it up first."""
@@ -72,6 +75,7 @@ class Recipe:
 class Opencode(Recipe):
     name = "opencode"
     write_tool = ("write", "filePath")
+    read_call = ("read", "filePath")
 
     def prepare(self, url):
         self.link(installed("opencode", "node_modules", OPENCODE_PACKAGE, "bin/opencode"))
@@ -109,7 +113,8 @@ class Claude(Recipe):
     name = "claude"
     shell_tool = ("Bash", "command")
     write_tool = ("Write", "file_path")
-    read_tool = "Read"
+    read_call = ("Read", "file_path")
+    overwrites_unread = False
 
     def prepare(self, url):
         self.link_npm("claude-agent-acp")
@@ -202,7 +207,7 @@ class Gemini(Recipe):
 
 class Qwen(Recipe):
     name = "qwen"
-    read_tool = "read_file"
+    overwrites_unread = False
     shell_tool = ("run_shell_command", "command")
 
     def prepare(self, url):
@@ -233,6 +238,7 @@ class Qwen(Recipe):
 class Vibe(Recipe):
     name = "vibe"
     write_tool = ("write_file", "path")
+    read_call = ("read_file", "path")
 
     def prepare(self, url):
         self.link(installed("vibe", "bin/vibe-acp"))

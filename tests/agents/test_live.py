@@ -1,7 +1,9 @@
 """One suite for every real agent, against the scripted model. `--agents` picks them."""
 
 import json
+import threading
 import tomllib
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -280,3 +282,44 @@ def test_a_handover_at_the_cap_and_more_rounds_in_the_same_conversation(agent, m
     assert (plan.status, names(folder)) == ("completed", ["m0", "m1", "n0", "n1"])
     asked = [json.dumps(request.get("body")) for request in model.requests()]
     assert any("2 more rounds" in body and "zebra is left" in body for body in asked)
+
+
+@pytest.mark.only("opencode", "claude", "gemini", "qwen", "vibe")
+def test_its_reads_come_before_the_broker_and_one_denial_costs_no_other(idle_agent, model):
+    agent, folder = idle_agent, idle_agent.daemon.workspace
+    agent.trust_workspace()
+    agent.start(defaults={"sandbox": "on", "deny_paths": ["b"]})
+    for name in "abc":
+        (folder / name).write_text(f"content-of-{name}\n")
+    model.answer(
+        rule("Permission was denied", text=report("read")),
+        rule("READ", 0, tool_calls=[agent.read(folder / name)[0] for name in "abc"]),
+        rule("READ", text=report("read")),
+    )
+    assert (
+        agent.daemon.run_plan({"id": "a", "instruction": "READ"}, profile="ask").status
+        == "completed"
+    )
+    heard = json.dumps(model.requests())
+    assert [name for name in "abc" if f"content-of-{name}" in heard] == ["a", "c"]
+
+
+@pytest.mark.only("opencode")
+def test_a_sites_error_is_not_taken_for_the_providers(agent, model):
+    class Limited(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(429)
+            self.send_header("Retry-After", "3600")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Limited) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        fetch = {"url": f"http://127.0.0.1:{site.server_port}/api/messages", "format": "text"}
+        model.answer(
+            rule("FETCH", 0, tool_calls=[{"name": "webfetch", "arguments": fetch}]),
+            rule("FETCH", text="Refused."),
+        )
+        run = agent.daemon.client.run.wait(start(agent, "FETCH", "auto").id)
+        site.shutdown()
+    assert (run.status, agent.daemon.client.backend.get("opencode").limit) == ("completed", None)
+    assert "429" in agent.daemon.transcript(run.id, "tool_call")[0].result

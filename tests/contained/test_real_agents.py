@@ -32,7 +32,7 @@ def test_it_edits_installs_and_tests_unasked_and_another_host_asks_once(idle_age
     agent.link(BIN / "uv")
     agent.trust_workspace()
     agent.start()
-    test = "import tides, unittest\nclass T(unittest.TestCase):\n    def test(self): assert tides.HIGH\n"
+    test = "import tides, unittest\nclass T(unittest.TestCase):\n def test(_): tides.HIGH\n"
     test_line = "exec(" + repr(test) + ")\n"
     download = f'import urllib.request as u; print(u.urlopen("http://one.test:{web.port}").read())'
     fetch = f".venv/bin/python -c '{download}'"

@@ -8,6 +8,15 @@ import time
 from datetime import UTC, datetime
 
 # Each case, and the kind of failure that it must become.
+# What the hint for each case says, and no other's does.
+HINTS = {
+    "wrong_key": "Sign in",
+    "no_credit": "Add credit",
+    "rate_limit": "max_runs",
+    "usage_limit": "Wait for the limit",
+    "context_overflow": "larger context",
+    "overload": "another model",
+}
 KINDS = {
     "wrong_key": "auth_required",
     "no_credit": "no_credit",

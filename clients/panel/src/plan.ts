@@ -18,6 +18,7 @@ export function planView(panel: Panel, plan: Plan): View {
         plan.goal !== plan.title && plan.goal && verbatim(plan.goal),
         plan.status === "drafting" &&
           h("p.hint", {}, "The planner is drafting. ", runLink(panel, plan.planner_run_id)),
+        plan.status === "drafting" && waitingFor(panel, plan.planner_run_id),
         plan.steps.length > 0 && progress(plan),
         plan.status !== "proposed" && warningList(plan.warnings),
         plan.leave_out.length > 0 && facts({ "Leave out": command(plan.leave_out.join(", ")) }),
@@ -98,11 +99,17 @@ function stepView(panel: Panel, plan: Plan, step: Step, index: number): View {
         "Waits until": step.retry_at && when(step.retry_at),
         Result: step.summary && h("span.summary", {}, step.summary),
       }),
+      waitingFor(panel, step.run_id),
       step.error && h("p.toned.bad", {}, step.error.message),
       step.error?.hint && h("p.hint", {}, step.error.hint),
       step.run_id && h("p.step-foot", {}, runLink(panel, step.run_id), effort),
     ),
   );
+}
+
+function waitingFor(panel: Panel, runId: string | null): Child {
+  const reason = panel.store.runs.get(runId ?? "")?.waiting_for;
+  return reason && h("p.hint", {}, `Waiting for: ${reason}`);
 }
 
 function command(text: string): View {

@@ -724,6 +724,8 @@ class AsyncProfileMethods:
         deny_commands: Sequence[str] | None = None,
         deny_paths: Sequence[str] | None = None,
         deny_tools: Sequence[str] | None = None,
+        allow_hosts: Sequence[str] | None = None,
+        deny_hosts: Sequence[str] | None = None,
     ) -> p.Profile:
         """Create or change a profile that is not in the config."""
         return await self._invoke(
@@ -749,6 +751,8 @@ class AsyncProfileMethods:
                 "deny_commands": deny_commands,
                 "deny_paths": deny_paths,
                 "deny_tools": deny_tools,
+                "allow_hosts": allow_hosts,
+                "deny_hosts": deny_hosts,
             },
         )
 
@@ -1821,6 +1825,8 @@ class ProfileMethods:
         deny_commands: Sequence[str] | None = None,
         deny_paths: Sequence[str] | None = None,
         deny_tools: Sequence[str] | None = None,
+        allow_hosts: Sequence[str] | None = None,
+        deny_hosts: Sequence[str] | None = None,
     ) -> p.Profile:
         """Create or change a profile that is not in the config."""
         return self._invoke(
@@ -1846,6 +1852,8 @@ class ProfileMethods:
                 "deny_commands": deny_commands,
                 "deny_paths": deny_paths,
                 "deny_tools": deny_tools,
+                "allow_hosts": allow_hosts,
+                "deny_hosts": deny_hosts,
             },
         )
 

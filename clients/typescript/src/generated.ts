@@ -1030,6 +1030,8 @@ export type Profile = {
   deny_commands: string[];
   deny_paths: string[];
   deny_tools: string[];
+  allow_hosts: string[];
+  deny_hosts: string[];
 };
 
 /** Skills, and what could not be read as one. */
@@ -1873,6 +1875,8 @@ export interface Methods {
       deny_commands?: string[] | null;
       deny_paths?: string[] | null;
       deny_tools?: string[] | null;
+      allow_hosts?: string[] | null;
+      deny_hosts?: string[] | null;
     };
     result: Profile;
   };

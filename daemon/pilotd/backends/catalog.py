@@ -1,9 +1,10 @@
 """The backends and profiles on offer: those of the config, and agents found on PATH."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from pilotd.config.checking import check_config
 from pilotd.logs import log
 from pilotd.path_policy import PathPolicy
 from pilotd.placement.local import LocalPlacement
-from pilotd_protocol import ErrorKind, RpcError
+from pilotd_protocol import ErrorKind, Failure, RpcError
 from pilotd_protocol.decoding import BadInput, convert, suggestion
 
 
@@ -55,6 +56,8 @@ class Catalog:
     ) -> None:
         self.path_policy = path_policy
         self.backends: dict[str, BackendEntry] = {}
+        # Each is given a backend's name, and its provider's new limit or None.
+        self.limit_listeners: list[Callable[[str, Failure | None], None]] = []
         self._local = local
         self._keys = keys
         # Profiles saved over RPC: all that are stored, and those that fit the config.
@@ -114,9 +117,15 @@ class Catalog:
 
     def _entry(self, name: str, config: BackendConfig, limits: Limits) -> BackendEntry:
         keys = Keys(self._keys, name)
-        if isinstance(config, AgentConfig):
-            return AgentBackend(name, config, limits, keys, self._local)
-        return ServerBackend(name, config, limits, keys)
+        if not isinstance(config, AgentConfig):
+            return ServerBackend(name, config, limits, keys)
+        entry = AgentBackend(name, config, limits, keys, self._local)
+        entry.slots.on_limit = partial(self._limit_changed, name)
+        return entry
+
+    def _limit_changed(self, backend: str, limit: Failure | None) -> None:
+        for listener in self.limit_listeners:
+            listener(backend, limit)
 
     def _require_editable(self, name: str) -> None:
         if not self.editable(name):

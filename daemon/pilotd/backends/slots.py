@@ -28,6 +28,8 @@ class Slots:
     def __init__(self, backend: str) -> None:
         self.holders: set[Holder] = set()
         self.queue: list[Holder] = []
+        # Hears of a new limit, and of one that a person has lifted.
+        self.on_limit: Callable[[Failure | None], None] = lambda _: None
         self._backend = backend
         self._max_runs = self._max_waiting = 0
         self._limit: Failure | None = None
@@ -48,10 +50,12 @@ class Slots:
         known = self._resets_at()
         if failure.retry_at and not (known and known > failure.retry_at):
             self._limit = failure
+            self.on_limit(failure)
             self.look_again()
 
     def lift_limit(self) -> None:
         self._limit = None
+        self.on_limit(None)
         self.look_again()
 
     async def take(self, holder: Holder, tell: Callable[[str], None]) -> None:

@@ -61,6 +61,13 @@ class OutOfTime:
 
 
 @dataclass(frozen=True)
+class LimitLifted:
+    """These steps need wait no longer."""
+
+    step_ids: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Fault:
     """The daemon failed at handling an earlier event."""
 
@@ -100,6 +107,7 @@ Event = (
     | Resolve
     | Expire
     | OutOfTime
+    | LimitLifted
     | Fault
     | Started
     | Ended

@@ -9,10 +9,11 @@ from typing import Literal, assert_never
 
 import anyio
 import anyio.abc
+import msgspec
 
 from pilotd.backends.catalog import Catalog
 from pilotd.backends.slots import seconds_to_sleep
-from pilotd.errors import internal_failure
+from pilotd.errors import RunFailed, internal_failure
 from pilotd.plans import events
 from pilotd.plans.budget import overrun
 from pilotd.plans.changes import PlanChanges
@@ -89,12 +90,31 @@ class LivePlan:
                 listener(run)
                 self._tasks.start_soon(self._carry_out, attempt, executor, name=run.id)
                 continue
+            if run.usage.lower_bound:
+                self.plan.spent = msgspec.structs.replace(self.plan.spent, lower_bound=True)
+                self.record.save_spent()
             result = replace(_result_of(run), began=bool(run.turns), interrupted_by=ended_by)
             ended.append(replace(attempt, result=result))
         # Clients may have been told that it waits for something.
         self.record.save()
         cancel = [events.Cancel("the plan's cancel")] if self.plan.cancelling else []
         self.handle(*cancel, *map(events.Ended, await self._checkpoints.after_restart(ended)))
+
+    def release_steps_that_wait_for(self, backend: str) -> None:
+        steps = self.state.graph.steps
+        if ids := [id_ for id_ in self.state.delayed if self._fallbacks.uses(steps[id_], backend)]:
+            self.handle(events.LimitLifted(ids))
+
+    def take_queued_steps_from(self, backend: str, limit: Failure) -> None:
+        """End those that have a fallback to go to, as if they had met the limit themselves."""
+        for attempt in self.state.open.values():
+            step, executor = self._step_of(attempt), self._runs.live.get(attempt.run_id or "")
+            run = executor and executor.record.run
+            queued = run and run.backend == backend and not run.turns and not run.pending
+            if step and executor and queued and self._fallbacks.at_start(step, executor.spec):
+                executor.record.stop(
+                    RunFailed(limit.kind, limit.message, limit.hint, limit.retry_at)
+                )
 
     async def _advance_later(self) -> None:
         # Answering a client takes several rounds of the event loop.

@@ -55,6 +55,8 @@ def schedule(state: PlanState, event: events.Event, now: datetime) -> list[event
         case events.OutOfTime():
             if reason := overrun(plan):
                 update.stop_all(reason)
+        case events.LimitLifted():
+            state.delayed |= dict.fromkeys(event.step_ids, now)
         case events.Fault():
             state.fault = fault = event.failure
             state.open = {key: one for key, one in state.open.items() if one.run_id}
@@ -70,6 +72,10 @@ def _advance(update: PlanUpdate, daemon_stopping: bool) -> None:
     if plan.cancelling:
         if not state.open:
             _end_stopped(update)
+    elif plan.status is PlanStatus.WAITING_USER and state.approved and not daemon_stopping:
+        # A failure that waits for a person does not hold up a step whose limit has reset.
+        if update.release_delayed():
+            update.move(PlanStatus.RUNNING, None)
     elif (
         plan.status is not PlanStatus.RUNNING
         or not state.approved
@@ -89,12 +95,12 @@ def _advance(update: PlanUpdate, daemon_stopping: bool) -> None:
                 _step_ended(update, step, Result(status=StepStatus.FAILED, error=reason.failure))
             else:
                 update.start(Phase.STEP, step.id)
-        if not (state.open or state.delayed or update.actions):
+        if not (state.open or update.actions) and (not state.delayed or state.broken_steps()):
             _conclude(update)
 
 
 def _conclude(update: PlanUpdate) -> None:
-    """Nothing runs, and nothing can start."""
+    """Nothing runs, and nothing can start now."""
     state, plan = update.state, update.plan
     broken = state.broken_steps()
     # Neither a cancel nor a stop of the daemon is the step's own failure.
@@ -184,7 +190,7 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     step.can_continue = bool(result.resumable and result.error and result.error.kind in _UNFINISHED)
     if result.began or not result.interrupted_by:
         step.continues = None
-    if result.error and result.error.kind in PROVIDER_OUT:
+    if result.fallback or result.retry_at or (result.error and result.error.kind in PROVIDER_OUT):
         # Unless another takes over, the next attempt begins with the step's own profile.
         step.fallback = None
     update.move_step(step, result.status)
@@ -204,7 +210,7 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
 def _gets_past_provider(update: PlanUpdate, step: Step, result: Result) -> bool:
     """If a step's provider is out, hand the step to a fallback or wait for the limit to reset."""
     state, error = update.state, result.error
-    if error is None or error.kind not in PROVIDER_OUT:
+    if error is None:
         return False
     may_go_on = state.excused[step.id] < triage.MAX_EXCUSED and step.iterations < state.cap
     if may_go_on and result.fallback:
@@ -212,7 +218,9 @@ def _gets_past_provider(update: PlanUpdate, step: Step, result: Result) -> bool:
         update.retry(step, step.guidance)
         return True
     if may_go_on and result.retry_at and update.plan.on_failure == "auto":
-        reason = f"The provider's limit resets at {result.retry_at:%Y-%m-%d %H:%M:%S} UTC."
+        reason = (
+            f"Its provider is out, and is tried again at {result.retry_at:%Y-%m-%d %H:%M:%S} UTC."
+        )
         update.decide([step], "wait", reason, "daemon")
         update.retry_later(step, result.retry_at)
         return True

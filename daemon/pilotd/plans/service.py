@@ -25,6 +25,7 @@ from pilotd.store.queries import Queries, every
 from pilotd.workspaces.copies import Copies
 from pilotd_protocol import (
     ErrorKind,
+    Failure,
     Plan,
     PlanApprove,
     PlanCreate,
@@ -63,6 +64,7 @@ class Plans:
         # A plan stays in memory only while a run or a call holds it.
         self._loaded: WeakValueDictionary[str, LivePlan] = WeakValueDictionary()
         self._loading = anyio.Lock()
+        catalog.limit_listeners.append(self._limit_changed)
 
     async def recover(self, ended_by: Literal["crash", "stop"]) -> None:
         """Take over the plans that were at work when the last daemon ended, with their runs."""
@@ -72,6 +74,9 @@ class Plans:
                 live = self._keep(plan)
                 runs = [await self._queries.run(a.run_id or "") for a in live.state.open.values()]
                 await live.recover(runs, ended_by)
+        for plan in await every(self._queries.plans, status=PlanStatus.WAITING_USER):
+            if any(step.retry_at for step in plan.steps):
+                self._keep(plan).handle()
         self._tasks.start_soon(self._tidy_copies, self._copies.plan_ids())
 
     async def create(
@@ -229,6 +234,13 @@ class Plans:
                 # A copy whose plan is unknown may hold the only trace of someone's work.
                 if not self._copies.was_used(name):
                     await self._copies.remove(name)
+
+    def _limit_changed(self, backend: str, limit: Failure | None) -> None:
+        for live in list(self._loaded.values()):
+            if limit is None:
+                live.release_steps_that_wait_for(backend)
+            else:
+                live.take_queued_steps_from(backend, limit)
 
     def _status_changed(self, live: LivePlan) -> None:
         plan = live.plan

@@ -113,8 +113,16 @@ class PlanState:
         self._note(decision)
 
     def _note(self, decision: Decision) -> None:
-        self.last_decisions[decision.step_id] = decision
-        self.excused[decision.step_id] += decision.action in ("wait", "fallback")
+        last, self.last_decisions[decision.step_id] = (
+            self.last_decisions.get(decision.step_id),
+            decision,
+        )
+        # A fallback can also be chosen as an attempt starts, and then follows no failure.
+        follows_failure = decision.attempt != (last.attempt if last else 0)
+        self.excused[decision.step_id] += follows_failure and decision.action in (
+            "wait",
+            "fallback",
+        )
 
 
 def _stored_attempts(plan: Plan) -> list[Attempt]:

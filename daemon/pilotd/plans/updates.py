@@ -81,10 +81,10 @@ class PlanUpdate:
         step.guidance = _with_account(step, step.guidance)
         self.move_step(step, StepStatus.PENDING)
 
-    def release_delayed(self) -> None:
-        """Make the steps whose time has come ready, and ask to be woken for the next."""
+    def release_delayed(self) -> bool:
+        """Make the steps whose time has come ready, if any, and ask to be woken for the next."""
         state = self.state
-        for id_ in [id_ for id_, at in state.delayed.items() if at <= self.now]:
+        for id_ in (due := [id_ for id_, at in state.delayed.items() if at <= self.now]):
             step = state.graph.steps[id_]
             step.retry_at = None
             del state.delayed[id_]
@@ -93,6 +93,7 @@ class PlanUpdate:
         if state.delayed and (first := min(state.delayed.values())) != state.wakes_at:
             state.wakes_at = first
             self.actions.append(Wake(first))
+        return bool(due)
 
     def unblock(self) -> None:
         blocked = self.state.graph.after(self.state.broken_steps())

@@ -1,22 +1,12 @@
-"""Providers' limits outlast a restart: the runs that met them say when they reset."""
+"""Providers' limits outlast a restart."""
 
 from pilotd.backends.catalog import Catalog
-from pilotd.store.queries import Queries
-from pilotd_protocol import PageParams
-from pilotd_protocol.base import now
+from pilotd.store.database import Store
 
 
-async def restore_limits(catalog: Catalog, queries: Queries) -> None:
-    """Call this before runs are taken over, which changes their errors."""
-    latest = PageParams(limit=100)
-    failed, open_ = (
-        await queries.runs(latest, status="failed"),
-        await queries.runs(latest, final=False),
-    )
-    for run in (*failed.items, *open_.items):
-        limit, backend = run.error, catalog.backends.get(run.backend)
-        if backend and limit and limit.retry_at and limit.retry_at > now():
-            # A later run that got its turn shows that a person lifted the limit.
-            others = (await queries.runs(latest, backend=run.backend)).items
-            if not any(other.turns and other.created_at > run.updated_at for other in others):
-                backend.slots.note_failure(limit)
+async def restore_limits(catalog: Catalog, store: Store) -> None:
+    """Put the stored limits in force, and store every change of one from now on."""
+    for name, limit in (await store.queries.provider_limits()).items():
+        if backend := catalog.backends.get(name):
+            backend.slots.note_failure(limit)
+    catalog.limit_listeners.append(store.journal.provider_limit)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import anyio.abc
 import anyio.lowlevel
+import msgspec
 
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.runs.dependencies import RunDependencies
@@ -73,6 +74,9 @@ class Runs:
             for item in await every(uses.queries.transcript, run_id=run.id, status=state):
                 item.status = "expired" if item.kind is ItemKind.PERMISSION else "unfinished"
                 transcript.save(item)
+        if run.turn_unfinished:
+            # Agents report a turn's tokens at its end.
+            run.usage = msgspec.structs.replace(run.usage, lower_bound=True)
         kind = spec and executor_for(spec)
         # Its profile may have been changed since, to one that needs another executor.
         changed = any([await other.abandon(uses, run) for other in EXECUTORS if other is not kind])

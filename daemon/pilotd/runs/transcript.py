@@ -72,6 +72,14 @@ class Transcript:
     def call(self, call_id: str) -> Item | None:
         return self._calls.get(call_id)
 
+    def open_call_of(self, tool: str, arguments: object) -> str | None:
+        """The agent's own call that most likely made this call of one of the daemon's tools."""
+        open_ = {key: call for key, call in self._calls.items() if call.status not in FINISHED}
+        named = [key for key, c in open_.items() if tool in f"{c.name} {c.text} {c.input}"]
+        same = [key for key in named if str(arguments) in str(open_[key].input)]
+        candidates = [key for key in same or named or open_ if key not in self._refused]
+        return next(iter(candidates), None) if named or len(open_) == 1 else None
+
     def refuse(self, call_id: str, status: str) -> None:
         """Note that a call was not allowed. It ends with `status`, even if the agent says more."""
         if call_id in self._calls:

@@ -10,6 +10,7 @@ from pilotd.store.writer import META, Table, Writer
 from pilotd_protocol import (
     Changes,
     EventType,
+    Failure,
     Firing,
     Grant,
     Item,
@@ -161,6 +162,13 @@ class Journal:
             self._writer.delete(_PROFILES, name)
         else:
             self._writer.put(_PROFILES, (name, _encode(settings)))
+        self._writer.sync()
+
+    def provider_limit(self, backend: str, limit: Failure | None) -> None:
+        if limit is None:
+            self._writer.delete(META, f"limit {backend}")
+        else:
+            self._writer.put(META, (f"limit {backend}", _encode(limit)))
         self._writer.sync()
 
     def replaced_skill(self, folder: str, name: str, content: bytes) -> None:

@@ -13,6 +13,7 @@ from pilotd.store.reader import Reader, Row
 from pilotd_protocol import (
     ErrorKind,
     Event,
+    Failure,
     Firing,
     Grant,
     Item,
@@ -194,6 +195,11 @@ class Queries:
     async def profiles(self) -> dict[str, dict[str, Any]]:
         rows = await self._reader.rows("SELECT name, body FROM profiles")
         return {name: msgspec.json.decode(body) for name, body in rows}
+
+    async def provider_limits(self) -> dict[str, Failure]:
+        sql = "SELECT substr(key, 7), value FROM meta WHERE key LIKE 'limit %'"
+        rows = await self._reader.rows(sql)
+        return {backend: msgspec.json.decode(body, type=Failure) for backend, body in rows}
 
     async def replaced_skill(self, folder: str, name: str) -> bytes | None:
         sql = "SELECT content FROM replaced_skills WHERE folder = ? AND name = ?"

@@ -8,7 +8,7 @@ import pytest
 from pilotd.backends.acp.failures import AgentError, agent_failure
 from pilotd.backends.reset_times import reset_time
 from tests.support.daemon import SCRIPTED
-from tests.support.provider_errors import KINDS, errors_of
+from tests.support.provider_errors import HINTS, KINDS, errors_of
 
 NOW = datetime(2030, 12, 26, 20, 0, 30, tzinfo=UTC)
 
@@ -25,7 +25,7 @@ def test_each_providers_error_has_its_kind_as_a_body_and_as_bare_words(provider,
     words = reply["body"]["error"]["message"]
     assert whole.kind == classed(words).kind == KINDS[case]
     assert whole.message.endswith(f": {words}")
-    assert ("ign in" in whole.hint) == (case == "wrong_key")
+    assert [name for name, advice in HINTS.items() if advice in whole.hint] == [case]
     if seconds := reply.get("resets_in"):
         assert abs((whole.retry_at - datetime.now(UTC)).total_seconds() - seconds) < 90
     else:
@@ -34,9 +34,13 @@ def test_each_providers_error_has_its_kind_as_a_body_and_as_bare_words(provider,
 
 @pytest.mark.parametrize(
     "message",
-    ["Wrote 401 lines", "429 files are too many", "Line 500: expected 503", "Port 529", "HTTP 401"],
+    [
+        *("Wrote 401 lines", "429 files are too many", "Line 500: expected 503", "HTTP 401"),
+        *("EDQUOT: disk quota exceeded", "Bad quotation mark", "No '/src/rate-limit/a.md'"),
+        *("MCP server github: 401 Unauthorized", "Cannot read /srv/unauthorized.html"),
+    ],
 )
-def test_a_number_in_a_message_is_no_status(message):
+def test_a_number_or_a_word_about_something_else_says_nothing_of_the_provider(message):
     failure = classed(message)
     assert failure.kind == "agent_error" and "sign" not in failure.hint
 
@@ -52,6 +56,17 @@ def test_a_number_in_a_message_is_no_status(message):
         ("Odd", -32603, {"codexErrorInfo": {"x": {"httpStatusCode": 429}}}, "rate_limited"),
         (None, [1], {"codexErrorInfo": "contextWindowExceeded"}, "context_overflow"),
         ({"a": [None]}, {}, 5, "agent_error"),
+        ("Check your plan and billing", 429, {"quotaId": "RequestsPerMinute"}, "rate_limited"),
+        ("Please retry in 33s", 429, {"quotaId": "RequestsPerDay"}, "usage_limit"),
+        ("Odd", -32603, {"status": "429"}, "rate_limited"),
+        ("Odd", -32603, {"http_status": 401}, "auth_required"),
+        ("Odd", -32603, {"type": "api_error"}, "provider_error"),
+        ("Request timed out", 408, None, "provider_error"),
+        ("OAuth token has been revoked", 403, None, "auth_required"),
+        ("This model is not for your region", 403, None, "agent_error"),
+        ("Input is too long for requested model", 400, None, "context_overflow"),
+        ("input length and max_tokens exceed context limit", 400, None, "context_overflow"),
+        ("5-hour limit reached, resets 3am", -32603, None, "usage_limit"),
     ],
 )
 def test_structure_counts_before_words(message, code, data, kind):
@@ -80,6 +95,10 @@ def test_codexs_usage_limit_is_read_from_its_data():
         ("resets Jan 2 at 12pm (Europe/Berlin)", "2031-01-02 11:01"),
         ("try again at Dec 28th, 2030 9:59 PM (UTC)", "2030-12-28 22:00"),
         (f"Claude AI usage limit reached|{int(NOW.timestamp()) + 60}", "2030-12-26 20:01:30"),
+        ("Try again at 2030-12-27T12:00:00+02:00", "2030-12-27 10:00"),
+        ("Try again at 3pm PST", "2030-12-26 23:01"),
+        ("Please wait 60 seconds before retrying.", "2030-12-26 20:01:30"),
+        ("Try again in about an hour", "2030-12-26 21:00:30"),
         ("resets 7:30pm (UTC)", None),
         ("Try again in 400 days", None),
         ("Try again in 5 more ways", None),
@@ -91,8 +110,19 @@ def test_a_reset_time_is_read_from_words(text, time):
     assert reset_time({}, text, NOW) == (time and datetime.fromisoformat(f"{time}+00:00"))
 
 
-def test_a_reset_time_in_a_field_counts_first():
-    assert reset_time({"retryDelay": "9s"}, "Retry in 1h", NOW) == NOW + timedelta(seconds=9)
+@pytest.mark.parametrize(
+    ("fields", "seconds"),
+    [
+        ({"retryDelay": "9s"}, 9),
+        ({"retry-after": "Thu, 26 Dec 2030 20:01:30 GMT"}, 60),
+        ({"retry_after_ms": 2000}, 2),
+        ({"resets_at": "2030-12-26T21:01:30+01:00"}, 60),
+        ({"resetsAt": int(NOW.timestamp() + 5) * 1000}, 5),
+        ({"retry_after": 0, "resetsAt": None}, 3600),
+    ],
+)
+def test_a_reset_time_in_a_field_counts_first_if_it_can_be_used(fields, seconds):
+    assert reset_time(fields, "Retry in 1h", NOW) == NOW + timedelta(seconds=seconds)
 
 
 LIKE_VIBE = {**SCRIPTED, "preset": "vibe", "asking_modes": ["default"]}

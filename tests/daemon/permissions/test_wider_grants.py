@@ -104,7 +104,7 @@ def asked_after_remembering(daemon, source, decision, match):
 
 def test_a_prefix_covers_other_arguments_and_nothing_else(daemon):
     lines = ["npm test", "npm test -- -u | tail", "npm tester", "npm publish", "npm test; rm x"]
-    source = f"for line in {lines}: ask(command=line)"
+    source = f"for text in {lines}: ask(command=text)"
     first, later = asked_after_remembering(daemon, source, "allow", "prefix")
     assert (first.prefix, first.matches, first.match) == ("npm test", ["exact", "prefix"], "prefix")
     assert later == ["allowed", "asked", "asked", "asked"]
@@ -112,7 +112,7 @@ def test_a_prefix_covers_other_arguments_and_nothing_else(daemon):
 
 def test_a_denied_prefix_is_as_broad_as_a_deny_rule(daemon):
     lines = ["git push", "sh -c 'git push -f'", "git commit"]
-    source = f"for line in {lines}: ask(command=line)"
+    source = f"for text in {lines}: ask(command=text)"
     assert asked_after_remembering(daemon, source, "deny", "prefix")[1] == ["denied", "asked"]
 
 

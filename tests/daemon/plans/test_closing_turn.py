@@ -38,7 +38,7 @@ def test_a_report_at_the_cap_completes_a_step_whose_check_passes(daemon):
 def test_anything_less_fails_it_and_keeps_the_handover(daemon, closing, check, summary, said):
     [step] = capped(daemon, closing, check).steps
     assert (step.status, step.error.kind, step.iterations) == ("failed", "iteration_cap", 3)
-    assert (step.summary and step.summary.partition("{")[0], said in step.error.message) == (
+    assert (step.summary and step.summary.partition("\n")[0], said in step.error.message) == (
         summary,
         True,
     )

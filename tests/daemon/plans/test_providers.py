@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.daemon import SCRIPTED, scripted
+from tests.support.daemon import SCRIPTED, scripted, statuses
 from tests.support.wire import refused
 
 LONG_LIMIT = "429 rate limit exceeded. Try again in 20 minutes."
@@ -57,9 +57,85 @@ def test_nothing_starts_on_the_backend_during_a_limit_even_after_a_crash(start_d
 
     assert daemon.client.backend.connect("scripted").limit is None
     assert daemon.client.run.wait(chat.id).output_text == "hello"
+    # The step is released too, and meets the limit again.
+    daemon.until(
+        lambda e: e.data.step and e.data.step.attempts == 2 and e.data.step.retry_at,
+        plan_id=plan.id,
+    )
     assert daemon.client.plan.cancel(plan.id).steps[0].retry_at is None
+
+
+def test_a_limit_and_its_lifting_outlast_any_number_of_restarts(start_daemon):
+    daemon = start_daemon()
+    daemon.client.run.cancel(daemon.waiting_chat(f"fail_turn({LONG_LIMIT!r})").id)
+    daemon.restart(), daemon.restart()
+    assert daemon.client.backend.get("scripted").limit.kind == "rate_limited"
+    daemon.client.backend.connect("scripted")
     daemon.restart()
     assert daemon.client.backend.get("scripted").limit is None
+
+
+@pytest.mark.parametrize("limited", ["first", "second"])
+def test_one_profiles_limit_is_not_waited_for_when_another_had_a_passing_fault(
+    start_daemon, limited
+):
+    once = "def _play():\n _next_prompt()\n if not os.path.exists('hit'):\n  open('hit', 'w')\n"
+    once += "  fail_turn('Overloaded')\n report(); end_turn()"
+    daemon = start_daemon(
+        backends={"first": scripted(once), "second": scripted(once), limited: failing(LONG_LIMIT)},
+        profiles={"first": {"fallback": ["second"]}},
+        limits={"provider_retry_delay": 0.1},
+    )
+    assert daemon.run_plan({"id": "a"}, profile="first").status == "completed"
+
+
+def test_other_failures_are_dealt_with_while_a_step_waits_and_do_not_hold_it_up(start_daemon):
+    daemon = start_daemon(backends={"first": SCRIPTED})
+    once = "if not os.path.exists('{0}'): open('{0}', 'w'); {1}\nreport()"
+    steps = [
+        daemon.agent_step(once.format("a", f"fail_turn({LONG_LIMIT!r})"), profile="first"),
+        daemon.agent_step(once.format("b", "os._exit(3)"), "b"),
+        {"id": "c", "command": "false"},
+    ]
+    plan = daemon.run_plan(*steps, profile="ask")
+    assert statuses(plan) == {"a": "pending", "b": "completed", "c": "failed"}
+    assert [pending.step_id for pending in plan.pending] == ["c"]
+    daemon.restart()
+    daemon.client.backend.connect("first")
+    daemon.until(
+        lambda e: e.data.step and (e.data.step.id, e.data.step.status) == ("a", "completed")
+    )
+    assert [pending.step_id for pending in daemon.client.plan.wait(plan.id).pending] == ["c"]
+
+
+def test_a_step_that_was_queued_when_the_limit_came_goes_to_the_fallback_too(start_daemon):
+    daemon = start_daemon(
+        backends={"first": {**failing(LONG_LIMIT), "max_runs": 1}, "gone": {"command": ["nope"]}},
+        profiles={"first": {"fallback": ["gone", "ask"]}},
+    )
+    steps = [daemon.agent_step("report()", id) for id in "ab"]
+    plan = daemon.run_plan(*steps, profile="first", max_parallel=2)
+    assert [(step.status, step.fallback) for step in plan.steps] == [("completed", "ask")] * 2
+
+
+def test_a_fallback_that_is_chosen_at_the_start_gives_no_further_attempt(start_daemon):
+    daemon = start_daemon(
+        backends={"first": failing(LONG_LIMIT)}, profiles={"first": {"fallback": ["ask"]}}
+    )
+    daemon.finished_chat("", "first")
+    assert daemon.run_plan(daemon.agent_step("os._exit(1)"), profile="first").steps[0].attempts == 3
+
+
+def test_a_reply_that_a_limit_holds_can_be_taken_back(start_daemon):
+    daemon = start_daemon()
+    run = daemon.waiting_chat(f"say(fail_turn({LONG_LIMIT!r}))")
+    daemon.client.run.reply(run.id, text="regretted")
+    assert daemon.client.run.interrupt(run.id).status == "waiting_user"
+    daemon.client.backend.connect("scripted")
+    daemon.client.run.reply(run.id, text="meant")
+    assert daemon.client.run.wait(run.id).output_text == "meant"
+    unsent = [item.text for item in daemon.transcript(run.id, "message") if item.status == "unsent"]
+    assert unsent == ["regretted"]
 
 
 @pytest.mark.parametrize(("policy", "status"), [("fail", "failed"), ("escalate", "waiting_user")])

@@ -1,5 +1,7 @@
 """The transcript says what happened, and who said it."""
 
+from contextlib import closing
+
 import pytest
 
 from tests.support.daemon import SCRIPTED, scripted
@@ -139,3 +141,43 @@ def test_an_agent_that_never_lists_the_tools_is_named_in_the_transcript_and_by_d
         assert any("never asked for the daemon's tools" in note.text for note in notes) == warned
         [check] = [c for c in daemon.client.daemon.doctor().checks if c.name == "backend scripted"]
         assert (check.status == "warning") == warned
+
+
+def test_an_update_after_the_turn_does_not_complete_an_interrupted_call(daemon):
+    source = """
+        call = begin_call("execute"); say("working"); cancelled.wait()
+        end_turn("cancelled"); end_call(call)
+    """
+    run = daemon.chat(source, interactive=True)
+    daemon.until_text("working", run_id=run.id)
+    daemon.client.run.interrupt(run.id)
+    daemon.client.run.reply(run.id, text="next")
+    daemon.client.run.finish(daemon.client.run.wait(run.id).id)
+    assert [call.status for call in daemon.transcript(run.id, "tool_call")] == ["unfinished"]
+
+
+def test_a_denied_lent_tool_is_not_completed(daemon):
+    with closing(daemon.connect()) as lender:
+        lender.lend(lambda _: "", host="notes", name="add", description="Add")
+        run = daemon.chat("call = begin_call('other'); tool('notes_add'); end_call(call)")
+        daemon.client.permission.decide(
+            daemon.client.run.wait(run.id).pending[0].id, decision="deny"
+        )
+        daemon.client.run.wait(run.id)
+    assert [call.status for call in daemon.transcript(run.id, "tool_call")] == ["failed"]
+
+
+def test_an_agents_last_words_hold_no_colour_codes(daemon):
+    run = daemon.finished_chat(r"os.write(2, b'\x1b[31mError:\x1b[0m boom'); os._exit(1)")
+    assert run.error.message.endswith(": Error: boom")
+
+
+def test_the_tokens_of_a_turn_that_a_crash_cut_off_make_the_total_a_lower_bound(start_daemon):
+    daemon = start_daemon()
+    plan = daemon.approved(
+        daemon.agent_step("say('working'); cancelled.wait()"), profile="ask", on_failure="fail"
+    )
+    run_id = daemon.until_text("working", plan_id=plan.id).run_id
+    daemon.restart()
+    assert daemon.client.run.get(run_id).usage.lower_bound
+    assert daemon.client.plan.wait(plan.id).spent.lower_bound

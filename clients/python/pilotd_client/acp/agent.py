@@ -19,7 +19,7 @@ _HELLO = {
     "agentInfo": {"name": "pilotd", "version": __version__},
     "agentCapabilities": {
         "loadSession": True,
-        "promptCapabilities": {"embeddedContext": True},
+        "promptCapabilities": {"embeddedContext": True, "image": True},
         "sessionCapabilities": {"list": {}, "resume": {}},
     },
     "authMethods": [],
@@ -84,7 +84,8 @@ class Agent:
                 text, paths = prompt_of(params.prompt)
                 if not text:
                     raise BadInput("The prompt is empty.")
-                return {"stopReason": await self._session(params).prompt(text, paths)}
+                images = [block.data for block in params.prompt if block.is_image and block.data]
+                return {"stopReason": await self._session(params).prompt(text, paths, images)}
             case "session/cancel":
                 self._session(params).cancel()
                 return {}

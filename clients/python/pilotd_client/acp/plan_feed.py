@@ -1,13 +1,15 @@
 """A plan in the editor: its proposals, its steps' progress, and its changes."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import anyio
 
-from pilotd_client import AsyncSubscription
+from pilotd_client import AsyncSubscription, ConnectionFailed, RpcError
 from pilotd_client.acp import updates
 from pilotd_client.acp.feed import Feed
 from pilotd_client.cli import views
+from pilotd_client.cli.outages import wait_text
 from pilotd_client.tasks import task_group
 from pilotd_protocol import (
     Changes,
@@ -18,6 +20,7 @@ from pilotd_protocol import (
     Plan,
     PlanDiff,
     PlanStatus,
+    Run,
     Step,
     StepStatus,
 )
@@ -29,6 +32,7 @@ _PATCH_CHARS = 50_000
 class PlanFeed(Feed[Plan]):
     # The diff that the person was last offered.
     shown: PlanDiff | None = None
+    _last_wait: str | None = None
 
     @property
     def at_rest(self) -> bool:
@@ -99,13 +103,15 @@ class PlanFeed(Feed[Plan]):
                     offer.cancel()
 
     def _subscribe(self) -> AsyncSubscription:
-        types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED]
+        types = [EventType.PLAN_UPDATED, EventType.STEP_UPDATED, EventType.RUN_UPDATED]
         return self._client.subscribe(after=self._cursor, plan_id=self.subject.id, types=types)
 
     def _apply(self, event: Event) -> None:
         before = updates.plan_entries(self.subject)
         if (plan := event.data.plan) is not None:
             old, self.subject = self.subject, plan
+            for decision in plan.decisions[len(old.decisions) :]:
+                self._screen.say(updates.fenced(views.decision_text(decision)))
             if plan.error and plan.error != old.error:
                 self._screen.say(updates.fenced(views.failure_text(plan.error, 0)))
             if plan.status is not PlanStatus.PROPOSED and plan.approvals:
@@ -118,8 +124,22 @@ class PlanFeed(Feed[Plan]):
         elif (step := event.data.step) is not None:
             self.subject.seq = event.seq
             self._update_step(step)
+        elif event.data.run is not None:
+            self._tell_wait(event.data.run)
         if (entries := updates.plan_entries(self.subject)) != before:
             self._screen.update(entries)
+
+    async def follow(self) -> None:
+        # Its planner may have been queued before the events that follow.
+        with suppress(RpcError, ConnectionFailed):
+            for run in (await self._client.run.list(plan_id=self.subject.id, final=False)).items:
+                self._tell_wait(run)
+        await super().follow()
+
+    def _tell_wait(self, run: Run) -> None:
+        if (wait := wait_text(run)) and wait != self._last_wait:
+            self._last_wait = wait
+            self._screen.say(updates.fenced(wait))
 
     def _update_step(self, step: Step) -> None:
         steps = self.subject.steps

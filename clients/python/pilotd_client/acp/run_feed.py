@@ -4,6 +4,7 @@ from typing import Self
 
 from pilotd_client import AsyncClient, AsyncSubscription, RpcError
 from pilotd_client.acp import updates
+from pilotd_client.acp.commands import on_offer
 from pilotd_client.acp.feed import Feed, Screen
 from pilotd_client.cli.paging import gather
 from pilotd_protocol import AGENT_STARTING, Event, Item, ItemKind, Pending, PendingKind, Role, Run
@@ -61,6 +62,9 @@ class RunFeed(Feed[Run]):
             self._screen.update({"sessionUpdate": name, **updates.tool_call(item)})
         elif item.role is Role.USER:
             kind = None if self._screen.prompting or item.from_daemon else "user_message"
+        elif item.kind is ItemKind.MESSAGE and item.images:
+            for path in item.images:
+                self._screen.update(updates.image_link(path, item.id))
         elif item.kind in (ItemKind.MESSAGE, ItemKind.THOUGHT):
             kind = "agent_message" if item.kind is ItemKind.MESSAGE else "agent_thought"
         elif item.status == "warning":
@@ -76,6 +80,10 @@ class RunFeed(Feed[Run]):
         usage, options = run.usage, updates.config_options(run)
         if run.waiting_for not in (None, before.waiting_for, AGENT_STARTING):
             self._screen.say(updates.fenced(f"Waiting for: {run.waiting_for}"))
+        if run.commands != before.commands:
+            self._screen.update(on_offer(run.commands))
+        if run.agent_title != before.agent_title:
+            self._screen.update({"sessionUpdate": "session_info_update", "title": run.agent_title})
         if run.todos != before.todos:
             self._screen.update(updates.todo_entries(run))
         if options != updates.config_options(before):

@@ -9,27 +9,13 @@ import anyio.abc
 
 from pilotd_client import AsyncClient, RpcError
 from pilotd_client.acp import forms, updates
+from pilotd_client.acp.commands import COMMANDS, on_offer
 from pilotd_client.acp.editor import Json
 from pilotd_client.acp.feed import Screen
 from pilotd_client.acp.plan_feed import PlanFeed
 from pilotd_client.acp.run_feed import RunFeed
 from pilotd_protocol import Changes, ErrorKind, Pending, Plan, Run, RunStatus, Thread
 from pilotd_protocol.decoding import BadInput
-
-# Each command, what it does, and what follows it.
-COMMANDS = {
-    "plan": ("Draft a plan, and run it once you approve", "the goal"),
-    "revise": ("Ask the planner for changes", "what to change"),
-    "continue": ("Go back to what waits for you", None),
-    "more": ("Give the same agent more rounds for its step", "guidance, if any"),
-    "retry": ("Try the failed steps again", "guidance, if any"),
-    "refresh": ("Bring your newer changes into the copy, and retry", "guidance, if any"),
-    "adapt": ("Have the planner find another way", "guidance, if any"),
-    "abort": ("Give up on the failed steps", None),
-    "apply": ("Bring the plan's changes into the folder", None),
-    "discard": ("Delete the plan's changes", None),
-    "finish": ("End this chat; the next prompt starts another", None),
-}
 
 
 class Session:
@@ -80,13 +66,7 @@ class Session:
 
     async def open(self) -> None:
         """As a task, so that it comes after the reply that tells the editor of the session."""
-        commands = [
-            {"name": name, "description": what, **({"input": {"hint": hint}} if hint else {})}
-            for name, (what, hint) in COMMANDS.items()
-        ]
-        self._screen.update(
-            {"sessionUpdate": "available_commands_update", "availableCommands": commands}
-        )
+        self._screen.update(on_offer(self._chat.subject.commands if self._chat else ()))
         for feed in self._feeds:
             self._tasks.start_soon(feed.follow)
 
@@ -95,7 +75,7 @@ class Session:
         for feed in self._feeds:
             feed.close()
 
-    async def prompt(self, text: str, paths: list[str]) -> str:
+    async def prompt(self, text: str, paths: list[str], images: list[str]) -> str:
         """Returns the stop reason."""
         if self._screen.prompting:
             raise BadInput("This session is in a turn already.")
@@ -109,7 +89,7 @@ class Session:
                 changed = await self._command(word[1:], rest.strip())
             else:
                 changed = await self._message(
-                    text, [path for path in paths if os.path.isfile(path)]
+                    text, [path for path in paths if os.path.isfile(path)], images
                 )
             with self._turn:
                 await self._until_rest(changed)
@@ -133,7 +113,7 @@ class Session:
             await self._client.run.configure(self._chat.subject.id, **settings)
         )
 
-    async def _message(self, text: str, files: list[str]) -> Run | Plan:
+    async def _message(self, text: str, files: list[str], images: list[str]) -> Run | Plan:
         client = self._client
         if self._plan and self._plan.questions:
             await self._answer(self._plan.questions[0], text, files)
@@ -149,10 +129,11 @@ class Session:
             if self._chat.holds_put_off:
                 await self._watch(run)
             self._active = self._chat
-            return await client.run.reply(run.id, text=text, files=files)
+            return await client.run.reply(run.id, text=text, files=files, images=images)
         run = await client.run.start(
             prompt=text,
             files=files,
+            images=images,
             workspace=self._thread.workspace,
             profile=self._profile,
             interactive=True,

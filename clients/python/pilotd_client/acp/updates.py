@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
@@ -25,6 +25,11 @@ class Block(Struct):
     text: str | None = None
     uri: str | None = None
     resource: Resource | None = None
+    data: str | None = None
+
+    @property
+    def is_image(self) -> bool:
+        return self.type == "image" and bool(self.data)
 
 
 def prompt_of(blocks: list[Block]) -> tuple[str, list[str]]:
@@ -34,6 +39,8 @@ def prompt_of(blocks: list[Block]) -> tuple[str, list[str]]:
         resource = block.resource or Resource(block.uri or "")
         if block.text is not None:
             parts.append(block.text)
+        elif block.is_image:
+            parts.append(" [image] ")
         elif resource.text is not None:
             parts.append(f"\n{resource.uri}:\n{fenced(resource.text, raw=True)}\n")
         elif resource.uri.startswith("file:"):
@@ -54,6 +61,12 @@ def chunk(kind: str, text: str, message_id: str | None = None) -> Json:
     content = {"type": "text", "text": text}
     named = {"messageId": message_id} if message_id else {}
     return {"sessionUpdate": f"{kind}_chunk", "content": content, **named}
+
+
+def image_link(path: str, message_id: str) -> Json:
+    """The file is on the daemon's machine."""
+    content = {"type": "resource_link", "uri": f"file://{quote(path)}", "name": "image"}
+    return {"sessionUpdate": "agent_message_chunk", "content": content, "messageId": message_id}
 
 
 def tool_call(item: Item) -> Json:

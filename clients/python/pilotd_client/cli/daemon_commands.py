@@ -7,7 +7,7 @@ import msgspec
 from pilotd_client.address import Address
 from pilotd_client.cli import local_daemon
 from pilotd_client.cli.exits import Exit
-from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group
+from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group, pairs
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.run_views import backend_text
 from pilotd_client.cli.terminal import indented, one_line, table
@@ -22,6 +22,9 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("name")
     parser.add_argument("--backend")
     parser.add_argument("--autonomy")
+    parser.add_argument(
+        "--set", action="append", metavar="OPTION=VALUE", help="the agent's options"
+    )
     parser.add_argument("--skills", nargs="*", metavar="NAME", help="the library skills to offer")
     parser.add_argument("--fallback", nargs="*", metavar="NAME", help="profiles that may take over")
     group = add_group(commands, "backends", "List, try and let go of agents", backends)
@@ -175,6 +178,7 @@ async def save(cli: Invocation) -> Exit:
             autonomy=args.autonomy,
             skills=args.skills,
             fallback=args.fallback,
+            options=dict(pairs(args.set, "--set takes OPTION=VALUE.")) or None,
         )
     cli.terminal.result(profile, f"{profile.name} is saved.")
     return Exit.OK

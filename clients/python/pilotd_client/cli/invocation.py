@@ -11,6 +11,7 @@ from pilotd_client.address import Address
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.local_daemon import ensure_running
 from pilotd_client.cli.terminal import Terminal
+from pilotd_protocol.decoding import BadInput
 
 
 class Subparsers(Protocol):
@@ -88,3 +89,9 @@ def add_wait(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--wait", action="store_true", help="without a terminal, wait for others to answer"
     )
+
+
+def pairs(given: list[str] | None, complaint: str) -> list[tuple[str, str]]:
+    if not all("=" in pair for pair in given or ()):
+        raise BadInput(complaint)
+    return [pair.partition("=")[::2] for pair in given or ()]

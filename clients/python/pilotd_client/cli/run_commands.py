@@ -10,7 +10,14 @@ from pilotd_client import AsyncClient
 from pilotd_client.cli import plan_commands, views
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.follow_run import RunFollower
-from pilotd_client.cli.invocation import Command, Invocation, Subparsers, add_command, add_wait
+from pilotd_client.cli.invocation import (
+    Command,
+    Invocation,
+    Subparsers,
+    add_command,
+    add_wait,
+    pairs,
+)
 from pilotd_client.cli.outages import outage_text
 from pilotd_client.cli.paging import file_pieces, gather
 from pilotd_client.cli.run_views import run_table, run_text
@@ -18,7 +25,7 @@ from pilotd_client.cli.terminal import indented, table
 from pilotd_client.cli.transcript_view import TranscriptView
 from pilotd_client.tasks import task_group
 from pilotd_protocol import METHODS, Run
-from pilotd_protocol.decoding import BadInput, decode_text
+from pilotd_protocol.decoding import decode_text
 
 _SETTINGS = ("mode", "model", "effort")
 
@@ -150,7 +157,7 @@ async def inbox(cli: Invocation) -> Exit:
 async def reply(cli: Invocation) -> Exit:
     """Answer a run's question, or send it a message."""
     args = cli.args
-    pairs = _pairs(args.field, "--field takes NAME=VALUE.")
+    pairs = pairs(args.field, "--field takes NAME=VALUE.")
     values = {name: [v for n, v in pairs if n == name] for name, _ in pairs}
     async with cli.client() as client:
         replied = await client.run.reply(
@@ -235,14 +242,8 @@ def _plain(action: str) -> Command:
 
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
-    options = dict(_pairs(args.set, "--set takes OPTION=VALUE."))
+    options = dict(pairs(args.set, "--set takes OPTION=VALUE."))
     return {**{name: getattr(args, name) for name in _SETTINGS}, "options": options or None}
-
-
-def _pairs(given: list[str] | None, complaint: str) -> list[tuple[str, str]]:
-    if not all("=" in pair for pair in given or ()):
-        raise BadInput(complaint)
-    return [pair.partition("=")[::2] for pair in given or ()]
 
 
 def _is_plan(cli: Invocation) -> bool:

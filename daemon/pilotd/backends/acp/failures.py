@@ -34,8 +34,10 @@ _ANY = (*_BAD_REQUESTS[:-1], Kind.RATE_LIMITED, *_OUTAGES, Kind.AGENT_ERROR)
 _BY_NAME = {
     "authenticationerror authenticationfailed invalidapikey apikeyinvalid unauthenticated "
     "unauthorized providerautherror": _AUTH,
-    "contextlengthexceeded contextwindowexceeded contextoverflowerror": (Kind.CONTEXT_OVERFLOW,),
-    "billingerror insufficientquota creditbalanceexhausted": (Kind.NO_CREDIT,),
+    "contextlengthexceeded contextwindowexceeded contextoverflowerror exceedcontextsizeerror": (
+        Kind.CONTEXT_OVERFLOW,
+    ),
+    "billingerror insufficientquota creditbalanceexhausted arrearage": (Kind.NO_CREDIT,),
     "usagelimitreached quotaexhausted enforcedspendlimitreached": (Kind.USAGE_LIMIT,),
     "usagelimitexceeded": (Kind.USAGE_LIMIT, Kind.NO_CREDIT, Kind.USAGE_LIMIT),
     "overloaded overloadederror serverisoverloaded serveroverloaded": (Kind.PROVIDER_OVERLOADED,),
@@ -45,9 +47,10 @@ _BY_STATUS = {
     400: _BAD_REQUESTS,
     401: _AUTH,
     402: (Kind.NO_CREDIT,),
+    403: (*_AUTH, Kind.USAGE_LIMIT, Kind.NO_CREDIT, Kind.AGENT_ERROR),
     413: (Kind.CONTEXT_OVERFLOW,),
     429: _LIMITS,
-    **dict.fromkeys((500, 502, 504), _OUTAGES),
+    **dict.fromkeys((408, 500, 502, 504), _OUTAGES),
     **dict.fromkeys((503, 529), (Kind.PROVIDER_OVERLOADED,)),
     # Mistral Vibe's own codes.
     -31001: _LIMITS,
@@ -55,22 +58,30 @@ _BY_STATUS = {
 }
 _BY_BROAD_NAME = {
     "ratelimit ratelimited ratelimiterror resourceexhausted": _LIMITS,
-    "servererror internalservererror responsestreamdisconnected": _OUTAGES,
+    "apierror servererror internalservererror responsestreamdisconnected": _OUTAGES,
     "invalidrequest invalidrequesterror badrequest": _BAD_REQUESTS,
 }
 _NAME_KEYS = ("type", "code", "status", "reason", "category", "error", "errorKind", "errorName")
-_STATUS_KEYS = ("code", "status", "statusCode", "httpStatusCode", "error_status")
+_STATUS_KEY = re.compile(r"code|(error_?|http_?)?status(_?code)?", re.IGNORECASE)
+# Google names the quota that was met, and words all of them alike.
+_BY_QUOTA = {"PerDay": (Kind.USAGE_LIMIT,), "PerMinute": (Kind.RATE_LIMITED,)}
+# Words in a path, or about the machine or another server, say nothing of the provider.
+_NOT_THE_PROVIDER = re.compile(r"(?<![\w:/])[.~]*/[^\s'\"]+|(?i:disk quota|MCP server.*)")
 
 _REFUSED_KEY = (
-    r"(invalid|incorrect|expired|revoked) (x-)?api.?key|api.?key (is )?(not valid|invalid|expired)"
+    r"(invalid|incorrect|expired|revoked) (x-)?api.?key"
+    r"|(api.?key|(oauth|access|refresh) token)\b.{0,40}\b(not valid|invalid|expired|revoked|leaked)"
 )
 _WORDS = {
-    Kind.AUTH_REQUIRED: rf"{_REFUSED_KEY}|unauthori[sz]ed|missing environment variable\W+\w*key",
-    Kind.CONTEXT_OVERFLOW: r"context (length|window)|prompt is too long|token count.{0,40}exceeds",
-    Kind.USAGE_LIMIT: r"usage limit|hit your (\w+ )?limit|quota will reset|daily quota",
+    Kind.AUTH_REQUIRED: rf"{_REFUSED_KEY}|\bunauthori[sz]ed\b|not (logged|signed) in"
+    r"|no auth\w* credentials|missing environment variable\W+\w*key",
+    Kind.CONTEXT_OVERFLOW: r"context (length|window|limit|size)|(prompt|input) is too long"
+    r"|token count.{0,40}exceeds|(maximum|range of) (prompt|input) length",
+    Kind.USAGE_LIMIT: r"usage limit|hit your (\w+ )?limit|quota will reset|daily quota"
+    r"|(hour|daily|weekly|monthly|session) limit reached|out of (extra )?usage|spending cap",
     Kind.NO_CREDIT: r"credit balance|credits are depleted|insufficient (credits|balance|funds)"
-    r"|out of credits|plan and billing(?!.*retry (in|after))",
-    Kind.RATE_LIMITED: r"rate.?limit|too many requests|resource.{0,12}exhausted|quota",
+    r"|out of credits|requires more credits|plan and billing(?!.*retry (in|after))",
+    Kind.RATE_LIMITED: r"rate.?limit(?!er)|too many requests|resource.{0,12}exhausted|\bquota\b",
     Kind.PROVIDER_OVERLOADED: r"overloaded|high demand|at capacity",
     Kind.PROVIDER_ERROR: r"internal server error|bad gateway|service unavailable|gateway time",
 }
@@ -119,7 +130,8 @@ def agent_failure(doing: str, error: AgentError, dialect: Dialect | None = None)
         values.append(("status", int(status[1])))
     is_auth = error.code in (AUTH_REQUIRED, *dialect.auth_codes)
     kinds = _AUTH if is_auth else _possible_kinds(values)
-    fitting = (kind for kind in kinds[:-1] if re.search(_WORDS[kind], text, re.I | re.S))
+    words = _NOT_THE_PROVIDER.sub("", text)
+    fitting = (kind for kind in kinds[:-1] if re.search(_WORDS[kind], words, re.I | re.S))
     kind = next(fitting, kinds[-1])
     if kind is Kind.AUTH_REQUIRED:
         refused = 401 in _statuses(values) or re.search(_REFUSED_KEY, text, re.I)
@@ -169,7 +181,9 @@ def _text_of(values: list[tuple[str, Any]]) -> str:
 
 
 def _statuses(values: list[tuple[str, Any]]) -> list[int]:
-    return [value for key, value in values if key in _STATUS_KEYS and isinstance(value, int)]
+    named = (value for key, value in values if _STATUS_KEY.fullmatch(key))
+    plain_values = (str(value) for value in named if isinstance(value, int | str))
+    return [int(text) for text in plain_values if re.fullmatch(r"-?[0-9]{3,5}", text)]
 
 
 def _possible_kinds(values: list[tuple[str, Any]]) -> tuple[Kind, ...]:
@@ -180,6 +194,8 @@ def _possible_kinds(values: list[tuple[str, Any]]) -> tuple[Kind, ...]:
             names.update([value] if isinstance(value, str) else value)
     names = {re.sub("[^a-z]", "", name[:100].lower()) for name in names}
     found = [kinds for known, kinds in _BY_NAME.items() if names & set(known.split())]
+    quotas = " ".join(str(value) for key, value in values if key == "quotaId")
+    found += [kinds for span, kinds in _BY_QUOTA.items() if span in quotas]
     found += [_BY_STATUS[status] for status in _statuses(values) if status in _BY_STATUS]
     found += [kinds for known, kinds in _BY_BROAD_NAME.items() if names & set(known.split())]
     return found[0] if found else _ANY

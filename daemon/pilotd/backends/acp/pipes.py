@@ -11,6 +11,7 @@ from pilotd.logs import log
 from pilotd.masking import StreamMask
 from pilotd.placement.interface import Process
 from pilotd.processes.launch import describe_exit
+from pilotd.text import plain
 from pilotd_protocol import FailureKind
 
 # Time to save its session and leave, once its stdin closes.
@@ -70,7 +71,7 @@ class Pipes:
             await self._stderr_ended.wait()
         code = self._process.exit_code
         what = "closed its output" if code is None else describe_exit(code)
-        last_words = self._stderr.decode(errors="replace").strip()
+        last_words = plain(self._stderr.decode(errors="replace")).strip()
         hint = "Read the run's log, or run the backend's command by hand."
         if code == 127:
             hint = f"A program that it needs is not on PATH ({self._process.search_path})."

@@ -19,9 +19,7 @@ class Meter:
         self._elsewhere = elsewhere
         by_process = dialect.cost_covers == "process"
         self._cost_offset = (earlier.cost or 0) if by_process else -self._of_other_runs("cost")
-        self._session_tokens: int = (earlier.total_tokens or 0) + self._of_other_runs(
-            "total_tokens"
-        )
+        self._session_tokens = sum(usage.total_tokens or 0 for usage in (earlier, *elsewhere))
 
     def updated(self, update: wire.UsageUpdate) -> bool:
         """Take in a `usage_update`. Returns whether it marks a model response."""

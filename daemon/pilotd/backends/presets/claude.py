@@ -5,6 +5,7 @@ from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
 
 _ASKS = ["Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch", "mcp__*"]
+_ASKS += ["EnterWorktree", "ExitWorktree"]
 # All of a subagent's rounds would pass as one open call, and the others start turns of their own.
 _UNCOUNTED = ["Task", "Agent", "Workflow", "ListAgents", "SendMessage", "Monitor", "ScheduleWakeup"]
 _SETTINGS = {"permissions": {"ask": _ASKS}, "autoDreamEnabled": False}

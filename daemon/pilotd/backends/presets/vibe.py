@@ -13,13 +13,14 @@ from pilotd.errors import RunFailed
 from pilotd_protocol import FailureKind
 
 _ASKING_MODES = ("ask", "plan")
+_ASKING_TOOLS = ("bash", "read_file", "write_file", "edit")
 # What is on a tool's allow list runs unasked, whatever its permission.
 _ASK = {"permission": "ask", "allowlist": []}
 
 
 def _set_up(facts: SessionFacts) -> SessionSetup:
     env = with_json(facts.env, "VIBE_DISABLED_TOOLS", ["cron"])
-    env |= with_json(facts.env, "VIBE_TOOLS", dict.fromkeys(("bash", "write_file", "edit"), _ASK))
+    env |= with_json(facts.env, "VIBE_TOOLS", dict.fromkeys(_ASKING_TOOLS, _ASK))
     if facts.tools:
         server = {
             "name": OWN_SERVER,

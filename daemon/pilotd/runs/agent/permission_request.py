@@ -105,7 +105,9 @@ class PermissionRequest:
         if status is not PermissionStatus.PENDING:
             self._settled(permission)
         if status in _CALL_STATUS:
-            record.transcript.refuse(self.call_id, _CALL_STATUS[status])
+            lent, transcript = self._lent, record.transcript
+            own = transcript.open_call_of(lent.id, self._update.input) if lent else None
+            transcript.refuse(own or self.call_id, _CALL_STATUS[status])
         if (turn := self._turns.current) and status in (
             PermissionStatus.DENIED,
             PermissionStatus.EXPIRED,

@@ -4,7 +4,13 @@ import { subscribe } from "node:diagnostics_channel";
 import { brotliDecompressSync, unzipSync } from "node:zlib";
 
 const FOR_A_MODEL = /(\/chat\/completions|\/messages|\/responses|[gG]enerateContent)(\?|$)/;
+// An MCP server over SSE takes its messages at such a path too.
+const FOR_MCP = /[?&]session_?id=/i;
 const MAX_BODY = 16384;
+
+function isForAModel(method, url) {
+  return method?.toUpperCase() === "POST" && FOR_A_MODEL.test(url) && !FOR_MCP.test(url);
+}
 
 function report(status, retryAfter, body) {
   const params = { status, retry_after: retryAfter, message: body.slice(0, MAX_BODY) };
@@ -16,7 +22,7 @@ export function watchFetch() {
   const plain = globalThis.fetch;
   globalThis.fetch = Object.assign(async (to, options) => {
     const response = await plain(to, options);
-    if (response.status >= 400 && FOR_A_MODEL.test(response.url)) {
+    if (response.status >= 400 && isForAModel(options?.method ?? to?.method, response.url)) {
       const body = await response.clone().text().catch(() => "");
       report(response.status, response.headers.get("retry-after"), body);
     }
@@ -28,7 +34,7 @@ export function watchFetch() {
 function watchUndici() {
   const refused = new WeakMap();
   subscribe("undici:request:headers", ({ request, response }) => {
-    if (response.statusCode < 400 || !FOR_A_MODEL.test(request.path)) return;
+    if (response.statusCode < 400 || !isForAModel(request.method, request.path)) return;
     const words = response.headers.map(String);
     const header = (name) => words.find((_, at) => at % 2 && words[at - 1].toLowerCase() === name);
     refused.set(request, { status: response.statusCode, header, chunks: [] });
