@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import sys
 import tempfile
 from itertools import count
 from pathlib import Path
@@ -10,6 +11,7 @@ from statistics import median
 
 from tests.bench.measures import MEASURES
 from tests.bench.report import HEAD
+from tests.support import offline
 
 
 class Bench:
@@ -44,8 +46,14 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - set(MEASURES):
         parser.error(f"no measure {unknown.pop()}. Choose from {', '.join(MEASURES)}")
-    print(HEAD, flush=True)
+    is_offline = offline.MARK in os.environ
+    if not is_offline:
+        print(HEAD, flush=True)
     for name in arguments.measures or MEASURES:
+        if name == "contained" and not is_offline:
+            sizes = ["--rounds", str(arguments.rounds), *["--small"] * arguments.small]
+            assert offline.run([sys.executable, "-m", "tests.bench", *sizes, name]) == 0
+            continue
         # /tmp is often in memory, where a sync costs nothing.
         root = Path(tempfile.mkdtemp(prefix="pilotd-bench-", dir=os.getenv("TMPDIR", "/var/tmp")))
         try:

@@ -11,6 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
+from tests.bench.containment import contained
 from tests.bench.contenders import (
     ENDED,
     Acpx,
@@ -314,6 +315,6 @@ MEASURES = {
     for measure in (
         *(chunks, tools, delay, permission, ruled_permission, memory, start),
         *(stall, plan, failing_steps, many_permissions, dense_graph),
-        *(message, store, copies, large_file, crowd),
+        *(message, store, copies, large_file, contained, crowd),
     )
 }

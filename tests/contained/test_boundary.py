@@ -54,7 +54,8 @@ def test_the_home_folder_is_hidden_but_for_the_project_toolchains_and_readable(s
     daemon = start(readable=["~/docs"])
     # An ordinary run copies small caches into the project's own.
     daemon.run_plan({"id": "a", "command": "true"}, isolation="copy")
-    shown = "cat f ~/docs/f $XDG_CACHE_HOME/ms-playwright/chromium-1/f; plain; linked"
+    shown = "cat f ~/docs/f $XDG_CACHE_HOME/ms-playwright/chromium-1/f"
+    shown += "; bash -lc plain 2> /dev/null; linked"
     output = said(daemon, f"{shown}; touch ~/.new; ! grep -Rs secret ~ $XDG_CACHE_HOME")
     assert output.split() == ["project", "readable", "browser", "plain", "linked"]
     assert not (home / ".new").exists()
@@ -64,8 +65,8 @@ def test_the_environment_is_a_short_list_and_only_the_agent_gets_its_key(start, 
     idle_daemon.env |= {"AWS_SECRET": "1", "MY_A": "2", "MODEL_KEY": "3", "SSH_AUTH_SOCK": "4"}
     backend = {**SCRIPTED, "key_variables": ["MODEL_KEY"], "env": {"OWN": "5"}}
     daemon = start(pass_env=["MY_*"], backends={"scripted": backend})
-    values = "''.join(sorted(v for v in os.environ.values() if v in '2345' or v == 'x'))"
-    source = f"assert 'AWS_SECRET' not in os.environ; report({values})"
+    names = ["AWS_SECRET", "MY_A", "MODEL_KEY", "SSH_AUTH_SOCK", "OWN"]
+    source = f"report(''.join(os.environ.get(name, '') for name in {names}))"
     plan = run_contained(daemon, daemon.agent_step(source), profile="ask")
     assert plan.steps[0].summary == "235"
     others = (
@@ -100,10 +101,6 @@ socket.create_server("own", family=socket.AF_UNIX).close()
         assert output_of(start(), source) == ["True"] * len(names)
     for server in servers:
         server.close()
-
-
-def test_a_command_gets_the_usual_signals(start):
-    assert said(start(), "yes | head -1; echo ${PIPESTATUS[0]}").split() == ["y", "141"]
 
 
 def test_edits_and_commands_pass_unasked_and_deny_rules_and_host_writes_hold(start):

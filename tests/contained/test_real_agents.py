@@ -31,7 +31,8 @@ def test_it_edits_installs_and_tests_unasked_and_another_host_asks_once(idle_age
     daemon.env["CLOUD_TOKEN"] = "key-in-the-environment"
     agent.link(BIN / "uv")
     agent.trust_workspace()
-    agent.start()
+    # This variable keeps opencode from updating its plugin package.
+    agent.start(defaults={"sandbox": "on", "pass_env": ["npm_config_offline"]})
     test = "import tides, unittest\nclass T(unittest.TestCase):\n def test(_): tides.HIGH\n"
     test_line = "exec(" + repr(test) + ")\n"
     download = f'import urllib.request as u; print(u.urlopen("http://one.test:{web.port}").read())'
@@ -76,4 +77,3 @@ def test_it_edits_installs_and_tests_unasked_and_another_host_asks_once(idle_age
     heard = json.dumps(model.requests())
     assert "4242" in heard and "HTTPS_PROXY" in heard and "key-in-the" not in heard
     assert "never asked for the daemon's tools" not in str(daemon.transcript(plan.steps[0].run_id))
-    print(audit(daemon))

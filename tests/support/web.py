@@ -36,9 +36,9 @@ class Web(ThreadingHTTPServer):
             self.send_header("Content-Type", "text/html")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(b"" if self.command == "HEAD" else body)
 
-        do_POST = do_GET
+        do_POST = do_HEAD = do_GET
 
         def do_CONNECT(self):
             """As an upstream proxy, which itself answers through the tunnel."""

@@ -218,9 +218,7 @@ def _gets_past_provider(update: PlanUpdate, step: Step, result: Result) -> bool:
         update.retry(step, step.guidance)
         return True
     if may_go_on and result.retry_at and update.plan.on_failure == "auto":
-        reason = (
-            f"Its provider is out, and is tried again at {result.retry_at:%Y-%m-%d %H:%M:%S} UTC."
-        )
+        reason = f"Its provider is tried again at {result.retry_at:%Y-%m-%d %H:%M:%S} UTC."
         update.decide([step], "wait", reason, "daemon")
         update.retry_later(step, result.retry_at)
         return True

@@ -113,10 +113,8 @@ class PlanState:
         self._note(decision)
 
     def _note(self, decision: Decision) -> None:
-        last, self.last_decisions[decision.step_id] = (
-            self.last_decisions.get(decision.step_id),
-            decision,
-        )
+        last = self.last_decisions.get(decision.step_id)
+        self.last_decisions[decision.step_id] = decision
         # A fallback can also be chosen as an attempt starts, and then follows no failure.
         follows_failure = decision.attempt != (last.attempt if last else 0)
         self.excused[decision.step_id] += follows_failure and decision.action in (

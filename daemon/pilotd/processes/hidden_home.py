@@ -25,6 +25,7 @@ _KIT_MARKERS = ("go.env", "jmods")
 _SHARED_BY_PROGRAMS = ("", ".local", ".local/share", ".local/state", ".config", ".cache")
 # Their folders hold keys too. Whatever is installed there is found through PATH.
 _NOT_SHOWN = ("HOME", "PWD", "CARGO_HOME", "GOPATH")
+_PROFILES, _LOGIN_PROFILE = (".profile", ".zprofile"), Path(__file__).with_name("login_profile.sh")
 _XDG_HOMES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 
 
@@ -111,6 +112,9 @@ class HiddenHome:
         mounts += [
             (Path(at), ["--symlink", self._links[at], at]) for at in filter(self.hides, links)
         ]
+        profiles = {Path(self._home, name) for name in _PROFILES} - {at for at, _ in mounts}
+        if self.hides(self._home) and self._home not in there:
+            mounts += [(at, ["--ro-bind", _LOGIN_PROFILE, at]) for at in profiles]
         return mounts
 
 

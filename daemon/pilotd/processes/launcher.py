@@ -17,6 +17,7 @@ from pilotd.logs import log
 from pilotd.processes.descendants import ProcessTree, marker, start_time
 from pilotd.processes.environment import NO_KEYBOARD, USUAL_VARIABLES, only, without_paths_into
 from pilotd.processes.launch import Launch
+from pilotd.processes.listeners import Listeners
 from pilotd.processes.private_network import PrivateNetwork
 from pilotd.processes.sandbox import Sandbox
 from pilotd.store.journal import Journal
@@ -83,6 +84,7 @@ class Launcher:
         self, journal: Journal, queries: Queries, sandbox: Sandbox, tasks: anyio.abc.TaskGroup
     ) -> None:
         self._tasks = tasks
+        self._listeners = Listeners(tasks)
         self.sandbox = sandbox
         self._journal = journal
         self._queries = queries
@@ -97,17 +99,33 @@ class Launcher:
             env = {name: value for name, value in {**os.environ, **launch.env}.items() if value}
             network = PrivateNetwork(confinement.containment, env)
         try:
-            process = await self._spawn(replace(launch, env={**launch.env, mark: "1"}), network)
-        except BaseException:
+            spawned = await self._spawn(replace(launch, env={**launch.env, mark: "1"}), network)
+            self._journal.process(launch.run_id, launch.role, spawned.pid, start_time(spawned.pid))
+            ended = partial(self._journal.process_ended, launch.run_id, launch.role)
+            path = launch.env.get("PATH") or os.environ.get("PATH", os.defpath)
+            tree = ProcessTree(f"{mark}=", {spawned.pid})
+            process = LocalProcess(spawned, tree, path, ended, network)
             if network is not None:
-                network.abandon()
-            raise
-        if network is not None:
-            self._tasks.start_soon(network.serve, name=f"network of {launch.run_id}")
-        self._journal.process(launch.run_id, launch.role, process.pid, start_time(process.pid))
-        ended = partial(self._journal.process_ended, launch.run_id, launch.role)
-        path = launch.env.get("PATH") or os.environ.get("PATH", os.defpath)
-        return LocalProcess(process, ProcessTree(f"{mark}=", {process.pid}), path, ended, network)
+                await self._connect(process, network, launch)
+        finally:
+            if network is not None:
+                network.release()
+        return process
+
+    async def _connect(
+        self, process: LocalProcess, network: PrivateNetwork, launch: Launch
+    ) -> None:
+        try:
+            await network.open(self._listeners)
+        except OSError as error:
+            # If bubblewrap has failed, its own output says why.
+            with anyio.move_on_after(1, shield=True):
+                await process.wait()
+                return
+            await process.stop()
+            cause = f"its network could not be set up ({error})"
+            raise _not_started(launch, cause, "Check that user namespaces are allowed.") from None
+        self._tasks.start_soon(network.serve, name=f"network of {launch.run_id}")
 
     async def capture(
         self, launch: Launch, stdin: bytes, timeout: float
@@ -154,11 +172,11 @@ class Launcher:
             env |= {"VIRTUAL_ENV": launch.python, "PATH": f"{launch.python}/bin{os.pathsep}{path}"}
         try:
             argv = [os.path.abspath(program), *launch.argv[1:]]
-            argv = network.wrap(argv) if network else argv
             if launch.confinement is not None:
                 argv = await anyio.to_thread.run_sync(
                     self.sandbox.wrap, argv, launch.folder, env, launch.confinement
                 )
+                argv[1:1] = network.options if network else []
             if launch.tty is not None:
                 # The first terminal that a session's leader opens becomes the one that controls it.
                 argv = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', launch.tty, *argv]
@@ -168,7 +186,7 @@ class Launcher:
                     cwd=launch.folder,
                     env=env,
                     start_new_session=True,
-                    pass_fds=[network.descriptor] if network else (),
+                    pass_fds=network.descriptors if network else (),
                     stdin=subprocess.PIPE if launch.conversational else subprocess.DEVNULL,
                     stderr=subprocess.PIPE if launch.conversational else subprocess.STDOUT,
                 )

@@ -1,22 +1,21 @@
 """The way out of a contained process's network namespace: listeners inside, served from here."""
 
-import os
+import json
 import socket
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import count
-from pathlib import Path
 
 import anyio
 
 from pilotd.hosts import Address
 from pilotd.processes.launch import Containment
+from pilotd.processes.listeners import Listeners
 
-_FIRST_PROGRAM = Path(__file__).with_name("listen_and_exec.py")
 # Above the ports that Linux hands out, and those that servers usually take.
 _PROXY_PORT = 61_080
 _MAX_FORWARDED = 100
+_OPENING_SECONDS = 20
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
 
@@ -36,42 +35,57 @@ class PrivateNetwork:
         self._targets[self._proxy] = None
         self._gate = containment.gate_for(agent)
         self._env = env
-        self._ours, self._theirs = socket.socketpair()
+        self._listeners: dict[Address, socket.socket] = {}
         self._serving = anyio.CancelScope()
-        self.descriptor = self._theirs.fileno()
+        # bubblewrap names its process on the first, and holds the command until the second ends.
+        self._named, self._naming = socket.socketpair()
+        self._held, self._holding = socket.socketpair()
+        self.descriptors = self._naming.fileno(), self._held.fileno()
+        self.options = [
+            "--info-fd",
+            str(self.descriptors[0]),
+            "--block-fd",
+            str(self.descriptors[1]),
+        ]
 
     def variables(self) -> dict[str, str]:
         proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), f"http://{self._proxy}")
         upper = proxies | {"NO_PROXY": _LOOPBACK}
         return upper | {k.lower(): v for k, v in upper.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
-    def wrap(self, argv: Sequence[str]) -> list[str]:
-        addresses = " ".join(f"{inside.host}:{inside.port}" for inside in self._targets)
-        python = [os.path.realpath(sys.executable), "-I", "-S", str(_FIRST_PROGRAM)]
-        return [*python, str(self.descriptor), addresses, *argv]
+    async def open(self, listeners: Listeners) -> None:
+        """Call it once bubblewrap has started. Raises OSError, with the command still held."""
+        self._naming.close()
+        info = b""
+        with anyio.fail_after(_OPENING_SECONDS, shield=True):
+            while b"}" not in info:
+                await anyio.wait_readable(self._named)
+                if not (more := self._named.recv(4096)):
+                    raise OSError("bubblewrap did not start")
+                info += more
+            self._listeners = await listeners.inside(
+                json.loads(info)["child-pid"], [*self._targets]
+            )
+        self.release()
+
+    def release(self) -> None:
+        for end in (self._named, self._naming, self._held, self._holding):
+            end.close()
 
     async def serve(self) -> None:
-        """Call it once the process has started. It returns after `close`."""
+        """It returns after `close`."""
         from pilotd.proxy.server import Proxy
 
-        self._theirs.close()
-        targets, proxy = list(self._targets.values()), Proxy(self._gate, self._env)
-        with self._serving, self._ours, ExitStack() as listeners:
-            await anyio.wait_readable(self._ours)
-            numbers, descriptors, _, _ = socket.recv_fds(self._ours, len(targets), len(targets))
+        proxy = Proxy(self._gate, self._env)
+        with ExitStack() as open_, self._serving:
             async with anyio.create_task_group() as tasks:
-                for number, descriptor in zip(numbers, descriptors, strict=False):
-                    listener = listeners.enter_context(socket.socket(fileno=descriptor))
-                    listener.set_inheritable(False)
-                    tasks.start_soon(proxy.listen, listener, targets[number])
+                for inside, listener in self._listeners.items():
+                    tasks.start_soon(
+                        proxy.listen, open_.enter_context(listener), self._targets[inside]
+                    )
 
     def close(self) -> None:
         self._serving.cancel()
-
-    def abandon(self) -> None:
-        """In place of `serve`, for a process that did not start."""
-        self._ours.close()
-        self._theirs.close()
 
 
 def _inside(address: Address) -> Address:

@@ -110,7 +110,7 @@ class Sandbox:
         shown += [(Path(p), ["--ro-bind-try", p, p]) for p in (*confinement.readable, folder)]
         writable = [Path(os.path.realpath(path)) for path in changeable]
         shown += [(path, ["--bind-try", path, path]) for path in writable]
-        shown += [(Path(p), ["--ro-bind-try", p, p]) for p in map(os.path.realpath, settings)]
+        shown += [mount for path in settings for mount in _settings_mounts(path)]
         # Nothing of the user's folder may show through the copy, and the copy has one path.
         covered = [path for path in (view.seen, view.disk) if path]
         mounts += [m for m in shown if not any(is_within(str(m[0]), path) for path in covered)]
@@ -140,6 +140,7 @@ class Sandbox:
         command += [word for path in folders for word in ("--remount-ro", str(path))]
         command += [word for path in rebuilt for word in ("--chmod", "0500", str(path))]
         command += [word for pair in _ENVIRONMENT.items() for word in ("--setenv", *pair)]
+        command += ["--setenv", "PILOT_SEARCH_PATH", env.get("PATH", os.defpath)] if home else []
         command += [] if confinement.network and not home else ["--unshare-net"]
         if confinement.not_root and os.getuid() == 0:
             command += ["--uid", "1000", "--gid", "1000"]
@@ -162,6 +163,14 @@ class Sandbox:
             if view.on_disk(state) != state:
                 with opened_beneath(Path(view.disk), names, create=True):
                     pass
+
+
+def _settings_mounts(name: str) -> list[Mount]:
+    """What is there is read-only, and what an agent adds to a folder lasts only while it runs."""
+    path = Path(os.path.realpath(name))
+    if not path.is_dir():
+        return [(path, ["--ro-bind-try", path, path])]
+    return [(path, ["--tmpfs", path]), *rewritten_files.entry_mounts(path)]
 
 
 def _home_mounts(
@@ -187,8 +196,10 @@ def _home_mounts(
         tops = (top for top in Path(folder).parents if (top / ".git").exists())
         home.show(str(next(tops, folder)))
     bound = (*changeable, *confinement.readable, folder, confinement.view.seen or folder)
-    for path in confinement.containment.settings:
-        home.follow(path)
+    for place in filter(None, map(home.follow, confinement.containment.settings)):
+        # People keep their settings elsewhere, and link to them.
+        for link in filter(Path.is_symlink, Path(place).glob("*")):
+            home.show(os.path.realpath(link))
     return home.mounts(list(filter(None, map(home.follow, bound))))
 
 

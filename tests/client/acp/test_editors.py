@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.daemon.runs.test_agent_features import ENCODED, PNG
 from tests.support import acp_schema
 from tests.support.daemon import BIN
 from tests.support.tools import installed, node_folder
@@ -268,3 +269,34 @@ def test_a_plan_is_warned_of_refreshed_and_applied_only_as_shown(daemon, editor)
     assert "The copy has changed" in editor.type("/apply")["error"]["message"]
     editor.pick(editor.type("/continue"), "allow_once")
     assert (daemon.workspace / "made").read_text() == "other"
+
+
+def test_an_editor_gets_the_agents_commands_title_and_images_and_can_send_one(editor, daemon):
+    picture = {"type": "image", "mimeType": "image/png", "data": ENCODED}
+    source = f"""
+        update("available_commands_update", availableCommands=[dict(name="tidy", description="T")])
+        update("session_info_update", title="Tides")
+        update("agent_message_chunk", content={picture})
+    """
+    prompt = [{"type": "text", "text": daemon.script(source)}, picture]
+    assert (
+        editor.call("session/prompt", **editor.session, prompt=prompt)["stopReason"] == "end_turn"
+    )
+    last = {update["sessionUpdate"]: update for update in editor.updates}
+    offered = [
+        command["name"] for command in last["available_commands_update"]["availableCommands"]
+    ]
+    assert ({"plan", "tidy"} <= {*offered}, last["session_info_update"]["title"]) == (True, "Tides")
+    [link] = [u["content"]["uri"] for u in editor.updates if "uri" in u.get("content", ())]
+    [run] = daemon.client.run.list(limit=1).items
+    [sent] = daemon.transcript(run.id, "message")[0].files
+    assert Path(link.removeprefix("file://")).read_bytes() == Path(sent).read_bytes() == PNG
+
+
+def test_a_plan_that_waits_for_a_limit_says_so(start_daemon):
+    daemon = start_daemon()
+    daemon.finished_chat("fail_turn('Rate limit. Try again in 20 minutes.')")
+    editor = Editor(daemon).open()
+    editor.begin("session/prompt", **editor.session, prompt=[{"type": "text", "text": "/plan x"}])
+    editor.read_until("Waiting for: The provider's limit")
+    editor.close()

@@ -175,7 +175,9 @@ class Shell:
         assert self.completed == {id_ for id_, step in steps.items() if step.status == "completed"}
         # A plan that says it is at work has a run or an alarm, and one that waits has neither.
         delays = [step.retry_at for step in steps.values() if step.retry_at]
-        assert bool(self.running or delays) == (plan.status in ("drafting", "running"))
+        # A plan can wait for a person and for a limit at once.
+        delayed = delays and plan.status != "waiting_user"
+        assert bool(self.running or delayed) == (plan.status in ("drafting", "running"))
         assert not delays or plan.cancelling or min(delays) in self.alarms
         assert {step.run_id for step in steps.values() if step.status == "running"} == {
             run_id for run_id, attempt in self.running.items() if attempt.phase is Phase.STEP

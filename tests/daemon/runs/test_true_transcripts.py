@@ -1,9 +1,8 @@
 """The transcript says what happened, and who said it."""
 
-from contextlib import closing
-
 import pytest
 
+import pilotd_client
 from tests.support.daemon import SCRIPTED, scripted
 
 COLOURED = r"printf '\033[1;31mFAILED\033[0m \033]8;;x\007a\033(B\r\n'"
@@ -157,7 +156,7 @@ def test_an_update_after_the_turn_does_not_complete_an_interrupted_call(daemon):
 
 
 def test_a_denied_lent_tool_is_not_completed(daemon):
-    with closing(daemon.connect()) as lender:
+    with pilotd_client.connect(state_dir=daemon.state) as lender:
         lender.lend(lambda _: "", host="notes", name="add", description="Add")
         run = daemon.chat("call = begin_call('other'); tool('notes_add'); end_call(call)")
         daemon.client.permission.decide(

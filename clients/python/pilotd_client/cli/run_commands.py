@@ -157,8 +157,8 @@ async def inbox(cli: Invocation) -> Exit:
 async def reply(cli: Invocation) -> Exit:
     """Answer a run's question, or send it a message."""
     args = cli.args
-    pairs = pairs(args.field, "--field takes NAME=VALUE.")
-    values = {name: [v for n, v in pairs if n == name] for name, _ in pairs}
+    given = pairs(args.field, "--field takes NAME=VALUE.")
+    values = {name: [v for n, v in given if n == name] for name, _ in given}
     async with cli.client() as client:
         replied = await client.run.reply(
             args.id,
