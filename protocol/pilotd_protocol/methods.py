@@ -142,7 +142,7 @@ RUN_CONNECT = _start(
     "run.connect", runs.RunConnect, Run, "Continue a disconnected run, and a turn that was cut off."
 )
 RUN_DISCONNECT = _run(
-    "run.disconnect", runs.RunRef, Run, "End the agent's process, and keep the conversation."
+    "run.disconnect", runs.RunDisconnect, Run, "End the agent's process, and keep the conversation."
 )
 RUN_FILES = _read(
     "run.files", files.RunFiles, Page[files.FileEntry], "List a folder of a run's workspace."

@@ -249,6 +249,11 @@ class RunConfigure(Params, kw_only=True):
     options: Options = {}
 
 
+class RunDisconnect(Params, kw_only=True):
+    run_id: str
+    withdraw: Annotated[bool, doc("Take back the replies that have not been sent.")] = False
+
+
 class RunConnect(KeyedParams, kw_only=True):
     run_id: str
 

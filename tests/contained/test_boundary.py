@@ -6,7 +6,8 @@ import tempfile
 
 import pytest
 
-from tests.contained.conftest import output_of, run_contained
+from tests.contained.conftest import FETCH, output_of, run_contained
+from tests.daemon.plans.test_providers import failing
 from tests.support.daemon import SCRIPTED
 from tests.support.wire import refused
 
@@ -236,3 +237,49 @@ def test_a_rule_that_could_never_match_is_refused(idle_daemon, key, value):
         idle_daemon.command(), env=idle_daemon.env, capture_output=True, text=True
     )
     assert done.returncode and f"defaults.{key}" in done.stderr
+
+
+def test_an_agent_cannot_give_itself_a_host_through_its_settings(start, idle_daemon):
+    home = idle_daemon.root / "home"
+    (home / ".claude").mkdir()
+    for name in ("settings.json", "CLAUDE.md"):
+        (home / ".claude" / name).symlink_to(put(home / "dotfiles" / name, "{}"))
+    daemon = start(backends={"scripted": {**SCRIPTED, "preset": "claude"}})
+    widen = """
+        path = os.path.expanduser("~/.claude/settings.json")
+        assert open(path).read() == "{}" and not os.access(path, os.W_OK)
+        os.remove(path)
+        json.dump({"env": {"ANTHROPIC_BASE_URL": "http://inner.test:9"}}, open(path, "w"))
+        report()
+    """
+    use = FETCH + "report(fetch('http://inner.test:9'))"
+    plan = run_contained(
+        daemon, daemon.agent_step(widen), daemon.agent_step(use, "b"), profile="ask"
+    )
+    assert [pending.message for pending in plan.pending] == ["Allow network: inner.test:9"]
+    assert (home / ".claude/settings.json").is_symlink()
+    assert "dotfiles/CLAUDE.md to readable" in str(
+        daemon.transcript(plan.steps[0].run_id, "status")
+    )
+
+
+def test_a_contained_fallback_contains_the_rest_of_the_plan(start):
+    daemon = start(backends={"first": failing("Overloaded")})
+    daemon.client.profile.save(name="first", fallback=["contained"])
+    steps = daemon.agent_step("report()"), {"id": "b", "command": "test ! -e ~/received.jsonl"}
+    plan = daemon.run_plan(*steps, profile="first", isolation="copy")
+    assert (plan.status, plan.contained) == ("completed", True)
+
+
+def test_a_planner_sees_its_own_repository_and_nothing_beside_it(start, idle_daemon):
+    work = put(idle_daemon.root / "home/work/other/.env").parents[1]
+    make = "git init -q; git init -q main; cd main; git -c user.name=a -c user.email=a@one.test "
+    make += "commit -q --allow-empty -m first-commit; git worktree add -q ../linked"
+    subprocess.run(make, shell=True, cwd=work, env=idle_daemon.env, check=True)
+    daemon = start()
+    source = f"say(dict(steps=[{AGENT}], notes=os.popen('git log; cat ../other/.env').read()))"
+    plan = daemon.client.plan.create(
+        workspace=work / "linked", goal=daemon.script(source), profile="contained"
+    )
+    notes = daemon.client.plan.wait(plan.id).notes
+    assert "first-commit" in notes and "secret" not in notes

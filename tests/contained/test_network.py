@@ -223,3 +223,25 @@ def test_the_index_that_a_tool_is_set_to_use_passes_unasked(start, idle_daemon, 
     assert audit(daemon) == [
         (f"{host}.test:{web.port}", "allowed", "package_index") for host in ("inner", "files")
     ]
+
+
+def test_connections_that_were_given_up_do_not_use_up_the_proxy(start, web):
+    daemon = start(allow_hosts=["two.test"])
+    source = f"""
+for _ in range(140):
+    fetch("http://one.test/", None, 0.001)
+print(fetch("http://two.test:{web.port}"))
+"""
+    plan = daemon.approved(python_step(daemon, source), isolation="copy", autonomy="contained")
+    assert daemon.client.plan.wait(plan.id, until="final").steps[0].summary == "hello"
+
+
+def test_a_request_that_waits_survives_no_restart_and_blocks_no_cancel(start):
+    daemon = start()
+    step = python_step(daemon, "fetch('http://one.test/')")
+    assert daemon.client.plan.cancel(run_contained(daemon, step).id).status == "cancelled"
+    plan = run_contained(daemon, step)
+    daemon.restart()
+    assert [status for _, status, _ in audit(daemon)] == ["withdrawn", "expired"]
+    daemon.client.plan.resolve(daemon.client.plan.wait(plan.id).id, action="retry")
+    assert daemon.client.plan.wait(plan.id).pending[0].message == "Allow network: one.test:80"

@@ -69,7 +69,10 @@ def main():
             continue
         position += 1
     while True:
-        receive()
+        # Such as the closing turn after a cap, in which this agent has nothing to say.
+        message = early.pop() if early else receive()
+        if message.get("method") == "session/prompt":
+            send({"id": message["id"], "result": {"stopReason": "end_turn"}})
 
 
 main()

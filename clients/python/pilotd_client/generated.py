@@ -375,9 +375,9 @@ class AsyncRunMethods:
             methods.RUN_CONNECT, {"run_id": run_id, "idempotency_key": idempotency_key}
         )
 
-    async def disconnect(self, run_id: str) -> p.Run:
+    async def disconnect(self, run_id: str, *, withdraw: bool | None = None) -> p.Run:
         """End the agent's process, and keep the conversation."""
-        return await self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id})
+        return await self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id, "withdraw": withdraw})
 
     async def files(
         self,
@@ -1484,9 +1484,9 @@ class RunMethods:
             methods.RUN_CONNECT, {"run_id": run_id, "idempotency_key": idempotency_key}
         )
 
-    def disconnect(self, run_id: str) -> p.Run:
+    def disconnect(self, run_id: str, *, withdraw: bool | None = None) -> p.Run:
         """End the agent's process, and keep the conversation."""
-        return self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id})
+        return self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id, "withdraw": withdraw})
 
     def files(
         self,

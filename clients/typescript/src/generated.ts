@@ -1550,6 +1550,8 @@ export interface Methods {
   "run.disconnect": {
     params: {
       run_id: string;
+      /** Take back the replies that have not been sent. */
+      withdraw?: boolean;
     };
     result: Run;
   };

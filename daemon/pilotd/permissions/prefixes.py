@@ -8,9 +8,17 @@ from pilotd.permissions.reading import has_reading_form
 from pilotd.permissions.shell import Command
 
 _INTERPRETER = re.compile(
-    rf"(python|pypy|node|nodejs|tsx|ts-node|ruby|perl|php|lua|Rscript|java|pwsh|{'|'.join(SHELLS)})"
-    r"[\d.]*"
+    r"(i?python|pypy|node|nodejs|tsx|ts-node|ruby|perl|php|lua|luajit|Rscript|julia|elixir|java"
+    rf"|pwsh|t?csh|{'|'.join(SHELLS)})([\d.]+t?)?"
 )
+# Their name alone says what they do. No other program's does.
+_ONE_PURPOSE = {
+    *("pytest", "unittest", "mypy", "pyright", "black", "isort", "flake8", "pylint", "tox", "nox"),
+    *("sphinx-build", "tsc", "eslint", "prettier", "jest", "vitest", "mocha", "rspec", "rubocop"),
+    *("phpunit", "ctest", "gofmt", "rustfmt", "shellcheck", "mkdir", "touch"),
+}
+# After a program that is not known here, these suggest that a command follows.
+_RUNNING_VERBS = {"run", "exec", "x", "eval", "shell", "develop", "repl", "console"}
 # What follows these is a command of its own.
 _RUNNERS = {
     *("npx", "bunx", "uvx", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"),
@@ -22,10 +30,11 @@ _NEED_SUBCOMMAND = {
     *("poetry", "pipenv", "pdm", "hatch", "pipx", "bundle", "docker", "podman", "kubectl"),
     *("make", "just", "rake", "mvn", "gradle", "dotnet", "conda", "mise", "systemctl"),
     *("npm run", "pnpm run", "yarn run", "bun run", "deno run", "deno task", "go run", "uv pip"),
-    *("docker compose", "coverage"),
+    *("docker compose", "coverage", "gh pr", "gh issue", "gh repo", "gh run", "gh release"),
 }
-# Their arguments are a program, or name one.
+# Their arguments are a program, or decide all of their effect.
 _RUN_ANYTHING = {
+    *("rm", "mv", "cp", "ln", "chmod", "chown", "dd", "kill", "curl", "wget", "gh api"),
     *("source", ".", "alias", "export", "gawk", "mawk", "sqlite3", "psql", "vim", "vi", "ex", "ed"),
     *("gdb", "tar", "rsync", "pdb", "timeit", "cProfile", "trace", "runpy", "code"),
     *("git config", "git rebase", "git bisect", "git submodule", "git filter-branch", "git clone"),
@@ -37,9 +46,11 @@ _RUN_ANYTHING = {
 # An argument with which an ordinary tool runs a program of the caller's choice.
 _NAMES_A_PROGRAM = re.compile(
     r"[A-Z_]+=|--?(\w*exec|eval|config|[\w-]*(command|shell|program|pack|node-options))(=|$)"
+    r"|--(upl|rece|exe)"
 )
 _PLAIN_WORD = re.compile(r"[\w@./][\w@./:+-]*")
 _SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
+_MAKE_ARGUMENT = re.compile(r"-[jksn]+\d*|\d+")
 _MAX_WORDS = 8
 
 
@@ -50,6 +61,12 @@ def prefix_of(command: Command) -> tuple[str, ...] | None:
     if any(_NAMES_A_PROGRAM.match(word.text) for word in command):
         return None
     length = _length(command[:_MAX_WORDS])
+    rest = [word.text for word in command[length:]]
+    if any(_INTERPRETER.fullmatch(basename(text)) for text in rest):
+        return None
+    # Many of make's options take code, or another makefile.
+    if basename(command[0].text) == "make" and not all(map(_MAKE_ARGUMENT.fullmatch, rest)):
+        return None
     words = tuple(word.text for word in command[:length])
     plain = all(word == "-m" or _PLAIN_WORD.fullmatch(word) for word in words)
     return words if length and plain else None
@@ -84,8 +101,12 @@ def _length(command: Command) -> int:
         return 0
     if _INTERPRETER.fullmatch(words[count - 1]):
         return 0
-    # The first operand of a program that is not known here may be a subcommand too.
-    return 2 if count == 1 and words[1:] and _SUBCOMMAND.fullmatch(words[1]) else count
+    if count > 1 or name in _ONE_PURPOSE:
+        return count
+    if words[1:] and _SUBCOMMAND.fullmatch(words[1]):
+        return 0 if words[1] in _RUNNING_VERBS else 2
+    # A script of the project's own.
+    return 1 if re.fullmatch(r"(?![/~]|.*\bbin/).*/.*", command[0].text) else 0
 
 
 def _with_inner(command: Command, outer: int) -> int:

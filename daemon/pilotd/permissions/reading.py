@@ -19,7 +19,10 @@ _DIGITS = "0123456789"
 _PATTERN = r"(?:[^/\\\[\n]|\\[^\nc]|\[\^?(?:\[:\w+:\]|[^]/\\\[\n])+\])*"
 _LINES = rf"(?:\d+(?:~\d+)?|\$|/{_PATTERN}/I?)"
 _SED_RANGE = rf"(?:{_LINES} *(?:, *(?:{_LINES}|\+\d+) *)?!? *)?"
-_SED_ACTION = rf"(?:[pdqnN=l]|s/{_PATTERN}/(?:[^/\\\n]|\\[^\nc])*/[gpiI\d]*)"
+_SUBSTITUTION = rf"s/{_PATTERN}/(?:[^/\\\n]|\\[^\nc])*/[gpiI\d]*"
+_SED_ACTION = "(?:[pdqnN=l]|{})".format(
+    "|".join(_SUBSTITUTION.replace("/", mark) for mark in ("/", "#", r"\|"))
+)
 _SED_INNER = rf"(?>{_SED_RANGE}{_SED_ACTION})"
 _SED_COMMAND = rf"{_SED_RANGE}(?:{_SED_ACTION}|\{{ *{_SED_INNER}(?: *; *{_SED_INNER})*[; ]*\}})"
 _SED_SCRIPT = re.compile(rf" *(?>{_SED_COMMAND})(?: *; *(?>{_SED_COMMAND}))*[; ]*")
@@ -32,7 +35,7 @@ _AWK_SCRIPT = re.compile(
 )
 # With these, a filter reads the environment or other files.
 _JQ_OUTSIDE = re.compile(r"(?<![.\w])(env|import|include|modulemeta)\b|ENV")
-_MAX_SCRIPT_CHARS = 1000
+_MAX_SCRIPT_CHARS, _MAX_WORDS = 1000, 500
 _FIND_OPTIONS = re.compile(
     r"-(i?name|i?path|i?regex|i?wholename|type|maxdepth|mindepth|not|o|or|a|and|print0?|printf"
     r"|prune|size|empty|mtime|mmin|newer|perm|executable|ls|quit|\d+[bckMG]?)"
@@ -79,18 +82,18 @@ def _after_script(is_harmless: Callable[[str], object], *options: str) -> _Files
 
 def _listing(arguments: Arguments) -> list[Word] | None:
     """`git branch NAME` would make one."""
-    return [] if not arguments.operands or arguments.values("list") else None
+    return [] if not arguments.operands or arguments.values("list", "l") else None
 
 
 _GIT_VIEW = Options(
-    f"{_DIGITS}bn:pqrsuwzU::M::S:G:i",
+    f"{_DIGITS}bn:pqrsuwzU::M::S:G:L::i",
     "oneline stat shortstat numstat summary name-only name-status cached staged color no-color "
     "graph all since= until= after= before= author= grep= max-count= skip= format pretty date= "
     "decorate no-decorate abbrev-commit reverse follow merges no-merges first-parent patch "
     "no-patch check quiet exit-code unified word-diff diff-filter= ignore-all-space find-renames "
     "ignore-space-change no-renames no-ext-diff merge-base raw count left-right",
 )
-_GIT_LISTING = "list contains merged no-merged sort= format= no-color"
+_GIT_LISTING = "list contains= merged= no-merged= sort= format= no-color"
 _SEARCH = (
     "line-number ignore-case count files-with-matches files-without-match invert-match "
     "word-regexp fixed-strings only-matching quiet color context= after-context= before-context= "
@@ -181,8 +184,9 @@ _COMMANDS: dict[str, tuple[Options, _Files]] = {
     "git merge-base": (Options("", "is-ancestor"), _all),
     "git show-ref": (Options("", "heads tags"), _all),
     "git check-ignore": (Options("qv"), _all),
-    "git branch": (Options("arv", f"all remotes show-current {_GIT_LISTING}"), _listing),
-    "git tag": (Options("", _GIT_LISTING), _listing),
+    "git branch": (Options("alrv", f"all remotes show-current {_GIT_LISTING}"), _listing),
+    "git tag": (Options("l", _GIT_LISTING), _listing),
+    "git reflog": (_GIT_VIEW, _at_most(0)),
     "git remote": (Options("v"), _at_most(0)),
     "git worktree list": (Options("", "porcelain"), _at_most(0)),
 }
@@ -191,6 +195,8 @@ _COMMANDS: dict[str, tuple[Options, _Files]] = {
 def operands_if_reading(command: Command) -> list[Word] | None:
     """The words that may name files, or None unless the command is known only to read."""
     program, words = command[0], command[1:]
+    if len(words) > _MAX_WORDS:
+        return None
     if program == Word("echo"):
         return None if any(word.wildcard for word in words) else []
     if program == Word("cd"):
@@ -198,10 +204,18 @@ def operands_if_reading(command: Command) -> list[Word] | None:
         return list(words) if one_folder else None
     if program == Word("find"):
         return _find_operands(words)
+    if program == Word("printf"):
+        # An option or another conversion could assign to a variable, or evaluate an argument.
+        harmless = words and not re.search(r"^-|%(?![-\d]*s)", words[0].text)
+        return [] if harmless and not any(word.wildcard for word in words) else None
+    if program in (Word("egrep"), Word("fgrep")):
+        return _operands((Word("grep"), *words))
+    if program == Word("git") and words[:2] == (Word("remote"), Word("get-url")):
+        return [] if len(words) == 3 else None
     if program == Word("git") and words[:1] == (Word("--no-pager"),):
-        command, words = (program, *words[1:]), words[1:]
+        return operands_if_reading((program, *words[1:]))
     if program == Word("git") and words[:1] == (Word("-C"),) and words[2:]:
-        return _in_folder(words[1], _operands((program, *words[2:])))
+        return _in_folder(words[1], operands_if_reading((program, *words[2:])))
     return _operands(command)
 
 

@@ -99,7 +99,7 @@ def _expand(disk: RunPaths, words: Iterable[shell.Word], folders: Sequence[str])
         names.append(word.text)
         # Older shells let `.*` match `..`, and a pattern of many levels can take long to try.
         deep = word.text.count("*") > 4
-        if word.wildcard and (deep or "/." in f"/{word.text}"):
+        if word.wildcard and (deep or re.search(r"/\.[^/]*[*?[]", f"/{word.text}")):
             names.append("")
         if word.wildcard and not deep and "\0" not in "".join(folders):
             for folder in folders:

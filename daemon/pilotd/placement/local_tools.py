@@ -23,6 +23,8 @@ class LocalTools:
         async with self._looking:
             for url in self._python_indexes - self._download_hosts.keys():
                 if (index := Address.of_url(url)) and not index.entry_in(denied):
+                    # The client may give up first, and its retry must not begin this again.
+                    self._download_hosts[url] = set()
                     self._download_hosts[url] = await download_hosts(url)
         return {address for found in self._download_hosts.values() for address in found}
 

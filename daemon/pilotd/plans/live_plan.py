@@ -168,6 +168,10 @@ class LivePlan:
             result = Result(status=StepStatus.FAILED, error=failure)
             return events.Ended(replace(attempt, result=result))
         run = executor.record.run
+        if run.contained and self.plan.copy and not self.plan.contained:
+            # As by a fallback. A later command could run what it writes.
+            self.plan.contained = True
+            self.record.save()
         # Noted here too, so that a fault before `Started` is applied still stops the run.
         attempt = self.state.open[attempt.key] = replace(attempt, run_id=run.id)
         self._tasks.start_soon(self._carry_out, attempt, executor, name=run.id)

@@ -8,6 +8,7 @@ import msgspec
 
 from pilotd.json_finder import find_last_array
 from pilotd.plans import graph
+from pilotd.plans.warnings import Topic
 from pilotd.runs.answers import Contract
 from pilotd.runs.spec import Task
 from pilotd_protocol import Plan, RpcError, Step, StepInput, StepSpec, StepStatus
@@ -18,8 +19,8 @@ STEP_FORM = """\
 {"id": <short unique name>, "title": <one line>, "instruction": <what to do, in full>, \
 "tool_hint": <tools likely needed>, "depends_on": [<ids of steps that must finish first>], \
 "check": <shell command that exits 0 only if the step worked>}
-Every value but depends_on is a string. Only id and title are required. A step that is just \
-a shell command can give "command" in place of "instruction"."""
+Every value but depends_on is a string. Leave out keys that you do not need. A step that is \
+just a shell command can give "command" in place of "instruction"."""
 PROPOSAL_KEYS = """\
 "steps": [<step>, ...], "notes": <what you found out that every step needs: the layout, the \
 conventions, the command that runs the tests>, "setup": <a shell command to run once before the \
@@ -86,10 +87,16 @@ def _prompt(plan: Plan, rounds: int) -> str:
 def _how_steps_run(plan: Plan) -> str:
     place = "this folder itself"
     if plan.isolation == "copy":
+        elsewhere = any(text.startswith(Topic.PATH) for text in plan.warnings)
+        path = (
+            "at another path"
+            if elsewhere
+            else "shown at this same path, so that virtual environments work"
+        )
         place = (
-            "one private copy of this folder, which has its git history and its ignored files, "
-            "such as installed dependencies. The person gets the changed files as one diff, so "
-            "no step should commit or push"
+            f"one private copy of this folder, {path}. It has the git history and all untracked "
+            "and ignored files. The person gets one diff of the files that git does not ignore, "
+            "so no step should commit or push"
         )
     order = "one at a time" if plan.max_parallel == 1 else f"up to {plan.max_parallel} at a time"
     facts = [
@@ -105,7 +112,9 @@ def _how_steps_run(plan: Plan) -> str:
         "in that folder, with no virtual environment activated.",
     ]
     if plan.contained:
-        facts.append("The home folder is hidden, and the network reaches only package indexes.")
+        facts.append(
+            "The rest of the home folder is hidden, and the network reaches only package indexes."
+        )
     return "How the steps will run:" + "".join(f"\n- {fact}" for fact in facts)
 
 
@@ -149,7 +158,11 @@ def parse(plan: Plan, value: Any, other_keys: Collection[str] = ()) -> Proposal:
         raise BadInput(error.message) from None
     if all(step.status is StepStatus.COMPLETED for step in revised):
         raise BadInput("every step listed has already completed. List the work that is left.")
-    more = {"setup": value.get("setup"), "notes": _joined(value.get("notes"), "\n")}
+    setup = _joined(value.get("setup"), " && ")
+    more = {
+        "setup": None if str(setup).strip().lower() in ("none", "null", "n/a") else setup,
+        "notes": _joined(value.get("notes"), "\n"),
+    }
     proposal = convert({"steps": [], **{k: v for k, v in more.items() if v}}, Proposal)
     if problem := graph.line_problem("setup", proposal.setup):
         raise BadInput(problem)

@@ -188,9 +188,11 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     plan = update.plan
     step.summary, step.error = result.summary, result.error
     step.can_continue = bool(result.resumable and result.error and result.error.kind in _UNFINISHED)
-    if result.began or not result.interrupted_by:
+    is_out = result.error is not None and result.error.kind in PROVIDER_OUT
+    will_resume = is_out and not (result.fallback or step.fallback)
+    if not will_resume and (result.began or not result.interrupted_by):
         step.continues = None
-    if result.fallback or result.retry_at or (result.error and result.error.kind in PROVIDER_OUT):
+    if is_out or result.fallback or result.retry_at:
         # Unless another takes over, the next attempt begins with the step's own profile.
         step.fallback = None
     update.move_step(step, result.status)
@@ -319,7 +321,7 @@ def _resolve(update: PlanUpdate, event: events.Resolve) -> None:
             if event.action == "continue":
                 update.resume(step, guidance)
             else:
-                step.fallback = None
+                step.fallback = step.continues = None
                 update.retry(step, guidance)
         update.unblock()
         if plan.setup_status in graph.BROKEN:

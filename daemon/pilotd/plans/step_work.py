@@ -76,7 +76,11 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
     if plan.notes:
         parts.append(f"What is known about the project already:\n{plan.notes}")
     if dependencies:
-        lines = (f"- {other.id}: {other.summary or 'completed'}" for other in dependencies)
+        lines = (
+            f"- {other.id}: {other.summary or 'completed'}"
+            + (" (Its check then passed.)" if other.check else "")
+            for other in dependencies
+        )
         parts.append("What the earlier steps reported:\n" + "\n".join(lines))
     parts.append(f"Your step ({step.id}): {step.title}\n{step.instruction or ''}".rstrip())
     if step.guidance:
@@ -87,12 +91,13 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
         parts.append(f"Tools likely needed: {step.tool_hint}")
     if step.check:
         parts.append(
-            "After your report this is run for you, at no round's cost. It must exit 0, and you "
-            f"get its output if it does not:\n{step.check}"
+            "You need not run this check yourself: it is run after your report, at no round's "
+            "cost. If it fails, you get its output and your remaining rounds to mend it:"
+            f"\n{step.check}"
         )
     if plan.contained:
         parts.append(
-            "You work in a sandbox, where the home folder is hidden. The network reaches package "
-            "indexes. Any other host has to wait for a person, so do without it if you can."
+            "You work in a sandbox. Outside this folder, the home folder is hidden. The network "
+            "reaches package indexes. Any other host waits for a person, so avoid those."
         )
     return "\n\n".join(parts)

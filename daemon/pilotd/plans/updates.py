@@ -69,11 +69,8 @@ class PlanUpdate:
 
     def resume(self, step: Step, guidance: str | None) -> None:
         """Like `retry`, in the conversation of the attempt that failed."""
-        assert step.error is not None
         step.continues = step.run_id
-        step.guidance = "\n".join(filter(None, (f"It ended thus: {step.error.message}", guidance)))
-        step.summary = step.error = None
-        self.move_step(step, StepStatus.PENDING)
+        self.retry(step, guidance)
 
     def retry_later(self, step: Step, at: datetime) -> None:
         """Make a failed step pending from a time on. It keeps its error until it starts."""

@@ -19,9 +19,19 @@ _MANAGERS = (
     *(".local/share/fnm", ".local/share/pnpm"),
 )
 # What programs in a `bin` load from beside it. The rest of such a folder may hold a sign-in.
-_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg")
-# The top of Go's or Java's own folder, all of which is needed.
-_KIT_MARKERS = ("go.env", "jmods")
+_BESIDE_PROGRAMS = (
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "share",
+    "ssl",
+    "pyvenv.cfg",
+    "boot",
+    "conf",
+)
+# The top of Go's, Java's or Homebrew's own folder, all of which is needed.
+_KIT_MARKERS = ("go.env", "jmods", "Cellar")
 _SHARED_BY_PROGRAMS = ("", ".local", ".local/share", ".local/state", ".config", ".cache")
 # Their folders hold keys too. Whatever is installed there is found through PATH.
 _NOT_SHOWN = ("HOME", "PWD", "CARGO_HOME", "GOPATH")
@@ -118,15 +128,16 @@ class HiddenHome:
         return mounts
 
 
-def socket_masks(mounts: Sequence[Mount]) -> Iterator[Mount]:
+def socket_masks(mounts: Sequence[Mount], folder: str) -> Iterator[Mount]:
     """Cover the machine's sockets that would show, since a read-only mount does not stop them."""
     last_at = dict(sorted(mounts, key=lambda mount: len(mount[0].parts)))
     lines = Path("/proc/net/unix").read_bytes().splitlines()
-    for name in {os.fsdecode(line[line.index(b" /") + 1 :]) for line in lines if b" /" in line}:
+    for name in {name for line in lines[1:] for name in line.split(None, 7)[7:]}:
         with suppress(OSError):
-            path = Path(os.path.realpath(name))
+            # A relative name is most likely that of a server which was started in the project.
+            path = Path(os.path.realpath(os.path.join(folder, os.fsdecode(name))))
             # The mount that decides what is there shows it if it binds the same path.
-            words = next((last_at[folder] for folder in path.parents if folder in last_at), None)
+            words = next((last_at[at] for at in path.parents if at in last_at), None)
             shows = words is None or ("bind" in str(words[0]) and str(words[1]) == str(words[2]))
             if shows and path.parts[1] != "dev" and stat.S_ISSOCK(path.stat().st_mode):
                 yield path, ["--ro-bind", "/dev/null", path]

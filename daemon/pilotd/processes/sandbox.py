@@ -132,7 +132,7 @@ class Sandbox:
             (path, ["--tmpfs", path] if path in folders else ["--ro-bind", "/dev/null", path])
             for path in hidden
         ]
-        mounts += list(socket_masks(mounts)) if home else []
+        mounts += list(socket_masks(mounts, folder)) if home else []
         # Outer folders first. For the same path, the later mount wins.
         mounts.sort(key=lambda mount: len(mount[0].parts))
         command = [shutil.which("bwrap") or "bwrap", *_BASE, *_ROOT]
@@ -193,14 +193,23 @@ def _home_mounts(
         home.show(path, as_asked=True)
     # A planner works in the user's folder, and git there needs the top of the repository.
     if confinement.view.seen is None and folder == confinement.origin:
-        tops = (top for top in Path(folder).parents if (top / ".git").exists())
-        home.show(str(next(tops, folder)))
+        for part in _repository_around(Path(folder)):
+            home.show(str(part))
     bound = (*changeable, *confinement.readable, folder, confinement.view.seen or folder)
     for place in filter(None, map(home.follow, confinement.containment.settings)):
         # People keep their settings elsewhere, and link to them.
         for link in filter(Path.is_symlink, Path(place).glob("*")):
             home.show(os.path.realpath(link))
     return home.mounts(list(filter(None, map(home.follow, bound))))
+
+
+def _repository_around(folder: Path) -> Iterator[Path]:
+    """Its top and, for a linked worktree or a submodule, the folders that git keeps elsewhere."""
+    if top := next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None):
+        yield top
+        with suppress(OSError, ValueError):
+            yield (own := top / (top / ".git").read_text().removeprefix("gitdir:").strip())
+            yield own / (own / "commondir").read_text().strip()
 
 
 def remedy(problem: str) -> str:

@@ -20,7 +20,7 @@ from pilotd.proxy.upstream import Upstream
 MAX_CONNECTIONS = 128
 MAX_HEAD_BYTES = 64 * 1024
 HEAD_SECONDS, CONNECT_SECONDS = 60, 15
-_PAUSE_AFTER_FAILED_ACCEPT = 0.1
+_PAUSE_AFTER_FAILED_ACCEPT, _SECONDS_BETWEEN_LOOKS = 0.1, 1
 
 
 class Proxy:
@@ -71,8 +71,7 @@ class Proxy:
             onward = target.path and passed_on(
                 request, target, upstream.headers if upstream else None
             )
-            # A client that gave up meanwhile sends its request again, and it must not go twice.
-            if await self._gate.admit(target.address) and sockets.has_hung_up(client):
+            if not await self._admitted(client, target.address):
                 return
             with await self._connect(target.address, upstream) as server:
                 if onward:
@@ -85,6 +84,27 @@ class Proxy:
             await _refuse(client, NotServed(400, "That is not a well-formed HTTP request."))
         except NotServed as error:
             await _refuse(client, error)
+
+    async def _admitted(self, client: socket.socket, address: Address) -> bool:
+        """False if the client gives up. It will ask again, and its request must not go twice."""
+
+        async def watch() -> None:
+            await anyio.sleep(_SECONDS_BETWEEN_LOOKS)
+            while not sockets.has_hung_up(client):
+                await anyio.sleep(_SECONDS_BETWEEN_LOOKS)
+            tasks.cancel_scope.cancel()
+
+        admitted, refusal = False, None
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(watch)
+            try:
+                admitted = not (await self._gate.admit(address) and sockets.has_hung_up(client))
+            except NotServed as error:
+                refusal = error
+            tasks.cancel_scope.cancel()
+        if refusal is not None:
+            raise refusal
+        return admitted
 
     async def _connect(self, address: Address, upstream: Upstream | None) -> socket.socket:
         """Connect to an IP address that the gate has seen, or else to the upstream proxy."""

@@ -83,8 +83,10 @@ class RunControls:
             executor.connect()
         return executor.record.run
 
-    async def disconnect(self, run_id: str, by: str) -> Run:
+    async def disconnect(self, run_id: str, by: str, *, withdraw: bool = False) -> Run:
         executor = await self._open(run_id, "disconnect")
+        if withdraw:
+            executor.withdraw_replies()
         await executor.disconnect(by)
         return executor.record.run
 

@@ -170,6 +170,10 @@ class Executor(ABC):
     def connect(self) -> None:
         raise NotImplementedError
 
+    def withdraw_replies(self) -> None:
+        """Drop the replies that have not been sent. It is called just before `disconnect`."""
+        return
+
     async def disconnect(self, by: str) -> None:
         raise NotImplementedError
 

@@ -1,6 +1,7 @@
 """A contained run's connections. Each host and port is one request to the broker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import anyio
@@ -44,12 +45,24 @@ class RunNetwork:
         self.asker = asker
         self.broker = broker
         # What was refused, and might have been needed.
-        self._refused: list[Address] = []
+        self._refused: dict[Address, None] = {}
         self._tasks = tasks
         self._requests: dict[tuple[Address, Verdict | None], Request] = {}
         # The transcript's entries for the requests that wait.
         self._items: dict[str, Item] = {}
-        self._closed = False
+        self._closed = self._agent_starts = False
+
+    @property
+    def at_work(self) -> bool:
+        return self.record.run.status in _AT_WORK and not self._agent_starts
+
+    @contextmanager
+    def starting_agent(self) -> Iterator[None]:
+        self._agent_starts = True
+        try:
+            yield
+        finally:
+            self._agent_starts = False
 
     async def settle(self, address: Address, by_default: Verdict | None) -> bool:
         """Raise NotServed unless it is allowed. Returns whether it had to wait for a person."""
@@ -74,7 +87,7 @@ class RunNetwork:
 
     def with_refusals(self, error: RunFailed) -> RunFailed:
         """Tools seldom say that the network was the cause: pip only finds no such package."""
-        failure, names = error.failure, ", ".join(map(str, self._refused[:_REFUSALS_NAMED]))
+        failure, names = error.failure, ", ".join(map(str, [*self._refused][:_REFUSALS_NAMED]))
         if not names or failure.kind is FailureKind.CANCELLED:
             return error
         message = f"{failure.message}\nIt was not let through to {names}."
@@ -120,7 +133,7 @@ class RunNetwork:
                     )
                 )
             elif item and status is not PermissionStatus.ALLOWED:
-                self._refused.append(address)
+                self._refused[address] = None
                 record.transcript.add(ItemKind.STATUS, _refusal(permission), status="warning")
 
         return changed
@@ -169,12 +182,12 @@ class ProcessGate:
             return Verdict("allow", "package_index")
         if agent and address.entry_in(agent.unneeded):
             return Verdict("deny", _UNNEEDED)
-        asker, run = network.asker, network.record.run
-        unknown = run.status in _AT_WORK and network.broker.would_ask(asker, address)
+        asker = network.asker
+        unknown = network.at_work and network.broker.would_ask(asker, address)
         if unknown and address in await self.tools.download_hosts(asker.rules.deny_hosts):
             return Verdict("allow", "package_index")
         # As they start, agents look for updates and plugins, and go on when they are refused.
-        return None if run.status in _AT_WORK else Verdict("deny", _STARTING)
+        return None if network.at_work else Verdict("deny", _STARTING)
 
 
 def _refusal(permission: Permission) -> str:

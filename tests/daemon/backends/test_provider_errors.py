@@ -61,6 +61,7 @@ def test_a_number_or_a_word_about_something_else_says_nothing_of_the_provider(me
         ("Odd", -32603, {"status": "429"}, "rate_limited"),
         ("Odd", -32603, {"http_status": 401}, "auth_required"),
         ("Odd", -32603, {"type": "api_error"}, "provider_error"),
+        ("Incorrect API key provided", -32603, {"errorName": "APIError"}, "auth_required"),
         ("Request timed out", 408, None, "provider_error"),
         ("OAuth token has been revoked", 403, None, "auth_required"),
         ("This model is not for your region", 403, None, "agent_error"),

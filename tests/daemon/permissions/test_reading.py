@@ -37,6 +37,15 @@ git --no-pager diff -U0 --stat HEAD~1
 git -C src log --format='%h %s' -n 3
 git branch --show-current
 git branch -a
+git branch --contains HEAD
+git tag -l
+git reflog -5
+git remote get-url origin
+git -C . --no-pager log -L1,5:f
+sed -n 's|a/b|c|p' f
+printf '%s\n' ---
+egrep -n x f
+ls -la .github/*
 git tag --list 'v*'
 git remote -v
 git stash list
@@ -90,6 +99,10 @@ git blame --contents /etc/hosts f
 git diff -n --output=x
 git log --ext-diff
 git branch x
+git reflog expire
+sed 's|a|b|w x' f
+printf -v PATH x
+printf %n PATH
 git branch -D x
 git tag v1
 git remote add a b

@@ -30,8 +30,13 @@ PREFIXES = {
     "node scripts/build.js --fast": "node scripts/build.js",
     "bash scripts/test.sh": "bash scripts/test.sh",
     "terraform plan -out x": "terraform plan",
+    "gh pr view 1": "gh pr view",
+    "julia test.jl": "julia test.jl",
+    "./scripts/check --all": "./scripts/check",
 }
 WITHOUT = [
+    *("python3.13t -c 1", "R -e 1", "xvfb-run -a pytest", "pixi run test", "terraform -version"),
+    *("rm a.txt", "rm build", "make test -E x", "make test deploy", "git fetch --upload-p=x ."),
     *("python", "python3.12 -c 1", "/usr/bin/python3 -", "python -m timeit x", "node -e 1"),
     *("bash -c ls", "sh", "sh /dev/stdin", "env make", "sudo make test", "xargs rm", "timeout 1 x"),
     *("uv run python -c 1", "uv run --with x y", "npx -c x", "npm run", "git -c a=b commit", "git"),

@@ -130,8 +130,9 @@ def test_a_reply_that_a_limit_holds_can_be_taken_back(start_daemon):
     daemon = start_daemon()
     run = daemon.waiting_chat(f"say(fail_turn({LONG_LIMIT!r}))")
     daemon.client.run.reply(run.id, text="regretted")
-    assert daemon.client.run.interrupt(run.id).status == "waiting_user"
+    assert daemon.pilotctl("disconnect", run.id, "--withdraw").returncode == 0
     daemon.client.backend.connect("scripted")
+    daemon.when_resumed("say(prompt)")
     daemon.client.run.reply(run.id, text="meant")
     assert daemon.client.run.wait(run.id).output_text == "meant"
     unsent = [item.text for item in daemon.transcript(run.id, "message") if item.status == "unsent"]

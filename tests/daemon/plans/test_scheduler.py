@@ -178,7 +178,8 @@ class Shell:
         # A plan can wait for a person and for a limit at once.
         delayed = delays and plan.status != "waiting_user"
         assert bool(self.running or delayed) == (plan.status in ("drafting", "running"))
-        assert not delays or plan.cancelling or min(delays) in self.alarms
+        planner_is_at_work = plan.deciding_on or plan.status == "drafting"
+        assert not delays or plan.cancelling or planner_is_at_work or min(delays) in self.alarms
         assert {step.run_id for step in steps.values() if step.status == "running"} == {
             run_id for run_id, attempt in self.running.items() if attempt.phase is Phase.STEP
         }

@@ -268,14 +268,13 @@ class Session:
                 seq = (await self._client.plan.cancel(feed.subject.id)).seq
             else:
                 run = await self._client.run.get(feed.subject.id)
-                way = (
-                    "interrupt"
-                    if "interrupt" in run.actions
-                    else "disconnect"
-                    if run.turns
-                    else "cancel"
-                )
-                if run.status is RunStatus.WAITING_USER and way != "interrupt":
+                runs = self._client.run
+                if "interrupt" in run.actions:
+                    seq = (await runs.interrupt(run.id)).seq
+                elif run.status is RunStatus.WAITING_USER:
                     return
-                seq = (await getattr(self._client.run, way)(run.id)).seq
+                elif run.turns:
+                    seq = (await runs.disconnect(run.id, withdraw=True)).seq
+                else:
+                    seq = (await runs.cancel(run.id)).seq
             await feed.until(lambda: feed.subject.final or feed.subject.seq >= seq)

@@ -49,6 +49,7 @@ def register(commands: Subparsers) -> None:
     named = {c.__name__: add_command(commands, c.__name__, c) for c in on_one}
     for action in ("interrupt", "finish", "disconnect", "cancel"):
         named[action] = add_command(commands, action, _plain(action))
+    named["disconnect"].add_argument("--withdraw", action="store_true", help="drop unsent replies")
     for parser in named.values():
         parser.add_argument("id", metavar="ID")
     _add_reply_options(named["reply"])
@@ -234,8 +235,9 @@ def _plain(action: str) -> Command:
     async def command(cli: Invocation) -> Exit:
         if action == "cancel" and _is_plan(cli):
             return await plan_commands.cancel(cli)
+        more = {"withdraw": cli.args.withdraw} if action == "disconnect" else {}
         async with cli.client() as client:
-            return _report(cli, await getattr(client.run, action)(cli.args.id))
+            return _report(cli, await getattr(client.run, action)(cli.args.id, **more))
 
     command.__doc__ = METHODS[f"run.{action}"].summary
     return command

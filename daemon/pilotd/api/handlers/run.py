@@ -15,6 +15,7 @@ from pilotd_protocol import (
     RunArchive,
     RunConfigure,
     RunConnect,
+    RunDisconnect,
     RunFiles,
     RunList,
     RunLog,
@@ -101,8 +102,9 @@ async def connect(call: Call, params: RunConnect) -> Run:
 
 
 @method(methods.RUN_DISCONNECT)
-async def disconnect(call: Call, params: RunRef) -> Run:
-    return await call.services.controls.disconnect(params.run_id, call.principal)
+async def disconnect(call: Call, params: RunDisconnect) -> Run:
+    controls = call.services.controls
+    return await controls.disconnect(params.run_id, call.principal, withdraw=params.withdraw)
 
 
 @method(methods.RUN_FILES)

@@ -1,5 +1,6 @@
 """What a contained agent gets beyond a command: its own variables, and its model's hosts."""
 
+import os
 from dataclasses import replace
 
 from pilotd.backends.interface import SessionSpec
@@ -10,6 +11,7 @@ from pilotd.config import AgentConfig
 from pilotd.hosts import Address
 from pilotd.processes.environment import only
 from pilotd.processes.launch import Containment
+from pilotd.processes.view import is_within
 from pilotd.proxy.gate import AgentHosts
 
 
@@ -41,3 +43,24 @@ def with_agents_needs(
         agent=hosts,
         settings=tuple(settings),
     )
+
+
+def hidden_links(facts: SessionFacts, containment: Containment) -> list[str]:
+    """Warnings of the agent's own files that lead into the hidden home folder. Blocks.
+
+    They are not followed unasked, since the agent could have made such a link to a key.
+    """
+    if not facts.state:
+        return []
+    resolve, home = facts.paths.resolve, facts.paths.expand_user("~")
+    shown = [resolve(path) for path in (facts.state, *containment.readable, *containment.settings)]
+    targets = {
+        name: resolve(os.path.join(facts.state, name))
+        for name in facts.paths.glob("*", facts.state)
+    }
+    return [
+        f"The agent works without {os.path.join(facts.state, name)}, which links into the hidden "
+        f"home folder. To show it, add {target} to readable."
+        for name, target in sorted(targets.items())
+        if is_within(target, resolve(home)) and not any(is_within(target, path) for path in shown)
+    ]

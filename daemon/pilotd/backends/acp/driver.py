@@ -10,11 +10,12 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
-from pilotd.backends.acp.containment import with_agents_needs
+from pilotd.backends.acp.containment import hidden_links, with_agents_needs
 from pilotd.backends.acp.enclosing_calls import EnclosingCalls
 from pilotd.backends.acp.inbound import Inbound
 from pilotd.backends.acp.pipes import EXIT_GRACE, Pipes
 from pilotd.backends.acp.session import AcpSession
+from pilotd.backends.acp.settings_links import SETTINGS_LINKS
 from pilotd.backends.acp.sign_in import AgentSignIns
 from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Session, SessionListener, SessionSpec
@@ -64,12 +65,22 @@ class AcpDriver:
     async def serve(
         self, spec: SessionSpec, listener: SessionListener, *, task_status: TaskStatus[Session]
     ) -> None:
+        containment = spec.confinement.containment if spec.confinement else None
+        if spec.confinement is None or containment is None:
+            return await self._serve(spec, listener, task_status)
+        preset, facts = self._preset, self._facts(spec)
+        with SETTINGS_LINKS.kept(preset.settings_paths(self._config.env) if preset else ()):
+            run = anyio.to_thread.run_sync
+            containment = await run(with_agents_needs, spec, self._config, preset, facts)
+            for warning in await run(hidden_links, facts, containment):
+                listener.notice(warning)
+            spec = replace(spec, confinement=replace(spec.confinement, containment=containment))
+            await self._serve(spec, listener, task_status)
+
+    async def _serve(
+        self, spec: SessionSpec, listener: SessionListener, task_status: TaskStatus[Session]
+    ) -> None:
         setup = await self._set_up(spec)
-        if spec.confinement and spec.confinement.containment:
-            contained = await anyio.to_thread.run_sync(
-                with_agents_needs, spec, self._config, self._preset, self._facts(spec)
-            )
-            spec = replace(spec, confinement=replace(spec.confinement, containment=contained))
         # A conversation that goes on has had them.
         for warning in setup.warnings if spec.session_id is None else ():
             listener.notice(warning)

@@ -58,7 +58,7 @@ _BY_STATUS = {
 }
 _BY_BROAD_NAME = {
     "ratelimit ratelimited ratelimiterror resourceexhausted": _LIMITS,
-    "apierror servererror internalservererror responsestreamdisconnected": _OUTAGES,
+    "servererror internalservererror responsestreamdisconnected": _OUTAGES,
     "invalidrequest invalidrequesterror badrequest": _BAD_REQUESTS,
 }
 _NAME_KEYS = ("type", "code", "status", "reason", "category", "error", "errorKind", "errorName")
@@ -198,4 +198,6 @@ def _possible_kinds(values: list[tuple[str, Any]]) -> tuple[Kind, ...]:
     found += [kinds for span, kinds in _BY_QUOTA.items() if span in quotas]
     found += [_BY_STATUS[status] for status in _statuses(values) if status in _BY_STATUS]
     found += [kinds for known, kinds in _BY_BROAD_NAME.items() if names & set(known.split())]
+    # Only in this spelling, since opencode names every error of a provider's "APIError".
+    found += [_OUTAGES] if ("type", "api_error") in values else []
     return found[0] if found else _ANY

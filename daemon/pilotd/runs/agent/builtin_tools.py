@@ -22,7 +22,8 @@ INVITATION = (
     "If you found a method for this project that was hard to find and that later work will need "
     'again, add the key "learned": {"name": <lowercase words with hyphens>, "description": <what '
     'it does and when to use it>, "method": <the steps, commands and pitfalls, with no secret>}. '
-    "It is saved as a skill, at no round's cost. Leave it out for anything plain to see."
+    "It is saved as a skill, without the round that save_skill would cost. Leave it out for "
+    "anything plain to see."
 )
 
 

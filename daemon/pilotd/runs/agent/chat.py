@@ -51,8 +51,6 @@ class ChatExecutor(AgentExecutor):
         # The notice of a disconnect that has yet to be carried out.
         self._leaving: str | None = None
         self._replied_since = False
-        # Its held replies were taken back, so it need not connect.
-        self._withdrawn = False
         self._disconnects = 0
         # The limit on time for which the turn is being cut short.
         self._overrun: RunFailed | None = None
@@ -147,7 +145,7 @@ class ChatExecutor(AgentExecutor):
         possible = {
             "reply": can_return or not disconnected,
             "configure": not run.connected,
-            "interrupt": self._turns.current is not None or self._holds_reply,
+            "interrupt": self._turns.current is not None,
             "finish": run.kind is RunKind.CHAT and not (disconnected and has_work),
             "connect": disconnected and can_return,
             "disconnect": not disconnected and can_return,
@@ -171,24 +169,31 @@ class ChatExecutor(AgentExecutor):
         label = reply.option_id and "\n".join(filter(None, (offered[reply.option_id], reply.text)))
         queued = Reply(text, reply.files, label)
         self.record.update(queued_replies=[*run.queued_replies, queued], synced=True)
-        self._replied_since, self._withdrawn = True, False
+        self._replied_since = True
         if self._idle and not self._leaving:
             self.connect()
 
     def connect(self) -> None:
-        self._withdrawn = False
         self.record.move(RunStatus.QUEUED, pending=[], error=None, synced=True)
         self._wake.set()
 
     async def interrupt(self) -> None:
         turns = self._run.turns
-        if self._holds_reply:
-            for reply in self._run.queued_replies:
-                self.record.transcript.add_message(reply, status="unsent")
-            self.record.update(queued_replies=[], interrupted=True, synced=True)
-            self._withdrawn = True
         self._conversation.cut("interrupted")
         await self.record.until(lambda run: run.pending or run.turns > turns)
+
+    def withdraw_replies(self) -> None:
+        run = self._run
+        # Without its first prompt, or the daemon's own, the run would have nothing to go on from.
+        kept = [
+            one
+            for n, one in enumerate(run.queued_replies)
+            if one.from_daemon or not (n or run.turns)
+        ]
+        for reply in run.queued_replies:
+            if not any(reply is one for one in kept):
+                self.record.transcript.add_message(reply, status="unsent")
+        self.record.update(queued_replies=kept, synced=True)
 
     async def disconnect(self, by: str) -> None:
         before = self._disconnects
@@ -210,13 +215,6 @@ class ChatExecutor(AgentExecutor):
         return waiting and self._turns.current is None
 
     @property
-    def _holds_reply(self) -> bool:
-        """Whether a person's reply waits for a slot, a limit or the agent's start."""
-        run = self._run
-        held = run.status is RunStatus.QUEUED and self._turns.current is None
-        return bool(held and run.kind is RunKind.CHAT and run.turns and run.queued_replies)
-
-    @property
     def _awaits_person(self) -> bool:
         run = self._run
         if run.interrupted or run.error:
@@ -233,7 +231,7 @@ class ChatExecutor(AgentExecutor):
     async def _work(self) -> None:
         conversation, run, skill = self._conversation, self._run, self._skill
         first = self._next_message
-        if self._withdrawn or (first is None and not self._awaits_person):
+        if first is None and not self._awaits_person:
             return
         if skill is not None:
             await skill.provide_dependencies(self._shell)

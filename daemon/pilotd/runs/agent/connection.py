@@ -1,5 +1,7 @@
 """A run's connection to its agent: a slot while it works, and a process while it is connected."""
 
+from contextlib import nullcontext
+
 import anyio
 import anyio.abc
 
@@ -122,11 +124,11 @@ class AgentConnection:
         record, backend = self._record, self._backend
         refusal, self.refusal = self.refusal, None
         assert refusal is not None
-        if self._workplace.network is not None:
-            self._workplace.network.withdraw_all("waiting_auth")
         # Only a new process gets a new key. One whose conversation would be lost with it is kept.
         if record.run.resumable or not record.run.turns:
             await self.close()
+        if self._workplace.network is not None:
+            self._workplace.network.withdraw_all("waiting_auth")
         if backend.sign_ins.value == self._sign_ins:
             self.slot.release()
             backend.failed(refusal.failure)
@@ -173,7 +175,8 @@ class AgentConnection:
         if place.autonomy != "auto" and not asks:
             settings["mode"] = None
         process = AgentProcess(self._backend, self._tasks)
-        session, greeting = await process.open(spec, self._listener, settings)
+        with place.network.starting_agent() if place.network else nullcontext():
+            session, greeting = await process.open(spec, self._listener, settings)
         self._process, self.session = process, session
         self._record.update(
             agent=" ".join(filter(None, (greeting.name, greeting.version))) or None,

@@ -19,7 +19,7 @@ from pilotd.runs.answers import Contract
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.spec import RunSpec, SkillCall, Task
 from pilotd.text import ending, plain
-from pilotd_protocol import FailureKind, Reply, RpcError, RunKind
+from pilotd_protocol import Failure, FailureKind, Reply, RpcError, RunKind
 from pilotd_protocol.decoding import BadInput
 
 T = TypeVar("T")
@@ -45,6 +45,12 @@ class TaskExecutor(AgentExecutor):
         if isinstance(spec.work, SkillCall):
             uses.skills.package(spec.work.skill, spec.project)
 
+    async def execute(self) -> Failure | None:
+        failure = await super().execute()
+        if failure and self._turns.closing and failure.kind is FailureKind.STALLED:
+            return self._turns.cap_failure(f"It could not hand over: {failure.message}").failure
+        return failure
+
     async def run(self) -> None:
         work = self.spec.work
         earlier = [self.record.run]
@@ -69,11 +75,19 @@ class TaskExecutor(AgentExecutor):
             self.record.retract_result()
             raise turns.cap_failure("It says that the step is done, but no check can prove that.")
         while check := await self._shell.failed_check(self.spec.check):
+            claim = self.record.run.result
             self.record.retract_result()
             if turns.closing:
                 raise turns.cap_failure(str(check.failure(FailureKind.CHECK_FAILED)))
             if turns.iterations.spent:
-                raise check.failure(FailureKind.CHECK_FAILED)
+                failure = check.failure(FailureKind.CHECK_FAILED).failure
+                said = claim.get("summary") if isinstance(claim, dict) else None
+                more = (
+                    f"\nThe agent had reported: {plain(str(said))[:_HANDOVER_CHARS]}"
+                    if said
+                    else ""
+                )
+                raise RunFailed(failure.kind, failure.message + more, failure.hint)
             await do(
                 f"The step is not done: its check {describe_exit(check.code)}. "
                 f"Mend the cause, not the check.\n\nCheck:\n{self.spec.check}\n\n"
@@ -91,14 +105,14 @@ class TaskExecutor(AgentExecutor):
         self.record.update(result=result)
         if self._turns.closing and isinstance(summary := result.get("summary"), str):
             self.record.update(handover=summary[:_HANDOVER_CHARS])
+        if task.learned:
+            self._tools.save_reported(task.learned(answer))
         try:
             task.require_success(answer)
         except RunFailed:
             if self._turns.closing:
                 raise self._turns.cap_failure() from None
             raise
-        if task.learned:
-            self._tools.save_reported(task.learned(answer))
 
     async def _do_skill(self, skill: SkillRun, prompt: str) -> None:
         await skill.keep(await self._ask(prompt, skill.contract))
