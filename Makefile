@@ -37,6 +37,7 @@ test-agents: .venv/.installed-dev
 test-long: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap git-lfs acpx
 	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
+	$(BIN)/pytest --long -m long tests/test_installation.py tests/skill_runner
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap acpx

@@ -10,6 +10,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support", "tests.survival")
 
 from tests.quick import is_quick  # noqa: E402
+from tests.slow import SLOW  # noqa: E402
 from tests.support import acp_schema, offline  # noqa: E402
 from tests.support.daemon import Daemon  # noqa: E402
 from tests.support.tools import search_path  # noqa: E402
@@ -35,6 +36,12 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if any(part in item.nodeid for part in SLOW):
+            item.add_marker(pytest.mark.long)
+    if not config.option.long:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)

@@ -7,9 +7,7 @@ from tests.support.model import Model
 IN_CI = (
     "test_plan",
     "test_permission",
-    "test_cancel",
     "test_cap",
-    "test_sandbox",
     "test_a_step_that_breaks_the_code_fails_its_check",
     "test_a_wrong_key_leads_to_sign_in_and_says_so",
     "test_the_plugin_leaves_no_setting_to_the_agents_commands",
@@ -42,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
 
     def is_left_out(item):
         is_real = "agent_name" in item.fixturenames
-        is_long = item.get_closest_marker("long") or (is_real and item.originalname not in IN_CI)
+        is_long = is_real and item.originalname not in IN_CI
         return has_no_agent(item) or (is_long and not config.option.long)
 
     config.hook.pytest_deselected(items=list(filter(is_left_out, items)))

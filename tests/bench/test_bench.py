@@ -10,10 +10,8 @@ from tests.support.tools import ROOT
 
 
 @pytest.mark.timeout(600)
-def test_the_measures_run(pytestconfig):
-    """All of them take minutes even when small, so that is left to `--long`."""
-    measures = [] if pytestconfig.option.long else ["failing_steps", "large_file", "crowd"]
-    command = [sys.executable, "-m", "tests.bench", "--small", "--rounds", "1", *measures]
+def test_the_measures_run():
+    command = [sys.executable, "-m", "tests.bench", "--small", "--rounds", "1"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "a cancel" in done.stdout.splitlines()[-1]

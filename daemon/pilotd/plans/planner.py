@@ -8,6 +8,7 @@ import msgspec
 
 from pilotd.json_finder import find_last_array
 from pilotd.plans import graph
+from pilotd.plans.step_work import SANDBOX_FACTS
 from pilotd.plans.warnings import Topic
 from pilotd.runs.answers import Contract
 from pilotd.runs.spec import Task
@@ -24,7 +25,8 @@ just a shell command can give "command" in place of "instruction"."""
 PROPOSAL_KEYS = """\
 "steps": [<step>, ...], "notes": <what you found out that every step needs: the layout, the \
 conventions, the command that runs the tests>, "setup": <a shell command to run once before the \
-steps, such as to install what is missing; leave it out if none is needed>"""
+steps, such as to install what is missing into a folder that git ignores; \
+leave it out if none is needed>"""
 _FORM = f"""\
 End your answer with one JSON object of this form: {{{PROPOSAL_KEYS}}}
 Each step is {STEP_FORM}"""
@@ -54,7 +56,10 @@ def task(plan: Plan, rounds: int) -> Task:
 
 def powers(plan: Plan) -> str:
     if plan.contained:
-        return "You may run any command, but all files are read-only to you."
+        return (
+            "You may run any command. The project is read-only to you, but you can try a setup or "
+            "a check in /tmp. Nothing that you make there reaches the steps."
+        )
     return (
         "You may read and search the files in the working folder, also with commands such as ls, "
         "cat, grep, sed -n and git log. Any other command is refused, and you can change nothing."
@@ -112,9 +117,7 @@ def _how_steps_run(plan: Plan) -> str:
         "in that folder, with no virtual environment activated.",
     ]
     if plan.contained:
-        facts.append(
-            "The rest of the home folder is hidden, and the network reaches only package indexes."
-        )
+        facts.append(f"All of it runs in a sandbox, as you do. {SANDBOX_FACTS}")
     return "How the steps will run:" + "".join(f"\n- {fact}" for fact in facts)
 
 

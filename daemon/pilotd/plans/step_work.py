@@ -16,6 +16,10 @@ from pilotd_protocol import FailureKind, Plan, Run, Step
 from pilotd_protocol.decoding import convert
 
 SUMMARY_CHARS = 4000
+SANDBOX_FACTS = (
+    "Outside this folder, the home folder is hidden. The network reaches package indexes. A "
+    "connection to any other host waits for a person, who may be away, so avoid those."
+)
 
 
 class Report(msgspec.Struct, omit_defaults=True):
@@ -27,8 +31,9 @@ class Report(msgspec.Struct, omit_defaults=True):
 
 _REPORT = Contract(
     "When you stop, end your answer with one JSON object of this form:\n"
-    '{"status": <"completed" or "failed">, "summary": <what you did, for the steps that follow>}\n'
-    'Say "completed" only if the work is really done.',
+    '{"status": <"completed" or "failed">, '
+    '"summary": <what you did, for the user and later steps>}\n'
+    'Say "completed" only if you did all of the work.',
     partial(convert, type_=Report),
     veto=re.compile(r'"status"\s*:\s*"fail', re.IGNORECASE),
 )
@@ -96,8 +101,5 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
             f"\n{step.check}"
         )
     if plan.contained:
-        parts.append(
-            "You work in a sandbox. Outside this folder, the home folder is hidden. The network "
-            "reaches package indexes. Any other host waits for a person, so avoid those."
-        )
+        parts.append(f"You work in a sandbox. {SANDBOX_FACTS}")
     return "\n\n".join(parts)

@@ -19,11 +19,11 @@ from pilotd_protocol.base import doc
 from pilotd_protocol.decoding import BadInput, convert, suggestion
 
 INVITATION = (
-    "If you found a method for this project that was hard to find and that later work will need "
-    'again, add the key "learned": {"name": <lowercase words with hyphens>, "description": <what '
-    'it does and when to use it>, "method": <the steps, commands and pitfalls, with no secret>}. '
-    "It is saved as a skill, without the round that save_skill would cost. Leave it out for "
-    "anything plain to see."
+    "Later work in this project will see neither this plan nor its notes. If you used a method "
+    "that took effort to find, whether yours or the planner's, and no skill has it yet, add the "
+    'key "learned": {"name": <lowercase words with hyphens>, "description": <what it does and when '
+    'to use it>, "method": <the steps, commands and pitfalls, with no secret>}. It is saved as a '
+    "skill, at no round's cost. Leave it out for anything plain to see."
 )
 
 
