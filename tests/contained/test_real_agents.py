@@ -45,7 +45,7 @@ def test_it_edits_installs_and_tests_unasked_and_another_host_asks_once(idle_age
         rule(
             "You are the planner",
             0,
-            tool_calls=agent.shell(".venv/bin/python -c 'print(6 * 707)'; touch no"),
+            tool_calls=agent.shell(".venv/bin/python -c 'print(6 * 707)'; touch no /tmp/yes"),
         ),
         rule("You are the planner", text=json.dumps({"steps": steps})),
         rule("STEP-WORK", 0, tool_calls=agent.write(folder / "test_tides.py", test_line)),

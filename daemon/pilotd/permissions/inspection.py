@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from pilotd_protocol import Diff, Item, PermissionDetail, ToolKind
+from pilotd_protocol import Decider, Diff, Item, Permission, PermissionDetail, ToolKind
 
 PREVIEW_CHARS = 20_000
 _DIFFED_LINES = 2000
@@ -48,6 +48,12 @@ def preview(detail: PermissionDetail, workspace: str) -> str:
     if len(text) > PREVIEW_CHARS:
         return f"{text[:PREVIEW_CHARS]}\n[{len(text) - PREVIEW_CHARS} more characters not shown]"
     return text
+
+
+def why_refused(permission: Permission) -> str:
+    if permission.decided_by is Decider.RULE:
+        return f"by the rule {permission.rule}"
+    return "by a person" if permission.decided_by is Decider.PERSON else "nobody answered"
 
 
 def strings_at(arguments: Any, keys: tuple[str, ...]) -> list[str]:

@@ -80,6 +80,8 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
         parts.append(f"The overall goal:\n{plan.goal}")
     if plan.notes:
         parts.append(f"What is known about the project already:\n{plan.notes}")
+    if plan.setup:
+        parts.append(f"This setup has run before the steps:\n{plan.setup}")
     if dependencies:
         lines = (
             f"- {other.id}: {other.summary or 'completed'}"

@@ -10,12 +10,12 @@ import anyio.abc
 from pilotd.errors import RunFailed
 from pilotd.hosts import Address
 from pilotd.permissions.broker import ALLOW_OR_DENY, Asker, Broker, ExaminedCall, Request
+from pilotd.permissions.inspection import why_refused
 from pilotd.permissions.policy import Verdict
 from pilotd.placement.interface import UserTools
 from pilotd.proxy.gate import AgentHosts, NotServed
 from pilotd.runs.record import RunRecord
 from pilotd_protocol import (
-    Decider,
     FailureKind,
     Item,
     ItemKind,
@@ -191,7 +191,6 @@ class ProcessGate:
 
 
 def _refusal(permission: Permission) -> str:
-    reasons = {Decider.RULE: permission.rule, Decider.PERSON: "a person denied it"}
-    why = reasons.get(permission.decided_by or Decider.DAEMON, "nobody answered")
+    why = why_refused(permission)
     remedy = _REMEDIES.get(permission.rule or "", "")
     return f"A connection to {permission.detail.address} was refused ({why}). {remedy}".strip()

@@ -6,6 +6,7 @@ import anyio
 
 from pilotd.backends.interface import Answer, ToolUpdate
 from pilotd.permissions.broker import Asker, Broker, ExaminedCall, Request
+from pilotd.permissions.inspection import why_refused
 from pilotd.runs.agent.turns import Turns
 from pilotd.runs.record import RunRecord
 from pilotd.runs.transcript import merge
@@ -94,8 +95,9 @@ class PermissionRequest:
         call = merge(known, self._update)
         if isinstance(known.input, dict) and isinstance(call.input, dict):
             call.input = known.input | call.input
-        # opencode asks about a read outside its folder as if it were another kind of call.
-        if call.tool_kind is ToolKind.OTHER and known.tool_kind in (ToolKind.READ, ToolKind.SEARCH):
+        # opencode asks about a call outside its folder as if it were of another kind.
+        kinds = (ToolKind.READ, ToolKind.SEARCH, ToolKind.EXECUTE)
+        if call.tool_kind is ToolKind.OTHER and known.tool_kind in kinds:
             call.tool_kind = known.tool_kind
         call.paths = [*(known.paths or ()), *(self._update.paths or ())]
         return call
@@ -112,7 +114,8 @@ class PermissionRequest:
             PermissionStatus.DENIED,
             PermissionStatus.EXPIRED,
         ):
-            turn.denied.append(headline(permission.detail.command or permission.title, 200))
+            what = headline(permission.detail.command or permission.title, 200)
+            turn.denied.append(f"{what} ({why_refused(permission)})")
         if self._item is not None:
             self._item.status = status.value
             record.transcript.save(self._item)

@@ -41,7 +41,9 @@ class AnswerRepairs:
             # Some agents end their turn at a denial. That is no attempt at an answer.
             self._turns_after_denials += 1
             refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
-            prompt = f"Permission was denied for:{refused}\nDo not ask again. Go on without it."
+            prompt = (
+                f"Permission was denied for:{refused}\nGo on without that. Other calls may pass."
+            )
             return Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
         errors = [str(reading.error)]
         record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
