@@ -1,6 +1,7 @@
 """A contained run's only way out is the daemon's proxy, and the broker settles each host."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -245,3 +246,10 @@ def test_a_request_that_waits_survives_no_restart_and_blocks_no_cancel(start):
     assert [status for _, status, _ in audit(daemon)] == ["withdrawn", "expired"]
     daemon.client.plan.resolve(daemon.client.plan.wait(plan.id).id, action="retry")
     assert daemon.client.plan.wait(plan.id).pending[0].message == "Allow network: one.test:80"
+
+
+def test_it_works_for_a_user_who_is_not_root(start, idle_daemon, web):
+    user = [shutil.which("unshare"), "--map-user=1000", "--map-group=1000"]
+    idle_daemon.program = [*user, *idle_daemon.program]
+    source = f"print(os.getuid(), fetch('http://one.test:{web.port}'))"
+    assert output_of(start(allow_hosts=["one.test"]), source) == ["1000 hello"]

@@ -131,7 +131,7 @@ class HiddenHome:
 def socket_masks(mounts: Sequence[Mount], folder: str) -> Iterator[Mount]:
     """Cover the machine's sockets that would show, since a read-only mount does not stop them."""
     last_at = dict(sorted(mounts, key=lambda mount: len(mount[0].parts)))
-    lines = Path("/proc/net/unix").read_bytes().splitlines()
+    lines = Path("/proc/self/net/unix").read_bytes().splitlines()
     for name in {name for line in lines[1:] for name in line.split(None, 7)[7:]}:
         with suppress(OSError):
             # A relative name is most likely that of a server which was started in the project.
