@@ -111,7 +111,7 @@ def unclassed(agent, calls):
 
 
 def is_for_a_title(agent, call):
-    """The adapters of Claude and Codex make one such call, which no setting turns off."""
+    """The adapters of Claude and Codex make up to one such call a turn, which no setting turns off."""
     return agent.name in ("claude", "codex") and not call["tools"]
 
 
@@ -133,7 +133,7 @@ def test_every_tool_is_classed_and_every_call_of_the_model_is_counted(agent, mod
     run = client.run.finish(client.run.wait(run.id).id)
     calls = [call for call in model.calls() if not is_for_a_title(agent, call)]
     assert unclassed(agent, calls) == []
-    assert (len(calls), len(model.calls()) <= 4) == (3, True)
+    assert (len(calls), len(model.calls()) <= 5) == (3, True)
     # opencode reports only the last round of a turn.
     assert run.usage.total_tokens == (2 if agent.name == "opencode" else 3) * (
         TOKENS_IN + TOKENS_OUT

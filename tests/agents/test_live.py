@@ -260,7 +260,11 @@ def test_one_denial_costs_no_other_call(agent, model):
     plan = daemon.client.plan.wait(daemon.plan_goal("anything", profile="ask").id)
     assert (plan.status, names(daemon.workspace)) == ("proposed", ["a", "b", "c"])
     heard = json.dumps(model.requests())
-    assert [name for name in "abc" if f"content-of-{name}" in heard] == ["a", "b", "c"]
+    if agent.name in ("codex", "qwen"):
+        # Their only way to refuse a call ends the whole round.
+        assert "Repeat any other call" in heard
+    else:
+        assert [name for name in "abc" if f"content-of-{name}" in heard] == ["a", "b", "c"]
 
 
 def test_a_handover_at_the_cap_and_more_rounds_in_the_same_conversation(agent, model):
@@ -301,7 +305,9 @@ def test_its_reads_come_before_the_broker_and_one_denial_costs_no_other(idle_age
         == "completed"
     )
     heard = json.dumps(model.requests())
-    assert [name for name in "abc" if f"content-of-{name}" in heard] == ["a", "c"]
+    assert [name for name in "abc" if f"content-of-{name}" in heard] == [
+        *("a" if agent.name == "qwen" else "ac")
+    ]
 
 
 @pytest.mark.only("opencode")

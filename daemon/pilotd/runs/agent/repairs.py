@@ -14,6 +14,7 @@ from pilotd_protocol import FailureKind, ItemKind, Reply, Validation
 T = TypeVar("T")
 
 MAX_TURNS_AFTER_DENIALS = 10
+_AFTER_DENIAL = "Go on without that. Repeat any other call that was cut off with it."
 _TAIL_QUIET, _LONGEST_TAIL = 0.4, 5
 
 
@@ -41,9 +42,7 @@ class AnswerRepairs:
             # Some agents end their turn at a denial. That is no attempt at an answer.
             self._turns_after_denials += 1
             refused = "".join(f"\n- {what}" for what in turn.denied[-20:])
-            prompt = (
-                f"Permission was denied for:{refused}\nGo on without that. Other calls may pass."
-            )
+            prompt = f"Permission was denied for:{refused}\n{_AFTER_DENIAL}"
             return Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
         errors = [str(reading.error)]
         record.transcript.add(ItemKind.REVISION, text, status="invalid", errors=errors)
