@@ -111,7 +111,7 @@ def unclassed(agent, calls):
 
 
 def is_for_a_title(agent, call):
-    """The adapters of Claude and Codex make up to one such call a turn, which no setting turns off."""
+    """The adapters of Claude and Codex make such calls, which no setting turns off."""
     return agent.name in ("claude", "codex") and not call["tools"]
 
 

@@ -42,7 +42,9 @@ def test_each_error_has_its_kind_and_leaves_the_chat_open(idle_agent, model):
         run = runs.wait(run.id)
         assert run.status == "waiting_user", (case, run.error)
         if case == "history":
-            assert run.error is None and "zebra" in model.heard(-1)
+            # The very last call may be for a title.
+            last = [call for call in model.calls() if call["tools"]][-1]
+            assert run.error is None and "zebra" in str(last["body"])
             continue
         left = run.error.retry_at and (run.error.retry_at - datetime.now(UTC)).total_seconds()
         said = None if (agent.name, case) in WITHOUT_TIME else errors[case].get("resets_in")

@@ -178,6 +178,8 @@ class SessionSpec:
     python: str | None = None
     # A folder that the daemon's environment must not lead into.
     avoided: str | None = None
+    # Whether the run has had an agent before, from which its settings partly come.
+    restarts: bool = False
     # To continue a conversation.
     session_id: str | None = None
     usage: Usage = field(default_factory=Usage)

@@ -131,6 +131,19 @@ def test_any_option_can_be_set_and_outlasts_a_reconnect(start_daemon):
     assert runs.wait(run.id).output_text == "fast True"
 
 
+def test_an_option_that_a_new_process_lacks_does_not_stop_it(start_daemon):
+    # As after a sign-in to another kind of account.
+    lacks = "\nif os.path.exists('again'): offer = plain_offer"
+    daemon = start_daemon(
+        backends={"scripted": scripted(WITH_OPTIONS["env"]["BEFORE_HANDSHAKE"] + lacks)}
+    )
+    run = daemon.waiting_chat("open('again', 'w')")
+    daemon.client.run.disconnect(run.id)
+    daemon.client.run.reply(run.id, text="again")
+    run = daemon.client.run.wait(run.id)
+    assert (run.status, run.error, run.options) == ("waiting_user", None, {})
+
+
 @pytest.mark.parametrize("declared", [True, False])
 def test_an_http_server_goes_only_to_an_agent_that_declares_http(start_daemon, declared):
     daemon = start_daemon(

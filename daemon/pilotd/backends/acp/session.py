@@ -87,7 +87,7 @@ class AcpSession:
                 servers[OWN_SERVER] = tools.http if http else tools.stdio
         session_id = await self._open(ways_back, servers)
         try:
-            await self.configure({**settings, "mode": settings.get("mode") or self._safe_mode()})
+            await self._restore({**settings, "mode": settings.get("mode") or self._safe_mode()})
         except BadInput as error:
             hint = "Change the run's or the profile's setting. `pilotctl backends` lists choices."
             raise RunFailed(FailureKind.START_FAILED, str(error), hint) from None
@@ -158,6 +158,17 @@ class AcpSession:
                     f"The agent got only a link: the image {block['name']} {why}."
                 )
         return blocks
+
+    async def _restore(self, settings: Settings) -> None:
+        """A run keeps every option that its agent showed, but a new process may offer others."""
+        if not self._spec.restarts:
+            return await self.configure(settings)
+        await self.configure({**settings, "options": {}})
+        for name, value in settings.get("options", {}).items():
+            try:
+                await self.configure({"options": {name: value}})
+            except BadInput as error:
+                self._listener.notice(f"A setting is no longer on offer. {error}")
 
     def _safe_mode(self) -> str | None:
         """Some agents start in a mode in which they do not ask."""

@@ -165,6 +165,7 @@ class AgentConnection:
             tools=self._endpoint,
             python=place.python,
             avoided=place.avoided,
+            restarts=run.session_id is not None,
             session_id=resumed.session_id if resumed else None,
             usage=run.usage,
             counted_elsewhere=[earlier.usage for earlier in self._earlier],
