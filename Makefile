@@ -32,12 +32,13 @@ test-quick: .venv/.installed-dev
 test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap schemas opencode claude codex gemini qwen vibe
 	$(BIN)/pytest -n 2 --dist worksteal -v --long --agents all tests/agents
-	$(BIN)/python -m tests.support.offline $(BIN)/pytest -n 2 -v --agents all tests/contained/test_real_agents.py
+	$(BIN)/python -m tests.support.offline $(BIN)/pytest -n 2 -v --long --agents all tests/contained/test_real_agents.py
 
 test-long: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools bubblewrap git-lfs acpx
+	$(BIN)/python -m tests.support.tools bubblewrap git-lfs chromium schemas acpx
 	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
-	$(BIN)/pytest --long -m long tests/test_installation.py tests/skill_runner
+	$(BIN)/pytest -n 3 --long -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon
+	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap acpx

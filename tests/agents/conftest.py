@@ -6,11 +6,9 @@ from tests.support.model import Model
 # Each start of a real agent takes seconds, so the other tests of one run only with `--long`.
 IN_CI = (
     "test_plan",
-    "test_permission",
     "test_cap",
     "test_a_step_that_breaks_the_code_fails_its_check",
     "test_a_wrong_key_leads_to_sign_in_and_says_so",
-    "test_the_plugin_leaves_no_setting_to_the_agents_commands",
 )
 
 
