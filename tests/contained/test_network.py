@@ -3,12 +3,14 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.contained.conftest import FETCH, audit, output_of, python_step, run_contained
 from tests.support.daemon import BIN, SCRIPTED
 from tests.support.offline import PRIVATE, PUBLIC
+from tests.support.tools import node_folder
 from tests.support.web import Web
 
 
@@ -224,6 +226,19 @@ def test_the_index_that_a_tool_is_set_to_use_passes_unasked(start, idle_daemon, 
     assert audit(daemon) == [
         (f"{host}.test:{web.port}", "allowed", "package_index") for host in ("inner", "files")
     ]
+
+
+def test_the_registry_that_npm_is_set_to_use_passes_unasked(start, idle_daemon, web):
+    (idle_daemon.root / "home/.npmrc").write_text(
+        f"registry=http://inner.test:{web.port}/\n//inner.test:{web.port}/:_authToken=s3cret\n"
+        "update-notifier=false\n"
+    )
+    for name in ("node", "npm"):
+        (idle_daemon.root / "bin" / name).symlink_to(Path(node_folder(), name))
+    daemon, command = start(), "npm ping --no-update-notifier && env"
+    [step] = run_contained(daemon, {"id": "a", "command": command}, on_failure="fail").steps
+    assert step.status == "completed" and "s3cret" not in step.summary
+    assert audit(daemon) == [(f"inner.test:{web.port}", "allowed", "package_index")]
 
 
 def test_connections_that_were_given_up_do_not_use_up_the_proxy(start, web):

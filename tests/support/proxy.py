@@ -6,8 +6,10 @@ import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from tests.support.serving import Serving
 
-class RecordingProxy(socketserver.ThreadingTCPServer):
+
+class RecordingProxy(Serving, socketserver.ThreadingTCPServer):
     """An HTTP proxy that forwards nothing. `requests` has the head of each request."""
 
     daemon_threads = True
@@ -23,14 +25,6 @@ class RecordingProxy(socketserver.ThreadingTCPServer):
         self.requests = []
         url = f"http://127.0.0.1:{self.server_address[1]}"
         self.env = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), url)
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class CuttingProxy:

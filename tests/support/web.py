@@ -1,9 +1,10 @@
 """A web server for contained work to reach. It is also an index with one Python package."""
 
 import io
-import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.serving import Serving
 
 WHEEL = "tides-1.0-py3-none-any.whl"
 
@@ -21,7 +22,7 @@ def _wheel():
     return content.getvalue()
 
 
-class Web(ThreadingHTTPServer):
+class Web(Serving, ThreadingHTTPServer):
     """`requests` has the line and the headers of each. `files` is where its index links to."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -53,11 +54,3 @@ class Web(ThreadingHTTPServer):
     def __init__(self, host):
         super().__init__((host, 0), self.Handler)
         self.port, self.requests, self.files = self.server_address[1], [], ""
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()

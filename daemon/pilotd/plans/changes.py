@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -68,6 +69,12 @@ class PlanChanges:
 
     def access(self) -> CopyAccess | None:
         return self._files.access(self._copy.at_project_path) if self._plan.copy else None
+
+    async def begin_work(self) -> None:
+        """Call it before a run's first process."""
+        if self._plan.copy:
+            with suppress(OSError):
+                await self._copies.mark_used(self._plan.id)
 
     async def checkpoint(self, *, of_setup: bool, may_be_last: bool) -> Checkpoint:
         """Take a snapshot, once a run's processes have ended. Raises RunFailed."""

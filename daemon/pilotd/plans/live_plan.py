@@ -183,6 +183,7 @@ class LivePlan:
             attempt, failure = await self._checkpoints.after(attempt, failure)
             return failure
 
+        await self.changes.begin_work()
         result = _result_of(await self._runs.carry_out(executor, take_checkpoint))
         if step := self._step_of(attempt):
             result = self._fallbacks.after(step, executor.spec, result)

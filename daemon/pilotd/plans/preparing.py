@@ -18,6 +18,9 @@ from pilotd.workspaces.source import Source
 from pilotd_protocol import Copy, Plan, PlanCreate, RpcError, StepSpec
 from pilotd_protocol.decoding import BadInput
 
+# Those of a plan's runs, by name. None stands for a command that has none.
+_Profiles = dict[str | None, ProfileConfig]
+
 
 class Preparation:
     def __init__(self, catalog: Catalog, placement: Placement, copies: Copies) -> None:
@@ -41,28 +44,29 @@ class Preparation:
 
     def review_steps(self, plan: Plan) -> None:
         """Bring up to date what a person is told with a revision."""
-        reason = self._no_sandbox_because(self._profiles(plan, plan.steps))
+        profiles = self._profiles(plan, plan.steps)
+        reason = self._no_sandbox_because(self._with_fallbacks(profiles))
         warnings.update(plan, warnings.about_sandbox(reason) | warnings.about_steps(plan))
+        contained = [rules.autonomy == "contained" for rules in profiles.values()]
         # What has run contained may have left code that a later command would run.
         ran_contained = plan.contained and bool(plan.approvals)
-        plan.contained = ran_contained or self._wants_containment(plan, plan.steps)
-        names = self._names(plan, plan.steps)
-        unasked = all(self._catalog.rules(name).autonomy == "contained" for name in names)
-        is_new = not (plan.autonomy or unasked)
-        plan.can_contain = is_new and self._obstacle_to_containment(plan, plan.steps) is None
+        plan.contained = ran_contained or bool(plan.autonomy) or any(contained)
+        is_new = not (plan.autonomy or all(contained))
+        plan.can_contain = is_new and self._obstacle_to_containment(plan, profiles) is None
 
     def check_containment(
         self, plan: Plan, steps: Sequence[StepSpec], autonomy: str | None = None
     ) -> bool:
         """Whether a plan with these steps is contained. Raises RpcError if it cannot be so."""
-        wanted = bool(autonomy) or self._wants_containment(plan, steps)
-        if wanted and (obstacle := self._obstacle_to_containment(plan, steps)):
+        profiles = self._profiles(plan, steps)
+        wanted = "contained" in (autonomy, plan.autonomy, *(p.autonomy for p in profiles.values()))
+        if wanted and (obstacle := self._obstacle_to_containment(plan, profiles)):
             raise cannot_contain(obstacle)
         return wanted
 
     async def survey(self, plan: Plan, steps: Sequence[StepSpec]) -> tuple[Source, Inventory]:
         """Refuses a folder that cannot be copied, and warns of what its copy would lack."""
-        profiles = self._profiles(plan, steps)
+        profiles = self._with_fallbacks(self._profiles(plan, steps))
         reason = self._no_sandbox_because(profiles)
         denied = list(dict.fromkeys(path for rules in profiles for path in rules.deny_paths))
         selection = Selection(leave_out=plan.leave_out, deny_paths=denied, sandboxed=not reason)
@@ -77,27 +81,21 @@ class Preparation:
         path_policy = self._catalog.path_policy
         return read_defaults(path_policy.workspace(params.workspace), path_policy)
 
-    def _names(self, plan: Plan, steps: Sequence[StepSpec]) -> set[str | None]:
-        """The profiles of a plan's runs. None stands for a command that has none."""
+    def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> _Profiles:
         agents = plan.profile or self._catalog.default()
         names = {s.profile or (agents if needs_agent(s) else plan.profile) for s in steps}
-        return (names or {agents}) | ({plan.profile} if plan.setup else set())
+        names = (names or {agents}) | ({plan.profile} if plan.setup else set())
+        return {name: self._catalog.rules(name) for name in sorted(names, key=str)}
 
-    def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> list[ProfileConfig]:
-        names = self._names(plan, steps)
-        # The copy must suit a fallback's rules too.
-        names |= {other for name in names for other in self._catalog.rules(name).fallback}
-        return [self._catalog.rules(name) for name in sorted(names, key=str)]
+    def _with_fallbacks(self, profiles: _Profiles) -> list[ProfileConfig]:
+        """The copy must suit a fallback's rules too."""
+        others = {name for rules in profiles.values() for name in rules.fallback} - profiles.keys()
+        return [*profiles.values(), *map(self._catalog.rules, sorted(others))]
 
-    def _wants_containment(self, plan: Plan, steps: Sequence[StepSpec]) -> bool:
-        profiles = map(self._catalog.rules, self._names(plan, steps))
-        return bool(plan.autonomy) or any(rules.autonomy == "contained" for rules in profiles)
-
-    def _obstacle_to_containment(self, plan: Plan, steps: Sequence[StepSpec]) -> str | None:
+    def _obstacle_to_containment(self, plan: Plan, profiles: _Profiles) -> str | None:
         if plan.isolation != "copy":
             return 'it needs a copy, and the plan has isolation = "none"'
-        for name in sorted(self._names(plan, steps), key=str):
-            rules = self._catalog.rules(name)
+        for name, rules in profiles.items():
             backend = self._catalog.backends.get(rules.backend or name or "")
             if backend is not None and not backend.runs_in_sandbox:
                 return f'the backend "{backend.name}" works on a server, outside the sandbox'

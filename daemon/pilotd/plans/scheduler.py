@@ -137,8 +137,8 @@ def _triage(update: PlanUpdate, broken: list[Step]) -> bool:
 
 def _follow(update: PlanUpdate, step: Step, verdict: triage.Verdict, by: str) -> None:
     update.decide([step], verdict.action, verdict.reason, by)
-    if verdict.action == "adapt":
-        _adopt(update, verdict)
+    if verdict.proposal is not None:
+        _adopt(update, verdict.proposal)
     elif verdict.action == "retry":
         _back_off(update.state, step.id, step.error, step.attempts - update.state.excused[step.id])
         update.retry(step, verdict.guidance)
@@ -288,7 +288,7 @@ def _draft(update: PlanUpdate, feedback: str | None) -> None:
     update.start(Phase.DRAFT)
 
 
-def _adopt(update: PlanUpdate, proposal: planner.Proposal | triage.Verdict) -> None:
+def _adopt(update: PlanUpdate, proposal: planner.Proposal) -> None:
     plan = update.plan
     if proposal.setup not in (None, plan.setup):
         plan.setup, plan.setup_status = proposal.setup, StepStatus.PENDING

@@ -74,9 +74,8 @@ class Plans:
                 live = self._keep(plan)
                 runs = [await self._queries.run(a.run_id or "") for a in live.state.open.values()]
                 await live.recover(runs, ended_by)
-        for plan in await every(self._queries.plans, status=PlanStatus.WAITING_USER):
-            if any(step.retry_at for step in plan.steps):
-                self._keep(plan).handle()
+        for plan_id in await self._queries.waiting_plans_with_delays():
+            (await self._load(plan_id)).handle()
         self._tasks.start_soon(self._tidy_copies, self._copies.plan_ids())
 
     async def create(
@@ -203,7 +202,6 @@ class Plans:
         return plan, steps
 
     def _approve(self, live: LivePlan, by: str, autonomy: str | None = None) -> None:
-        self._copies.mark_used(live.plan.id)
         self._preparation.review_steps(live.plan)
         autonomy = autonomy or live.plan.autonomy
         live.record.log.info("plan.approved", revision=live.plan.revision, by=by, autonomy=autonomy)

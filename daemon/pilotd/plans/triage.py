@@ -8,7 +8,7 @@ import msgspec
 from pilotd.plans import graph, planner
 from pilotd.runs.answers import Contract
 from pilotd.runs.spec import Task
-from pilotd_protocol import FailureKind, Plan, Step, StepSpec
+from pilotd_protocol import FailureKind, Plan, Step
 from pilotd_protocol.decoding import BadInput, convert
 
 MAX_ATTEMPTS = 3
@@ -47,11 +47,8 @@ class Verdict(msgspec.Struct):
     action: Literal["retry", "adapt", "escalate"]
     reason: str
     guidance: str | None = None
-    # With `adapt`, the fields of a Proposal.
-    steps: list[StepSpec] = []
-    setup: str | None = None
-    notes: str | None = None
-    unused: list[str] = []
+    # With `adapt`.
+    proposal: planner.Proposal | None = None
 
 
 def no_retry_because(step: Step, cap: int, excused: int) -> str | None:
@@ -130,6 +127,5 @@ def _parse(plan: Plan, obstacle: str | None, value: Any) -> Verdict:
     if verdict.action == "retry" and obstacle:
         raise BadInput(f"{obstacle} Choose adapt or escalate.")
     if verdict.action == "adapt":
-        proposal = planner.parse(plan, value, own)
-        return Verdict("adapt", verdict.reason, None, *msgspec.structs.astuple(proposal))
+        return Verdict("adapt", verdict.reason, proposal=planner.parse(plan, value, own))
     return verdict

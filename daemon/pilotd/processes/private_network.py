@@ -9,6 +9,7 @@ from itertools import count
 import anyio
 
 from pilotd.hosts import Address
+from pilotd.processes.environment import loopback_unproxied
 from pilotd.processes.launch import Containment
 from pilotd.processes.listeners import Listeners
 
@@ -16,7 +17,6 @@ from pilotd.processes.listeners import Listeners
 _PROXY_PORT = 61_080
 _MAX_FORWARDED = 100
 _OPENING_SECONDS = 20
-_LOOPBACK = "localhost,127.0.0.1,::1"
 
 
 class PrivateNetwork:
@@ -50,8 +50,8 @@ class PrivateNetwork:
 
     def variables(self) -> dict[str, str]:
         proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), f"http://{self._proxy}")
-        upper = proxies | {"NO_PROXY": _LOOPBACK}
-        return upper | {k.lower(): v for k, v in upper.items()} | {"NODE_USE_ENV_PROXY": "1"}
+        proxies |= {name.lower(): value for name, value in proxies.items()}
+        return proxies | loopback_unproxied({}) | {"NODE_USE_ENV_PROXY": "1"}
 
     async def open(self, listeners: Listeners) -> None:
         """Call it once bubblewrap has started. Raises OSError, with the command still held."""

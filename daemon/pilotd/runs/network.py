@@ -14,12 +14,11 @@ from pilotd.permissions.inspection import why_refused
 from pilotd.permissions.policy import Verdict
 from pilotd.placement.interface import UserTools
 from pilotd.proxy.gate import AgentHosts, NotServed
+from pilotd.runs.permission_entry import PermissionEntry
 from pilotd.runs.record import RunRecord
 from pilotd_protocol import (
     FailureKind,
-    Item,
     ItemKind,
-    PendingKind,
     Permission,
     PermissionStatus,
     RunStatus,
@@ -48,8 +47,7 @@ class RunNetwork:
         self._refused: dict[Address, None] = {}
         self._tasks = tasks
         self._requests: dict[tuple[Address, Verdict | None], Request] = {}
-        # The transcript's entries for the requests that wait.
-        self._items: dict[str, Item] = {}
+        self._waiting: set[str] = set()
         self._closed = self._agent_starts = False
 
     @property
@@ -100,7 +98,7 @@ class RunNetwork:
         # The record stays whole, since nothing is reached that is not on it.
         if len(self._requests) >= MAX_HOSTS:
             raise NotServed(403, f"The run has asked for {MAX_HOSTS} hosts, which is the limit.")
-        crowded = by_default is None and len(self._items) >= MAX_WAITING
+        crowded = by_default is None and len(self._waiting) >= MAX_WAITING
         verdict = Verdict("deny", "too_many_requests") if crowded else by_default
         call = ExaminedCall.connection(self.asker.run, address, verdict)
         request = self.broker.open(self.asker, call, ALLOW_OR_DENY, None, self._changed(address))
@@ -111,30 +109,18 @@ class RunNetwork:
         return request
 
     def _changed(self, address: Address) -> Callable[[Permission], None]:
+        entry = PermissionEntry(self.record)
+
         def changed(permission: Permission) -> None:
-            record, status = self.record, permission.status
-            if item := self._items.pop(permission.id, None):
-                item.status = status.value
-                record.transcript.save(item)
-                record.stop_waiting_for(permission.id)
-            elif permission.rule not in (_UNNEEDED, _STARTING):
-                item = record.transcript.add(
-                    ItemKind.PERMISSION,
-                    permission.title,
-                    status=status.value,
-                    permission_id=permission.id,
-                )
-            if item and status is PermissionStatus.PENDING:
-                self._items[permission.id] = item
-                message, timeout = f"Allow network: {address}", record.limits.permission_timeout
-                record.wait_for(
-                    record.pending(
-                        PendingKind.PERMISSION, message, timeout, permission_id=permission.id
-                    )
-                )
-            elif item and status is not PermissionStatus.ALLOWED:
+            self._waiting.discard(permission.id)
+            if entry.item is None and permission.rule in (_UNNEEDED, _STARTING):
+                return
+            entry.update(permission, str(address))
+            if permission.status is PermissionStatus.PENDING:
+                self._waiting.add(permission.id)
+            elif permission.status is not PermissionStatus.ALLOWED:
                 self._refused[address] = None
-                record.transcript.add(ItemKind.STATUS, _refusal(permission), status="warning")
+                self.record.transcript.add(ItemKind.STATUS, _refusal(permission), status="warning")
 
         return changed
 

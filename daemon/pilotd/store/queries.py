@@ -53,6 +53,12 @@ _INBOX = """
     SELECT entry.value FROM plans, json_each(CAST(body AS TEXT), '$.pending') AS entry
     WHERE status IN ('proposed', 'waiting_user')
 """
+_WITH_DELAYS = """
+    SELECT id FROM plans WHERE status = 'waiting_user' AND EXISTS (
+        SELECT 1 FROM steps
+        WHERE plan_id = plans.id AND json_extract(CAST(steps.body AS TEXT), '$.retry_at') NOT NULL
+    )
+"""
 _ITEM_SIZE = "length(body) + (SELECT total(length(events.body)) FROM events WHERE item = items.n)"
 
 
@@ -112,6 +118,10 @@ class Queries:
             "plans", _PLAN_COLUMNS, where, page.limit, descending=True
         )
         return _page([_decode_plan(row, head) for row in rows], more, head)
+
+    async def waiting_plans_with_delays(self) -> list[str]:
+        """Those that wait for a person while a step of theirs may have a `retry_at`."""
+        return [plan_id for (plan_id,) in await self._reader.rows(_WITH_DELAYS)]
 
     async def permissions(
         self,

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+import anyio.to_thread
+
 from pilotd.workspaces.files import is_under
 from pilotd.workspaces.git import Git
 from pilotd.workspaces.git_config import read_config
@@ -40,7 +42,7 @@ async def apply_as_branch(
         git = git.within(GIT_INDEX_FILE=draft / "index", GIT_DIR=own_folder)
         await git.run("read-tree", parent or "--empty")
         entries = set(await git.names("ls-files", "-z", "--stage"))
-        _refuse_submodules(entries, changes)
+        await anyio.to_thread.run_sync(_refuse_submodules, entries, changes)
         tree = await git.line("write-tree", "--missing-ok")
         earlier = {c.path: c.old for c in changes if not _is_committed(c, entries)}
         for text, snapshot, files in (

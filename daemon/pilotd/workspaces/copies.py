@@ -1,7 +1,6 @@
 """The private copies that plans work in, each in `copies/PLAN/`."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ from pilotd.workspaces.inventory import Inventory, Selection, Surveyor
 from pilotd.workspaces.leftovers import Leftovers
 from pilotd.workspaces.making import fill
 from pilotd.workspaces.plan_copy import PlanCopy
+from pilotd.workspaces.scratch import scratch_folder
 from pilotd.workspaces.snapshots import Snapshots
 from pilotd.workspaces.source import Source, require_folder
 from pilotd_protocol import Copy, ErrorKind, Plan, RpcError
@@ -56,8 +56,9 @@ class Copies:
         """False for what a crash left of a copy in which nothing had run yet."""
         return plan_id.startswith("plan_") and not (self._folder / plan_id / _UNUSED).exists()
 
-    def mark_used(self, plan_id: str) -> None:
-        (self._folder / plan_id / _UNUSED).unlink(missing_ok=True)
+    async def mark_used(self, plan_id: str) -> None:
+        if (mark := self._folder / plan_id / _UNUSED).exists():
+            await anyio.Path(mark).unlink(missing_ok=True)
 
     async def survey(self, workspace: str, selection: Selection) -> tuple[Source, Inventory]:
         """What a copy would hold. It refuses now what could not be copied later."""
@@ -68,9 +69,9 @@ class Copies:
     async def inventory(self, source: Source, selection: Selection) -> Inventory:
         require_folder(source.workspace)
         with explaining(f"Cannot copy {source.workspace}"):
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                await (plain := Snapshots(self.git, Path(scratch, "rules"))).create()
+            await anyio.Path(self._folder).mkdir(mode=0o700, exist_ok=True)
+            async with scratch_folder(self._folder, "tmp") as scratch:
+                await (plain := Snapshots(self.git, scratch / "rules")).create()
                 return await Surveyor(
                     self.git, plain.git, source, selection, self._private, self.limits
                 ).survey()
@@ -80,8 +81,8 @@ class Copies:
         copy = PlanCopy(self.git, self._folder / plan_id, source)
         try:
             with explaining(f"Cannot copy {source.workspace}"):
-                copy.home.mkdir()
-                (copy.home / _UNUSED).touch()
+                await anyio.Path(copy.home).mkdir()
+                await anyio.Path(copy.home, _UNUSED).touch()
                 base = await fill(copy, inventory)
         except BaseException:
             with anyio.CancelScope(shield=True):

@@ -21,9 +21,9 @@ async def fill(copy: PlanCopy, inventory: Inventory) -> str:
     run, source, git = anyio.to_thread.run_sync, copy.source, copy.git
     folders, top = GitFolders(git, copy.tree, copy.borrowed), inventory.repositories.get("")
     algorithm = top.algorithm if top else "sha1"
-    copy.tree.mkdir()
+    await run(copy.tree.mkdir)
     if top:
-        folders.lend(top.common)
+        await run(folders.lend, top.common)
     snapshots = copy.snapshots
     await snapshots.create(algorithm, await source.excludes(git))
     copied = await copy_files(

@@ -60,7 +60,7 @@ async def _merge_file(
     if old and (ours.blob == theirs.blob or old.blob in (ours.blob, theirs.blob)):
         return Version(mode, theirs.blob if ours.blob == old.blob else ours.blob)
     async with snapshots.draft() as draft:
-        (draft / "base").touch()
+        await anyio.Path(draft, "base").touch()
         await snapshots.fork(
             {"ours": ours, "theirs": theirs} | ({"base": old} if old else {}), draft
         )

@@ -1,7 +1,6 @@
 """The diff between two snapshots, in pieces. A long one is worked out once, and kept while read."""
 
 import codecs
-import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ import anyio.to_thread
 import msgspec
 
 from pilotd.storable import storable
+from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.snapshots import Snapshots, parse_changes
 from pilotd.workspaces.together import both
 from pilotd_protocol import ChangedFile
@@ -46,8 +46,8 @@ async def read_piece(
     more = False
     try:
         if not summary.exists():
-            shutil.rmtree(kept, ignore_errors=True)
-            kept.mkdir()
+            await anyio.to_thread.run_sync(remove_tree, kept)
+            await anyio.Path(kept).mkdir()
             await _write(snapshots, prefix, (before, after), summary, patch)
         listed = msgspec.json.decode(summary.read_bytes(), type=_Summary)
         with patch.open("rb") as file:
@@ -55,7 +55,7 @@ async def read_piece(
             piece, more = file.read(PIECE_BYTES), bool(file.read(1))
     finally:
         if not more:
-            await anyio.to_thread.run_sync(partial(shutil.rmtree, kept, ignore_errors=True))
+            await anyio.to_thread.run_sync(remove_tree, kept)
     text, used = codecs.utf_8_decode(piece, "replace", not more)
     return Piece(listed.files, listed.total, text, offset + used if more else None)
 
@@ -69,10 +69,9 @@ async def _write(
         partial(compare, "-z", "--raw", "--numstat"),
         partial(compare, "--patch", f"--output={patch}"),
     )
-    (draft := summary.with_suffix(".new")).write_bytes(
-        await anyio.to_thread.run_sync(_summarise, entries)
-    )
-    draft.rename(summary)
+    draft = anyio.Path(summary.with_suffix(".new"))
+    await draft.write_bytes(await anyio.to_thread.run_sync(_summarise, entries))
+    await draft.rename(summary)
 
 
 def _summarise(entries: list[str]) -> bytes:

@@ -147,4 +147,4 @@ class PlanCopy:
         elif self.tracker.index.exists():
             with suppress(GitFailed, OSError):
                 await snapshots.shrink(diffs)
-        records.remove(self.home, Manifest, GitState, Tracked)
+        await run(records.remove, self.home, Manifest, GitState, Tracked)

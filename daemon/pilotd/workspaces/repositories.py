@@ -59,7 +59,7 @@ class GitFolders:
         self._lent: dict[Path, Path] = {}
 
     def lend(self, common: Path, lfs: str | None = None) -> Path:
-        """The path that a copy finds a repository's objects at. git-lfs looks beside it."""
+        """The path that a copy finds a repository's objects at. git-lfs looks beside it. Blocks."""
         if common not in self._lent:
             place = self._lent[common] = self._borrowed / str(len(self._lent))
             remove_tree(place)
@@ -104,19 +104,23 @@ class GitFolders:
         entries = await read_config(git)
         skipped = (*_NOT_COPIED, *credential_files(entries))
         in_one_table = own != common and (own / "reftable").exists()
-        if own != common:
-            await anyio.to_thread.run_sync(_copy_folder, common, target, skipped + _PER_WORK_TREE)
-        skipped += ("reftable",) if in_one_table else ()
-        await anyio.to_thread.run_sync(_copy_folder, own, target, skipped)
-        for name in ("objects/info", "objects/pack", "refs"):
-            (target / name).mkdir(parents=True, exist_ok=True)
-        lent = self.lend(common, last_value(entries, "lfs.storage") or "lfs")
-        (target / "objects/info/alternates").write_bytes(os.fsencode(f"{lent}\n"))
-        way_back = None
-        if folder is not None and target != (pointer := self._tree / folder / ".git"):
-            pointer.write_bytes(os.fsencode(f"gitdir: {os.path.relpath(target, pointer.parent)}\n"))
-            way_back = os.path.relpath(pointer.parent, target)
-        (target / "config").write_bytes(config_for_copy(entries, way_back))
+
+        def write() -> None:
+            if own != common:
+                _copy_folder(common, target, skipped + _PER_WORK_TREE)
+            _copy_folder(own, target, skipped + (("reftable",) if in_one_table else ()))
+            for name in ("objects/info", "objects/pack", "refs"):
+                (target / name).mkdir(parents=True, exist_ok=True)
+            lent = self.lend(common, last_value(entries, "lfs.storage") or "lfs")
+            (target / "objects/info/alternates").write_bytes(os.fsencode(f"{lent}\n"))
+            way_back = None
+            if folder is not None and target != (pointer := self._tree / folder / ".git"):
+                way_there = os.path.relpath(target, pointer.parent)
+                pointer.write_bytes(os.fsencode(f"gitdir: {way_there}\n"))
+                way_back = os.path.relpath(pointer.parent, target)
+            (target / "config").write_bytes(config_for_copy(entries, way_back))
+
+        await anyio.to_thread.run_sync(write)
         if in_one_table:
             # The shared table has the main work tree's HEAD. No step has had this folder yet.
             branch = await git.optional("symbolic-ref", "--quiet", "HEAD")

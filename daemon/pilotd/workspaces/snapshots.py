@@ -8,9 +8,8 @@ It borrows committed files from the user's repository, but has its own copy of a
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ import anyio.to_thread
 
 from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.git import Git, GitFailed, nul_list
+from pilotd.workspaces.scratch import scratch_folder
 from pilotd.workspaces.together import both
 
 LINK = "120000"
@@ -71,9 +71,9 @@ class Snapshots:
 
     async def create(self, algorithm: str = "sha1", excludes: bytes = b"") -> None:
         await self._own.run("init", "-q", "--bare", "--template=", f"--object-format={algorithm}")
-        (self.folder / "info").mkdir()
-        (self.folder / "info/exclude").write_bytes(excludes)
-        (self.folder / "info/attributes").write_text(_ATTRIBUTES)
+        await (info := anyio.Path(self.folder, "info")).mkdir()
+        await (info / "exclude").write_bytes(excludes)
+        await (info / "attributes").write_text(_ATTRIBUTES)
 
     def over(self, folder: Path) -> Git:
         return self.git.within(folder, GIT_WORK_TREE=folder)
@@ -92,7 +92,7 @@ class Snapshots:
         Files that are the same as in `like`, a snapshot or a commit, are not stored again.
         """
         async with self.draft() as draft:
-            (objects := draft / "objects").mkdir()
+            await anyio.Path(objects := draft / "objects").mkdir()
             if index.exists():
                 await anyio.to_thread.run_sync(shutil.copy2, index, draft / "index")
             places = {"GIT_INDEX_FILE": draft / "index", "GIT_OBJECT_DIRECTORY": objects}
@@ -114,7 +114,7 @@ class Snapshots:
 
     async def fork(self, files: Mapping[str, Version], folder: Path) -> None:
         """Write files of a snapshot into a folder, under the names given."""
-        folder.mkdir(mode=0o700, exist_ok=True)
+        await anyio.Path(folder).mkdir(mode=0o700, exist_ok=True)
         async with self.draft() as draft:
             git = self.over(folder).within(GIT_INDEX_FILE=draft / "index")
             await _set_entries(git, files)
@@ -123,7 +123,8 @@ class Snapshots:
     async def files_named(self, snapshot: str, name: str) -> dict[str, Version]:
         entries = await self.git.names("ls-tree", "-r", "-z", snapshot)
         ends = f"\t{name}", f"/{name}"
-        parted = (entry.split("\t", 1) for entry in entries if entry.endswith(ends))
+        named = await anyio.to_thread.run_sync(list, (e for e in entries if e.endswith(ends)))
+        parted = (entry.split("\t", 1) for entry in named)
         return {path: Version(*head.split()[::2]) for head, path in parted}
 
     async def changes(self, before: str, after: str) -> list[Change]:
@@ -167,15 +168,8 @@ class Snapshots:
             await self._own.within(GIT_INDEX_FILE=draft / "index").run("read-tree", snapshot)
             yield draft / "index"
 
-    @asynccontextmanager
-    async def draft(self) -> AsyncIterator[Path]:
-        """A folder for the time being."""
-        folder = Path(tempfile.mkdtemp(dir=self.folder, prefix=_DRAFTS))
-        try:
-            yield folder
-        finally:
-            with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(remove_tree, folder)
+    def draft(self) -> AbstractAsyncContextManager[Path]:
+        return scratch_folder(self.folder, _DRAFTS)
 
     def remove_drafts(self) -> None:
         """Those that a crash left. Blocks."""
@@ -187,18 +181,18 @@ class Snapshots:
         if self._borrowed:
             listed = await reader.names("ls-tree", "-r", "-d", "-z", snapshot)
             trees = [snapshot, *(entry.split()[2] for entry in listed)]
-            (objects / "pack").mkdir(exist_ok=True)
+            await anyio.Path(objects, "pack").mkdir(exist_ok=True)
             await reader.run(*_PACK, objects / "pack/pack", stdin=_lines(trees))
 
     async def _pack(self, names: Collection[str]) -> set[str]:
         """Returns the names of the new files."""
         async with self.draft() as draft:
-            (draft / "pack").mkdir()
+            await anyio.Path(draft, "pack").mkdir()
             git = self._own.within(GIT_OBJECT_DIRECTORY=draft)
             git = _also_reading(git, [self._objects, *self._borrowed])
             await git.run(*_PACK, draft / "pack/pack", stdin=_lines(names))
             made = set(os.listdir(draft / "pack"))
-            _move_objects(draft, self._objects)
+            await anyio.to_thread.run_sync(_move_objects, draft, self._objects)
         return made
 
 

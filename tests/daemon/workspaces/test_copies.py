@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from tests.support.daemon import SUPPORT
 from tests.support.projects import (
     FOLDERS,
     changed_files,
@@ -295,3 +296,20 @@ def test_what_a_person_writes_in_a_waiting_copy_outlasts_the_plans_end(daemon, r
         daemon.wait_for_log("plan.changes", plan_id=plan.id, changes="pending")
     daemon.client.plan.apply(plan.id)
     assert sh(daemon, "cat mine") == "work"
+
+
+def test_no_change_of_the_disk_is_made_on_the_event_loop(idle_daemon):
+    daemon = idle_daemon
+    daemon.program = [sys.executable, SUPPORT / "watched_daemon.py"]
+    daemon.start()
+    repository(daemon, "seq 20 > a", ignored="out")
+    for number, branch in enumerate((None, "work")):
+        steps = f"echo {number} | tee -a a > out", f"test -e mended{number}"
+        plan = in_copy(daemon, *steps, profile=None, on_failure="escalate")
+        sh(daemon, f"touch mended{number}; sed -i 1s/$/x/ a")
+        daemon.client.plan.resolve(plan.id, action="retry", refresh=True)
+        daemon.client.plan.wait(plan.id)
+        assert changed_files(daemon, plan) == ["a"]
+        daemon.client.plan.apply(plan.id, branch=branch)
+        tidied(daemon, plan)
+    assert [line["exception"] for line in daemon.logs if line["event"] == "loop.blocked"] == []

@@ -8,14 +8,13 @@ from pilotd.backends.interface import Answer, ToolUpdate
 from pilotd.permissions.broker import Asker, Broker, ExaminedCall, Request
 from pilotd.permissions.inspection import why_refused
 from pilotd.runs.agent.turns import Turns
+from pilotd.runs.permission_entry import PermissionEntry
 from pilotd.runs.record import RunRecord
 from pilotd.runs.transcript import merge
 from pilotd.text import headline
 from pilotd_protocol import (
     Item,
-    ItemKind,
     LentTool,
-    PendingKind,
     Permission,
     PermissionOption,
     PermissionStatus,
@@ -58,7 +57,7 @@ class PermissionRequest:
         self._settled = settled
         self._lent = lent
         self._request: Request | None = None
-        self._item: Item | None = None
+        self._entry = PermissionEntry(record)
 
     async def open(self) -> Request:
         """Put it to the broker, unless that has been done."""
@@ -110,27 +109,8 @@ class PermissionRequest:
             lent, transcript = self._lent, record.transcript
             own = transcript.open_call_of(lent.id, self._update.input) if lent else None
             transcript.refuse(own or self.call_id, _CALL_STATUS[status])
-        if (turn := self._turns.current) and status in (
-            PermissionStatus.DENIED,
-            PermissionStatus.EXPIRED,
-        ):
-            what = headline(permission.detail.command or permission.title, 200)
-            turn.denied.append(f"{what} ({why_refused(permission)})")
-        if self._item is not None:
-            self._item.status = status.value
-            record.transcript.save(self._item)
-            record.stop_waiting_for(permission.id)
-            return
-        self._item = record.transcript.add(
-            ItemKind.PERMISSION, permission.title, status=status.value, permission_id=permission.id
-        )
-        if status is PermissionStatus.PENDING:
-            what = headline(permission.detail.command or permission.title, 200)
-            record.wait_for(
-                record.pending(
-                    PendingKind.PERMISSION,
-                    f"Allow {permission.kind}: {what}",
-                    record.limits.permission_timeout,
-                    permission_id=permission.id,
-                )
-            )
+        subject = headline(permission.detail.command or permission.title, 200)
+        refused = status in (PermissionStatus.DENIED, PermissionStatus.EXPIRED)
+        if (turn := self._turns.current) and refused:
+            turn.denied.append(f"{subject} ({why_refused(permission)})")
+        self._entry.update(permission, subject)

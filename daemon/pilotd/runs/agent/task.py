@@ -32,6 +32,12 @@ _CLOSING_STEP = (
     "If not, hand over: say what is done, what is left and what you would do next."
 )
 _CLOSING_PLANNER = "Answer from what you know so far."
+# What each adds to the cap's message. A reported failure is in the handover.
+_UNDONE = {
+    FailureKind.STALLED: "It could not hand over: {}",
+    FailureKind.CHECK_FAILED: "{}",
+    FailureKind.REPORTED_FAILURE: "",
+}
 
 
 class TaskExecutor(AgentExecutor):
@@ -47,9 +53,7 @@ class TaskExecutor(AgentExecutor):
 
     async def execute(self) -> Failure | None:
         failure = await super().execute()
-        if failure and self._turns.closing and failure.kind is FailureKind.STALLED:
-            return self._turns.cap_failure(f"It could not hand over: {failure.message}").failure
-        return failure
+        return self._at_cap(failure) if self._turns.closing else failure
 
     async def run(self) -> None:
         work = self.spec.work
@@ -77,14 +81,12 @@ class TaskExecutor(AgentExecutor):
         while check := await self._shell.failed_check(self.spec.check):
             claim = self.record.run.result
             self.record.retract_result()
-            if turns.closing:
-                raise turns.cap_failure(str(check.failure(FailureKind.CHECK_FAILED)))
             if turns.iterations.spent:
                 failure = check.failure(FailureKind.CHECK_FAILED).failure
                 said = claim.get("summary") if isinstance(claim, dict) else None
                 more = (
                     f"\nThe agent had reported: {plain(str(said))[:_HANDOVER_CHARS]}"
-                    if said
+                    if said and not turns.closing
                     else ""
                 )
                 raise RunFailed(failure.kind, failure.message + more, failure.hint)
@@ -107,12 +109,7 @@ class TaskExecutor(AgentExecutor):
             self.record.update(handover=summary[:_HANDOVER_CHARS])
         if task.learned:
             self._tools.save_reported(task.learned(answer))
-        try:
-            task.require_success(answer)
-        except RunFailed:
-            if self._turns.closing:
-                raise self._turns.cap_failure() from None
-            raise
+        task.require_success(answer)
 
     async def _do_skill(self, skill: SkillRun, prompt: str) -> None:
         await skill.keep(await self._ask(prompt, skill.contract))
@@ -146,6 +143,12 @@ class TaskExecutor(AgentExecutor):
         if answer is None or turn.cut:
             raise turns.cap_failure()
         return answer
+
+    def _at_cap(self, failure: Failure | None) -> Failure | None:
+        """After the closing turn, work that is not done has failed for want of rounds."""
+        if failure is None or failure.kind not in _UNDONE:
+            return failure
+        return self._turns.cap_failure(_UNDONE[failure.kind].format(failure.message)).failure
 
     def _stage(self, call: SkillCall) -> str:
         """A step's inputs may be what earlier steps made, so they are read only now. Blocks."""
