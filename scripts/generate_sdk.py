@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from pilotd_protocol import METHODS, Budget, Method, Params, StepInput
+from pilotd_protocol import METHODS, Budget, Comment, Deliver, Method, Param, Params, StepInput
 from pilotd_protocol.base import OpenEnum
 
 # The client's `subscribe` and `lend` wrap these, since they belong to one socket.
@@ -83,7 +83,7 @@ def _source(type_: Any) -> str:
     if origin is Annotated:
         return _source(arguments[0])
     if origin in (typing.Union, types.UnionType):
-        return " | ".join(map(_source, arguments))
+        return " | ".join(_source(one) for one in arguments if one is not msgspec.UnsetType)
     if origin is Literal:
         return f"Literal{list(arguments)}"
     if origin is not None:
@@ -92,6 +92,8 @@ def _source(type_: Any) -> str:
     if type_ is StepInput:
         return "p.StepSpec | Mapping[str, Any]"
     if isinstance(type_, type) and issubclass(type_, Params):
+        return f"p.{type_.__name__} | Mapping[str, Any]"
+    if type_ in (Deliver, Param, Comment):
         return f"p.{type_.__name__} | Mapping[str, Any]"
     if type_ is Budget:
         return "p.Budget | Mapping[str, float]"

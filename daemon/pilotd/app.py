@@ -23,11 +23,17 @@ from pilotd.notifications.notifier import Notifier
 from pilotd.path_policy import PathPolicy
 from pilotd.permissions.broker import Broker
 from pilotd.placement.local import LocalPlacement
+from pilotd.plans.delivering import Deliveries
+from pilotd.plans.families import Families
+from pilotd.plans.follow_ups import FollowUps
 from pilotd.plans.preparing import Preparation
+from pilotd.plans.registry import LivePlans
+from pilotd.plans.report import Reports
 from pilotd.plans.service import Plans
 from pilotd.processes.launcher import Launcher
 from pilotd.processes.sandbox import Sandbox
 from pilotd.reloading import Reloader
+from pilotd.runs.chat_copies import ChatCopies
 from pilotd.runs.controls import RunControls
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.limits import restore_limits
@@ -123,10 +129,13 @@ class Daemon:
                 state=folder,
             )
         )
-        standalone = StandaloneRuns(runs, catalog, store, tasks)
+        chat_copies = ChatCopies(runs, copies, placement, journal, tasks)
+        standalone = StandaloneRuns(runs, catalog, store, chat_copies, tasks)
         preparation = Preparation(catalog, placement, copies)
-        plans = Plans(journal, queries, runs, catalog, copies, preparation, broker.grants, tasks)
-        notifier = Notifier(store, catalog, launcher, tasks)
+        live_plans = LivePlans(store, runs, catalog, copies, preparation, broker.grants, tasks)
+        families, reports = Families(live_plans, store, tasks), Reports(live_plans, queries)
+        plans = Plans(live_plans, families, runs, catalog, copies, preparation, folder)
+        notifier = Notifier(store, catalog, launcher, reports, tasks)
         health = Health(folder, store.writer, catalog, runs)
         firings = Firings(store, standalone, plans, notifier, health.admit_work, tasks)
         services = Services(
@@ -138,6 +147,9 @@ class Daemon:
             placement=placement,
             controls=RunControls(runs, catalog.path_policy),
             plans=plans,
+            follow_ups=FollowUps(plans, live_plans, families, catalog, copies, preparation),
+            deliveries=Deliveries(live_plans, families, reports, catalog, store, tasks),
+            reports=reports,
             skills=skills,
             sign_ins=SignIns(catalog, runs, tasks),
             schedules=Schedules(store, catalog, runs, standalone, plans, firings, tasks),
@@ -156,7 +168,7 @@ class Daemon:
         # This logs a sandbox that is missing.
         placement.sandbox_problem()
         folder.reserve_space()
-        await _recover(services, launcher)
+        await _recover(services, launcher, live_plans, copies.owners())
         tasks.start_soon(watch_servers, catalog, journal, queries, name="servers")
         tasks.start_soon(services.retention.keep_pruning, name="retention")
         await tasks.start(serve_api, listener, services, name="api")
@@ -188,7 +200,9 @@ class Daemon:
             tasks.start_soon(_stop, services, grace, tasks.cancel_scope)
 
 
-async def _recover(services: Services, launcher: Launcher) -> None:
+async def _recover(
+    services: Services, launcher: Launcher, plans: LivePlans, copies: list[str]
+) -> None:
     store = services.store
     services.catalog.restore(await store.queries.profiles())
     if not store.rebooted:
@@ -197,8 +211,9 @@ async def _recover(services: Services, launcher: Launcher) -> None:
     await services.notifier.listen()
     await services.broker.recover()
     await restore_limits(services.catalog, store)
-    await services.plans.recover("stop" if store.was_stopped else "crash")
-    await services.standalone.recover()
+    await plans.recover("stop" if store.was_stopped else "crash", copies)
+    await services.deliveries.recover()
+    await services.standalone.recover(copies)
     services.runs.recovered.set()
     await services.schedules.recover()
     await store.journal.committed()
@@ -210,5 +225,6 @@ async def _stop(services: Services | None, grace: float, everything: anyio.Cance
     if services is not None and grace:
         with anyio.move_on_after(grace):
             await services.runs.wind_down()
+            await services.deliveries.wind_down()
             await services.store.journal.committed()
     everything.cancel()

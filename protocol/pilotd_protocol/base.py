@@ -37,6 +37,18 @@ class OpenEnum(StrEnum):
 Seq = Annotated[int, doc("The position in the event log that this is current to.")]
 Cursor = Annotated[int, Meta(ge=0, le=2**53)]
 Workspace = Annotated[str, doc("Absolute path of the folder to work in.", min_length=1)]
+Query = Annotated[
+    Annotated[str, Meta(max_length=1000)] | None,
+    doc('Words that must all occur. "Two words" is a phrase, and word* a start.'),
+]
+Since = Annotated[
+    Annotated[datetime, Meta(tz=True)] | None, doc("Only what was created at or after this time.")
+]
+Contained = Annotated[
+    Literal["contained"] | None,
+    doc("Its agents work unasked, inside their sandbox. This needs the scope `approve`."),
+]
+Files = Annotated[list[str], doc("Absolute paths of files to point the agent to.", max_length=100)]
 IdempotencyKey = Annotated[
     Annotated[str, Meta(min_length=1, max_length=200)] | None,
     doc("A repeat with this key changes nothing and returns the object as it now stands."),
@@ -56,6 +68,12 @@ class PageParams(Params, kw_only=True):
     limit: Annotated[
         int, doc("Most items to return. Large items make a page shorter.", ge=1, le=10_000)
     ] = 100
+
+
+class SearchParams(PageParams, kw_only=True):
+    query: Query = None
+    workspace: Annotated[Workspace | None, doc("Only the work for this folder.")] = None
+    since: Since = None
 
 
 class WaitParams(Params, kw_only=True):

@@ -8,16 +8,17 @@ from pilotd_protocol.base import Cursor, KeyedParams, OpenEnum, Params, doc
 
 
 class Changes(OpenEnum):
-    """`pending` changes are in the copy alone."""
+    """`pending` changes are in the copy alone. A follow-up or later chat took `continued` ones."""
 
     NONE = "none"
     PENDING = "pending"
     APPLIED = "applied"
     DISCARDED = "discarded"
+    CONTINUED = "continued"
 
 
 class Copy(Struct, kw_only=True):
-    """Where a plan works. It is made when the plan is first approved."""
+    """Where a plan or a chat works. A plan's is made when it is first approved."""
 
     folder: Annotated[str, doc("The copy of the workspace. It goes once it holds nothing new.")]
     repository: Annotated[str | None, doc("The top of the user's repository, if there is one.")]
@@ -26,6 +27,12 @@ class Copy(Struct, kw_only=True):
     base: Annotated[str, doc("The snapshot that the diff starts from.")]
     applied: Annotated[str | None, doc("The id of the snapshot that was applied.")] = None
     branch: Annotated[str | None, doc("The branch that it was applied as.")] = None
+    applied_by: Annotated[str | None, doc("The follow-up whose apply covered these changes.")] = (
+        None
+    )
+    inherited: Annotated[
+        str | None, doc("The snapshot of the unapplied work that it took from its parent.")
+    ] = None
     at_project_path: Annotated[
         bool, doc("Whether sandboxed runs see it at the path of the user's folder.")
     ] = False
@@ -39,6 +46,7 @@ class Checkpoint(Struct, frozen=True):
 
     before: str
     after: str
+    base: Annotated[str | None, doc("The copy's `base` at the time.")] = None
 
 
 class ChangedFile(Struct, kw_only=True, frozen=True):
@@ -50,21 +58,32 @@ class ChangedFile(Struct, kw_only=True, frozen=True):
     deletions: int | None
 
 
-class PlanDiff(Struct, kw_only=True):
-    """What a plan, or one step, has changed."""
+class CopyDiff(Struct, kw_only=True):
+    """What the diffs of plans and chats share."""
 
-    plan_id: str
-    step_id: str | None
     files: Annotated[list[ChangedFile], doc("The first 5,000.")] = []
     total_files: int = 0
     patch: Annotated[str, doc("A piece of the unified diff. Binary files are only named.")] = ""
     next_offset: Annotated[int | None, doc("Where the next piece starts. Null at the end.")] = None
     snapshot: Annotated[
-        str | None, doc("The state that it shows. Pass it for the next piece, and to `plan.apply`.")
+        str | None, doc("The state that it shows. Pass it for the next piece, and to apply.")
     ] = None
     warnings: Annotated[
         list[str], doc("What to know before applying. They come with the first piece.")
     ] = []
+
+
+class PlanDiff(CopyDiff, kw_only=True):
+    """What a plan, or one step, has changed."""
+
+    plan_id: str
+    step_id: str | None
+
+
+class RunDiff(CopyDiff, kw_only=True):
+    """What a chat has changed in its copy."""
+
+    run_id: str
 
 
 class PlanDiffRequest(Params, kw_only=True):
@@ -74,9 +93,22 @@ class PlanDiffRequest(Params, kw_only=True):
     snapshot: Annotated[str | None, doc("The `snapshot` of an earlier piece.")] = None
 
 
-class PlanApply(KeyedParams, kw_only=True):
-    plan_id: str
+class RunDiffRequest(Params, kw_only=True):
+    run_id: str
+    offset: Cursor = 0
+    snapshot: Annotated[str | None, doc("The `snapshot` of an earlier piece.")] = None
+
+
+class _Apply(KeyedParams, kw_only=True):
     branch: Annotated[str | None, doc("Make this new branch, and leave the folder alone.")] = None
     snapshot: Annotated[
         str | None, doc("That of the diff that was shown. If the copy differs, this is refused.")
     ] = None
+
+
+class PlanApply(_Apply, kw_only=True):
+    plan_id: str
+
+
+class RunApply(_Apply, kw_only=True):
+    run_id: str

@@ -9,6 +9,7 @@ from pilotd_protocol import (
     backends,
     changes,
     daemon,
+    deliveries,
     events,
     files,
     operations,
@@ -19,10 +20,11 @@ from pilotd_protocol import (
     skills,
     threads,
     tools,
+    usage,
 )
 from pilotd_protocol.access import TokenScope
 from pilotd_protocol.base import Empty, Page, PageParams, Params
-from pilotd_protocol.pending import AuthMethod, Pending
+from pilotd_protocol.pending import AuthMethod, InboxList, Pending
 from pilotd_protocol.permissions import Permission
 from pilotd_protocol.plans import Plan
 from pilotd_protocol.runs import Run
@@ -94,7 +96,12 @@ PLAN_CREATE = _start(
 )
 PLAN_GET = _read("plan.get", plans.PlanRef, Plan, "Read a plan.")
 PLAN_LIST = _read("plan.list", plans.PlanList, Page[Plan], "List plans, newest first.")
-PLAN_WAIT = _read("plan.wait", plans.PlanWait, Plan, "Wait until a plan ends or needs a person.")
+PLAN_WAIT = _read(
+    "plan.wait",
+    plans.PlanWait,
+    Plan,
+    "Wait until a plan needs a person, or has ended and delivered.",
+)
 PLAN_APPROVE = _approve_start(
     "plan.approve", plans.PlanApprove, Plan, "Approve a revision, and run it."
 )
@@ -121,6 +128,19 @@ PLAN_APPLY = _approve(
 PLAN_DISCARD = _discard(
     "plan.discard", plans.PlanRef, Plan, "Delete an ended plan's changes, or its kept copy."
 )
+PLAN_FOLLOW_UP = _start(
+    "plan.follow_up", plans.PlanFollowUp, Plan, "Create a plan that goes on from an ended one."
+)
+PLAN_DELIVER = _approve_start(
+    "plan.deliver",
+    deliveries.PlanDeliver,
+    Plan,
+    "Put an ended plan's changes on a branch, and pass that on. `plan.wait` waits for it.",
+)
+PLAN_REPORT = _read("plan.report", plans.PlanRef, plans.PlanReport, "Read a report in Markdown.")
+PLAN_MARK_SEEN = _mark(
+    "plan.mark_seen", plans.PlanMarkSeen, Plan, "Take a failure out of this viewer's inbox."
+)
 
 RUN_START = _start("run.start", runs.RunStart, Run, "Start a chat, or run a skill.")
 RUN_GET = _read("run.get", runs.RunRef, Run, "Read a run.")
@@ -144,6 +164,15 @@ RUN_CONNECT = _start(
 RUN_DISCONNECT = _run(
     "run.disconnect", runs.RunDisconnect, Run, "End the agent's process, and keep the conversation."
 )
+RUN_DIFF = _read(
+    "run.diff", changes.RunDiffRequest, changes.RunDiff, "Read what a chat changed in its copy."
+)
+RUN_APPLY = _approve(
+    "run.apply", changes.RunApply, Run, "Bring an ended chat's changes to the folder or a branch."
+)
+RUN_DISCARD = _discard(
+    "run.discard", runs.RunRef, Run, "Delete an ended chat's changes, or its kept copy."
+)
 RUN_FILES = _read(
     "run.files", files.RunFiles, Page[files.FileEntry], "List a folder of a run's workspace."
 )
@@ -156,7 +185,10 @@ RUN_MARK_SEEN = _mark("run.mark_seen", runs.RunMarkSeen, Run, "Clear this viewer
 RUN_SAVE_DRAFT = _mark("run.save_draft", runs.RunSaveDraft, Run, "Keep this viewer's unsent text.")
 
 INBOX_LIST = _read(
-    "inbox.list", PageParams, Page[Pending], "List all that waits for a person, oldest first."
+    "inbox.list", InboxList, Page[Pending], "List all that waits for a person, oldest first."
+)
+USAGE_SUMMARY = _read(
+    "usage.summary", usage.UsageRequest, usage.UsageSummary, "Total time, tokens and cost."
 )
 
 BACKEND_LIST = _read("backend.list", PageParams, Page[backends.Backend], "List backends by name.")

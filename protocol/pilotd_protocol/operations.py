@@ -76,3 +76,5 @@ class Notice(Struct, kw_only=True):
     plan_id: str | None = None
     schedule_id: str | None = None
     pending: Pending | None = None
+    workspace: Annotated[str | None, doc("The user's folder.")] = None
+    report: Annotated[str | None, doc("Of a plan that has ended, in Markdown.")] = None

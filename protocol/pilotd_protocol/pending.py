@@ -1,17 +1,18 @@
 """What a run or plan needs from a person."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
-from pilotd_protocol.base import OpenEnum, doc, now
+from pilotd_protocol.base import OpenEnum, PageParams, doc, now
 
 
 class PendingKind(OpenEnum):
     """What answers it: `approval`, `plan.approve`; `failure`, `plan.resolve`; `permission`,
     `permission.decide`; `question`, `run.reply`; `reconnect`, `run.connect`; `auth`,
-    `auth.start`."""
+    `auth.start`. Only `inbox.list` has the others: `changes`, an apply or a discard; `failed`,
+    `mark_seen`."""
 
     APPROVAL = "approval"
     FAILURE = "failure"
@@ -19,6 +20,8 @@ class PendingKind(OpenEnum):
     QUESTION = "question"
     RECONNECT = "reconnect"
     AUTH = "auth"
+    CHANGES = "changes"
+    FAILED = "failed"
 
 
 class Choice(Struct, frozen=True):
@@ -77,6 +80,7 @@ class Pending(Struct, kw_only=True, frozen=True):
     run_id: str | None = None
     plan_id: str | None = None
     step_id: str | None = None
+    workspace: Annotated[str | None, doc("The user's folder.")] = None
     permission_id: str | None = None
     interaction_id: str | None = None
     revision: Annotated[int | None, doc("The revision to approve.")] = None
@@ -86,3 +90,10 @@ class Pending(Struct, kw_only=True, frozen=True):
     methods: Annotated[list[AuthMethod], doc("The ways to sign in.")] = []
     created_at: datetime = field(default_factory=now)
     deadline: Annotated[datetime | None, doc("When the daemon stops waiting.")] = None
+
+
+class InboxList(PageParams, kw_only=True):
+    include: Annotated[
+        list[Literal["changes", "failures"]],
+        doc("Adds changes that wait to be applied, and failures that this viewer has not seen."),
+    ] = []

@@ -3,29 +3,34 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from pilotd_protocol.base import (
+    Contained,
+    Cursor,
+    Files,
     IdempotencyKey,
     KeyedParams,
     OpenEnum,
-    PageParams,
     Params,
+    SearchParams,
     Seq,
     WaitParams,
     Workspace,
     doc,
 )
 from pilotd_protocol.changes import Changes, Checkpoint, Copy
+from pilotd_protocol.deliveries import Deliver, Delivery, DeliveryState
 from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Pending
 
 Notes = Annotated[str, Meta(max_length=20_000)]
 SeenRevision = Annotated[int, doc("The revision that the person saw.")]
-Contained = Annotated[
-    Literal["contained"] | None,
-    doc("Its agents work unasked, inside their sandbox. This needs the scope `approve`."),
+_Verify = Annotated[str | None, doc("A shell command that must exit 0 after the last step.")]
+_Reviewer = Annotated[
+    str | None, doc("The profile that reviews each agent's step that names none.")
 ]
+_MaxParallel = Annotated[int, doc("Steps that may run at once.", ge=1, le=256)]
 
 
 class PlanStatus(OpenEnum):
@@ -68,6 +73,16 @@ class StepSpec(Struct, kw_only=True):
     parameters: dict[str, Any] = {}
     check: Annotated[str | None, doc("A shell command that must exit 0 afterwards.")] = None
     profile: Annotated[str | None, doc("Default: the plan's.")] = None
+    review: Annotated[str | None, doc("A profile whose agent must accept the step's diff.")] = None
+
+
+class Review(Struct, kw_only=True, frozen=True):
+    """What a reviewer made of a step's diff."""
+
+    run_id: str
+    profile: str
+    accepted: bool
+    findings: str
 
 
 class Step(StepSpec, kw_only=True):
@@ -90,6 +105,8 @@ class Step(StepSpec, kw_only=True):
     changed_files: Annotated[list[str], doc("The first 50 that its failed attempts changed.")] = []
     can_continue: Annotated[bool, doc("Whether `plan.resolve` can `continue` it.")] = False
     continues: Annotated[str | None, doc("The run whose conversation it goes on with.")] = None
+    reviews: Annotated[list[Review], doc("The last ten, oldest first.")] = []
+    completed_at: datetime | None = None
 
 
 class StepInput(Step, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -137,6 +154,26 @@ class Spent(Struct, kw_only=True, frozen=True):
     lower_bound: Annotated[bool, doc("An agent left some tokens out of its reports.")] = False
 
 
+class Param(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """A value that a plan is given each time it is used."""
+
+    name: Annotated[str, doc("Text uses it as `{{name}}`, and commands as `$name`.")]
+    description: str | None = None
+    default: Annotated[
+        str | int | float | bool | None, doc("Without one, an argument must be given.")
+    ] = None
+
+
+class Comment(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """A remark on a plan's changes."""
+
+    path: Annotated[str, doc("Relative to the workspace.", min_length=1, max_length=4096)]
+    line: Annotated[
+        Annotated[int, Meta(ge=1)] | None, doc("In the file as the plan left it. Default: no line.")
+    ] = None
+    text: Annotated[str, Meta(min_length=1, max_length=20_000)]
+
+
 class Plan(Struct, kw_only=True):
     """A goal and its steps."""
 
@@ -145,6 +182,9 @@ class Plan(Struct, kw_only=True):
     title: str
     goal: str | None
     status: PlanStatus
+    status_seq: Annotated[
+        int, doc("The `seq` at which it or its delivery last changed status.")
+    ] = 0
     final: bool = False
     pending: Annotated[list[Pending], doc("What the plan and its runs need from a person.")] = []
     actions: Annotated[list[str], doc("The `plan.*` methods that it allows now.")] = []
@@ -172,6 +212,23 @@ class Plan(Struct, kw_only=True):
     leave_out: Annotated[list[str], doc("Patterns of files that stay out of the copy.")] = []
     setup_status: Annotated[StepStatus | None, doc("Null if there is no `setup`.")] = None
     setup_run_id: str | None = None
+    verify: _Verify = None
+    verify_status: Annotated[StepStatus | None, doc("Null if there is no `verify`.")] = None
+    verify_run_id: str | None = None
+    review: _Reviewer = None
+    deliver: Deliver | None = None
+    delivery: Delivery | None = None
+    params: list[Param] = []
+    arguments: Annotated[dict[str, str], doc("The value of each of its `params`.")] = {}
+    files: Annotated[list[str], doc("The daemon's copies of the attached files.")] = []
+    parent_id: Annotated[str | None, doc("The plan that it follows up.")] = None
+    from_step: Annotated[str | None, doc("The parent's step after which it starts.")] = None
+    comments: list[Comment] = []
+    history: Annotated[str | None, doc("What its agents are told of the plans before it.")] = None
+    overlaps: Annotated[
+        list[str],
+        doc("The files where the parent's changes overlap the user's. A step settles them."),
+    ] = []
     on_failure: str
     budget: Budget = field(default_factory=Budget)
     spent: Spent = field(default_factory=Spent)
@@ -183,6 +240,11 @@ class Plan(Struct, kw_only=True):
     created_at: datetime
     updated_at: datetime
     finished_at: datetime | None = None
+
+    @property
+    def delivering(self) -> bool:
+        """It has completed, and its delivery is under way."""
+        return self.delivery is not None and self.delivery.state is DeliveryState.PENDING
 
 
 class PlanDefinition(Params, kw_only=True):
@@ -196,13 +258,17 @@ class PlanDefinition(Params, kw_only=True):
     profile: Annotated[
         str | None, doc("Default: the daemon's default profile, if an agent is needed.")
     ] = None
-    max_parallel: Annotated[int, doc("Steps that may run at once.", ge=1, le=256)] = 1
+    max_parallel: _MaxParallel = 1
     max_iterations: Annotated[
         Annotated[int, Meta(ge=1)] | None, doc("Lowers the daemon's cap for each step.")
     ] = None
     isolation: Annotated[
-        Literal["copy", "none"], doc("Whether steps work in a private copy, or in the workspace.")
-    ] = "copy"
+        Literal["copy", "none", "per_step"] | UnsetType,
+        doc(
+            "Whether steps share a private copy, each get one, or work in the workspace. Default: "
+            "`per_step` for a goal with `max_parallel` above 1, and otherwise `copy`."
+        ),
+    ] = UNSET
     setup: Annotated[
         str | None,
         doc("A shell command to run first. Default: that of `pilotd.toml`. Empty text means none."),
@@ -218,12 +284,21 @@ class PlanDefinition(Params, kw_only=True):
     budget: Budget | None = None
     notes: Annotated[Notes | None, doc("What every agent's step is told.")] = None
     autonomy: Contained = None
+    verify: Annotated[
+        str | None,
+        doc("A shell command to pass last. Default: that of `pilotd.toml`. Empty text means none."),
+    ] = None
+    review: _Reviewer = None
+    deliver: Deliver | None = None
+    params: Annotated[list[Param], Meta(max_length=100)] = []
+    files: Files = []
 
 
 class PlanCreate(PlanDefinition, kw_only=True):
     """The parameters of `plan.create`."""
 
     workspace: Workspace
+    arguments: Annotated[dict[str, str | int | float | bool], doc("Values for `params`.")] = {}
     idempotency_key: IdempotencyKey = None
 
 
@@ -231,7 +306,7 @@ class PlanRef(Params, kw_only=True):
     plan_id: str
 
 
-class PlanList(PageParams, kw_only=True):
+class PlanList(SearchParams, kw_only=True):
     status: PlanStatus | None = None
 
 
@@ -251,6 +326,7 @@ class PlanEdit(KeyedParams, kw_only=True):
     steps: Annotated[list[StepInput], doc("The new list. Completed steps are kept regardless.")]
     setup: Annotated[str | None, doc("Default: as it is. Empty text removes it.")] = None
     notes: Annotated[Notes | None, doc("Likewise.")] = None
+    verify: Annotated[str | None, doc("Likewise.")] = None
 
 
 class PlanRevise(KeyedParams, kw_only=True):
@@ -277,3 +353,33 @@ class PlanResolve(KeyedParams, kw_only=True):
     interaction_id: Annotated[
         str | None, doc("The pending failure that this answers. If it is settled, this is refused.")
     ] = None
+
+
+class PlanFollowUp(KeyedParams, kw_only=True):
+    plan_id: str
+    feedback: Annotated[
+        str | None, doc("What to do next. Without `steps`, a planner drafts them.")
+    ] = None
+    steps: list[StepInput] | None = None
+    comments: Annotated[list[Comment], Meta(max_length=200)] = []
+    from_step: Annotated[str | None, doc("Start from just after this step, not from the end.")] = (
+        None
+    )
+    refresh: Annotated[bool, doc("Start on the user's folder as it is now.")] = False
+    title: str | None = None
+    profile: Annotated[str | None, doc("Default: the parent's, as for the other settings.")] = None
+    max_parallel: _MaxParallel | None = None
+    verify: Annotated[str | None, doc("Empty text means none.")] = None
+    files: Files = []
+
+
+class PlanMarkSeen(Params, kw_only=True):
+    plan_id: str
+    seq: Annotated[Cursor | None, doc("The `seq` of the plan that was shown. Default: now.")] = None
+
+
+class PlanReport(Struct, kw_only=True):
+    """What a plan did, for a person to read."""
+
+    plan_id: str
+    markdown: str

@@ -1,22 +1,26 @@
 """Runs: one conversation with one backend."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct, field
 
 from pilotd_protocol.backends import Choices
 from pilotd_protocol.base import (
+    Contained,
     Cursor,
+    Files,
     KeyedParams,
     OpenEnum,
     PageParams,
     Params,
+    SearchParams,
     Seq,
     WaitParams,
     Workspace,
     doc,
 )
+from pilotd_protocol.changes import Changes, Copy
 from pilotd_protocol.errors import Failure
 from pilotd_protocol.pending import Choice, FileSlot, Pending
 from pilotd_protocol.skills import Artifact, Source
@@ -24,7 +28,6 @@ from pilotd_protocol.skills import Artifact, Source
 # The `waiting_for` of a run that has its slot. It soon passes, so clients may leave it out.
 AGENT_STARTING = "The agent to start."
 
-Files = Annotated[list[str], doc("Absolute paths of files to point the agent to.", max_length=100)]
 Images = Annotated[
     list[str], doc("PNG, JPEG, GIF or WebP files to show the agent, each in base64.", max_length=20)
 ]
@@ -39,6 +42,8 @@ class RunKind(OpenEnum):
     PLANNER = "planner"
     STEP = "step"
     SETUP = "setup"
+    VERIFY = "verify"
+    REVIEW = "review"
 
 
 class RunStatus(OpenEnum):
@@ -158,6 +163,13 @@ class Run(Struct, kw_only=True):
         bool, doc("Its sandbox hides the home folder, and the broker settles its connections.")
     ] = False
     continues: Annotated[str | None, doc("The run whose conversation it goes on with.")] = None
+    isolation: Annotated[str, doc("`copy` if it has a copy of its own, as only a chat can.")] = (
+        "none"
+    )
+    autonomy: Annotated[str | None, doc("A chat's own, which goes over its profile's.")] = None
+    copy: Copy | None = None
+    changes: Changes = Changes.NONE
+    warnings: Annotated[list[str], doc("What to know about its copy.")] = []
     handover: Annotated[str | None, doc("What the agent said last, if it met its cap.")] = None
     mode: str | None = None
     model: str | None = None
@@ -166,6 +178,7 @@ class Run(Struct, kw_only=True):
     choices: Choices = field(default_factory=Choices)
     commands: Annotated[list[SlashCommand], doc("Listed only for an interactive chat.")] = []
     usage: Usage = field(default_factory=Usage)
+    seconds: Annotated[float | None, doc("Time at work, up to its last change of status.")] = None
     todos: list[Todo] = []
     queued_replies: list[Reply] = []
     turns: Annotated[int, doc("Prompts sent.")] = 0
@@ -189,6 +202,7 @@ class Run(Struct, kw_only=True):
     dependencies: Annotated[list[str], doc("The Python packages that the skill declares.")] = []
     question: Question | None = None
     skills_offered: Annotated[list[str], doc("The skills that its first prompt listed.")] = []
+    skills_saved: list[str] = []
     validation: Validation | None = None
     error: Annotated[Failure | None, doc("Why it, its last turn or a reconnect failed.")] = None
     created_at: datetime
@@ -226,6 +240,16 @@ class RunStart(KeyedParams, kw_only=True, omit_defaults=True):
     model: str | None = None
     effort: str | None = None
     options: Options = {}
+    isolation: Annotated[
+        Literal["none", "copy"] | None,
+        doc(
+            "Whether a chat works in a private copy. Default: no, unless it continues one that did."
+        ),
+    ] = None
+    autonomy: Contained = None
+    continues: Annotated[
+        str | None, doc("A chat that has ended. This one gets its history, folder and changes.")
+    ] = None
 
 
 class RunReply(KeyedParams, kw_only=True):
@@ -277,7 +301,7 @@ class RunRef(Params, kw_only=True):
     run_id: str
 
 
-class RunList(PageParams, kw_only=True):
+class RunList(SearchParams, kw_only=True):
     status: RunStatus | None = None
     plan_id: str | None = None
     backend: str | None = None

@@ -16,6 +16,8 @@ from tests.support.daemon import BIN
 _PROSE = ("description", "summary", "title", "message", "version")
 # Maps whose keys are names, to which more may be added.
 _NAMED = ("properties", "schemas", "$defs", "errors", "x-notifications", "x-callbacks", "mapping")
+# Each depends on other parameters now, so a schema cannot give it.
+_DEFAULTS_IN_WORDS = ("/isolation/schema/default", "/isolation/default")
 
 
 def current():
@@ -44,7 +46,8 @@ def breaks(old, new, sent=None, at=""):
         named = key in _NAMED and not at.endswith("/properties/" + key)
         for name in (name for name in old | new if named or name not in _PROSE):
             if name not in new:
-                yield f"{at}/{name} was removed"
+                if not f"{at}/{name}".endswith(_DEFAULTS_IN_WORDS):
+                    yield f"{at}/{name} was removed"
             elif name in old:
                 yield from breaks(old[name], new[name], sent, f"{at}/{name}")
             elif not named:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 LINES = "".join(f"line {n}\n" for n in range(20))
@@ -85,3 +86,19 @@ def with_mounts(daemon, script):
     mount = f'mount() {{ {shutil.which("mount")} "$@"; }}'
     whole = f'set -e; {mount}; {script}; exec "$@"'
     daemon.program = [shutil.which("unshare"), "-rm", "sh", "-c", whole, "sh", *daemon.program]
+
+
+def per_step(daemon, *steps, **params):
+    """Run steps that each get a copy, until the plan ends or needs a person."""
+    return daemon.run_plan(*steps, **{"isolation": "per_step", "max_parallel": 4, **params})
+
+
+def read(plan, name):
+    """A file of a plan's or a chat's copy."""
+    return Path(plan.copy.folder, name).read_text()
+
+
+def meeting(daemon, count):
+    """A command that ends once `count` of them have begun."""
+    folder = Path(tempfile.mkdtemp(dir=daemon.root))
+    return f"touch {folder}/$$; until [ $(ls {folder} | wc -l) -ge {count} ]; do sleep 0.01; done"

@@ -1,6 +1,7 @@
 """The daemon, with its schedules on a clock that the test sets, and a kill at a chosen commit.
 
-$CLOCK is a file that holds the time. $KILL is `before` or `after` the commit of a firing.
+$CLOCK is a file that holds the time. $KILL is `before` or `after` the commit of a firing,
+or `merged`: once a step's files are in its plan's copy.
 """
 
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 from pilotd.main import main
 from pilotd.schedules import service, timing
 from pilotd.store.writer import Writer
+from pilotd.workspaces import unrecorded
 
 _commit = Writer._commit
 
@@ -24,8 +26,11 @@ async def _deadly_commit(writer, batch):
 
 
 if __name__ == "__main__":
-    timing.now = lambda: datetime.fromisoformat(Path(os.environ["CLOCK"]).read_text())
-    service.LONGEST_SLEEP = 0.01
-    if "KILL" in os.environ:
+    if "CLOCK" in os.environ:
+        timing.now = lambda: datetime.fromisoformat(Path(os.environ["CLOCK"]).read_text())
+        service.LONGEST_SLEEP = 0.01
+    if os.environ.get("KILL") == "merged":
+        unrecorded.to_plan = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+    elif "KILL" in os.environ:
         Writer._commit = _deadly_commit
     main()

@@ -25,22 +25,39 @@ export function planView(panel: Panel, plan: Plan): View {
         plan.contained &&
           facts({ Contained: plan.autonomy ? "Its agents work unasked, in their sandbox" : "Yes" }),
         plan.notes && facts({ Notes: verbatim(plan.notes) }),
-        plan.setup &&
-          h(
-            "div.setup",
-            {},
-            facts({ Setup: command(plan.setup) }),
-            plan.setup_status && badge(plan.setup_status),
-            runLink(panel, plan.setup_run_id),
-          ),
+        facts({
+          Follows: plan.parent_id,
+          Arguments: Object.keys(plan.arguments).length > 0 && command(json(plan.arguments)),
+          Review: plan.review,
+          Deliver:
+            plan.deliver &&
+            command(plan.deliver.branch + (plan.deliver.to ? ` to ${plan.deliver.to}` : "")),
+          Delivery:
+            plan.delivery &&
+            dotted(plan.delivery.state, plan.delivery.address, plan.delivery.error?.message),
+        }),
+        planCommand(panel, "Setup", plan.setup, plan.setup_status, plan.setup_run_id),
         h(
           "ol.steps",
           { "aria-label": "Steps" },
           plan.steps.map((step, index) => stepView(panel, plan, step, index)),
         ),
+        planCommand(panel, "Verify", plan.verify, plan.verify_status, plan.verify_run_id),
         plan.copy && plan.actions.includes("diff") && changes(panel, plan),
       ];
   return h("div.plan", { tabindex: -1 }, h("div.column", {}, content));
+}
+
+function planCommand(
+  panel: Panel,
+  name: string,
+  line: string | null,
+  status: string | null,
+  runId: string | null,
+): Child {
+  if (!line) return null;
+  const fact = facts({ [name]: command(line) });
+  return h("div.setup", {}, fact, status && badge(status), runLink(panel, runId));
 }
 
 /** Shown above a run that belongs to a plan. */
@@ -93,6 +110,7 @@ function stepView(panel: Panel, plan: Plan, step: Step, index: number): View {
         Input: given(step.input),
         Parameters: given(step.parameters),
         Check: step.check && command(step.check),
+        Review: step.review,
         Tools: step.tool_hint && revealed(step.tool_hint),
         Profile: step.profile,
         "Taken over by": step.fallback,

@@ -26,7 +26,7 @@ export function approvalCard(panel: Panel, plan: Plan, pending: Pending): Child 
     act(() => pilot.plan.revise({ ...seen, feedback: String(values.get("feedback")) }))();
   const revising = panel.isUnfolded(pending.id);
   const place =
-    plan.isolation === "copy" ? "a private copy of the workspace" : "the workspace itself";
+    plan.isolation === "none" ? "the workspace itself" : "a private copy of the workspace";
   return card(
     "Approval",
     pending,

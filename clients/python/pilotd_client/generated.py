@@ -33,13 +33,19 @@ class AsyncPlanMethods:
         profile: str | None = None,
         max_parallel: int | None = None,
         max_iterations: int | None = None,
-        isolation: Literal["copy", "none"] | None = None,
+        isolation: Literal["copy", "none", "per_step"] | None = None,
         setup: str | None = None,
         leave_out: Sequence[str] | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
         notes: str | None = None,
         autonomy: Literal["contained"] | None = None,
+        verify: str | None = None,
+        review: str | None = None,
+        deliver: p.Deliver | Mapping[str, Any] | None = None,
+        params: Sequence[p.Param | Mapping[str, Any]] | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+        arguments: dict[str, str | int | float | bool] | None = None,
         idempotency_key: str | None = None,
     ) -> p.Plan:
         """Create a plan from a goal, or from given steps."""
@@ -60,6 +66,12 @@ class AsyncPlanMethods:
                 "budget": budget,
                 "notes": notes,
                 "autonomy": autonomy,
+                "verify": verify,
+                "review": review,
+                "deliver": deliver,
+                "params": params,
+                "files": files,
+                "arguments": arguments,
                 "idempotency_key": idempotency_key,
             },
         )
@@ -69,11 +81,26 @@ class AsyncPlanMethods:
         return await self._invoke(methods.PLAN_GET, {"plan_id": plan_id})
 
     async def list(
-        self, *, cursor: str | None = None, limit: int | None = None, status: str | None = None
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        query: str | None = None,
+        workspace: str | PathLike[str] | None = None,
+        since: datetime | None = None,
+        status: str | None = None,
     ) -> p.Page[p.Plan]:
         """List plans, newest first."""
         return await self._invoke(
-            methods.PLAN_LIST, {"cursor": cursor, "limit": limit, "status": status}
+            methods.PLAN_LIST,
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "query": query,
+                "workspace": workspace,
+                "since": since,
+                "status": status,
+            },
         )
 
     async def wait(
@@ -83,7 +110,7 @@ class AsyncPlanMethods:
         timeout: float | None = None,
         until: Literal["attention", "final"] | None = None,
     ) -> p.Plan:
-        """Wait until a plan ends or needs a person."""
+        """Wait until a plan needs a person, or has ended and delivered."""
         return await self._invoke(
             methods.PLAN_WAIT, {"plan_id": plan_id, "timeout": timeout, "until": until}
         )
@@ -116,6 +143,7 @@ class AsyncPlanMethods:
         idempotency_key: str | None = None,
         setup: str | None = None,
         notes: str | None = None,
+        verify: str | None = None,
     ) -> p.Plan:
         """Replace the steps with a revision that needs approval."""
         return await self._invoke(
@@ -127,6 +155,7 @@ class AsyncPlanMethods:
                 "idempotency_key": idempotency_key,
                 "setup": setup,
                 "notes": notes,
+                "verify": verify,
             },
         )
 
@@ -216,6 +245,70 @@ class AsyncPlanMethods:
         """Delete an ended plan's changes, or its kept copy."""
         return await self._invoke(methods.PLAN_DISCARD, {"plan_id": plan_id})
 
+    async def follow_up(
+        self,
+        plan_id: str,
+        *,
+        idempotency_key: str | None = None,
+        feedback: str | None = None,
+        steps: Sequence[p.StepSpec | Mapping[str, Any]] | None = None,
+        comments: Sequence[p.Comment | Mapping[str, Any]] | None = None,
+        from_step: str | None = None,
+        refresh: bool | None = None,
+        title: str | None = None,
+        profile: str | None = None,
+        max_parallel: int | None = None,
+        verify: str | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+    ) -> p.Plan:
+        """Create a plan that goes on from an ended one."""
+        return await self._invoke(
+            methods.PLAN_FOLLOW_UP,
+            {
+                "plan_id": plan_id,
+                "idempotency_key": idempotency_key,
+                "feedback": feedback,
+                "steps": steps,
+                "comments": comments,
+                "from_step": from_step,
+                "refresh": refresh,
+                "title": title,
+                "profile": profile,
+                "max_parallel": max_parallel,
+                "verify": verify,
+                "files": files,
+            },
+        )
+
+    async def deliver(
+        self,
+        plan_id: str,
+        *,
+        idempotency_key: str | None = None,
+        branch: str | None = None,
+        to: str | None = None,
+        snapshot: str | None = None,
+    ) -> p.Plan:
+        """Put an ended plan's changes on a branch, and pass that on. `plan.wait` waits for it."""
+        return await self._invoke(
+            methods.PLAN_DELIVER,
+            {
+                "plan_id": plan_id,
+                "idempotency_key": idempotency_key,
+                "branch": branch,
+                "to": to,
+                "snapshot": snapshot,
+            },
+        )
+
+    async def report(self, plan_id: str) -> p.PlanReport:
+        """Read a report in Markdown."""
+        return await self._invoke(methods.PLAN_REPORT, {"plan_id": plan_id})
+
+    async def mark_seen(self, plan_id: str, *, seq: int | None = None) -> p.Plan:
+        """Take a failure out of this viewer's inbox."""
+        return await self._invoke(methods.PLAN_MARK_SEEN, {"plan_id": plan_id, "seq": seq})
+
 
 class AsyncRunMethods:
     def __init__(self, invoke: AsyncInvoke) -> None:
@@ -240,6 +333,9 @@ class AsyncRunMethods:
         model: str | None = None,
         effort: str | None = None,
         options: dict[str, str | bool] | None = None,
+        isolation: Literal["none", "copy"] | None = None,
+        autonomy: Literal["contained"] | None = None,
+        continues: str | None = None,
     ) -> p.Run:
         """Start a chat, or run a skill."""
         return await self._invoke(
@@ -261,6 +357,9 @@ class AsyncRunMethods:
                 "model": model,
                 "effort": effort,
                 "options": options,
+                "isolation": isolation,
+                "autonomy": autonomy,
+                "continues": continues,
             },
         )
 
@@ -273,6 +372,9 @@ class AsyncRunMethods:
         *,
         cursor: str | None = None,
         limit: int | None = None,
+        query: str | None = None,
+        workspace: str | PathLike[str] | None = None,
+        since: datetime | None = None,
         status: str | None = None,
         plan_id: str | None = None,
         backend: str | None = None,
@@ -285,6 +387,9 @@ class AsyncRunMethods:
             {
                 "cursor": cursor,
                 "limit": limit,
+                "query": query,
+                "workspace": workspace,
+                "since": since,
                 "status": status,
                 "plan_id": plan_id,
                 "backend": backend,
@@ -379,6 +484,37 @@ class AsyncRunMethods:
         """End the agent's process, and keep the conversation."""
         return await self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id, "withdraw": withdraw})
 
+    async def diff(
+        self, run_id: str, *, offset: int | None = None, snapshot: str | None = None
+    ) -> p.RunDiff:
+        """Read what a chat changed in its copy."""
+        return await self._invoke(
+            methods.RUN_DIFF, {"run_id": run_id, "offset": offset, "snapshot": snapshot}
+        )
+
+    async def apply(
+        self,
+        run_id: str,
+        *,
+        idempotency_key: str | None = None,
+        branch: str | None = None,
+        snapshot: str | None = None,
+    ) -> p.Run:
+        """Bring an ended chat's changes to the folder or a branch."""
+        return await self._invoke(
+            methods.RUN_APPLY,
+            {
+                "run_id": run_id,
+                "idempotency_key": idempotency_key,
+                "branch": branch,
+                "snapshot": snapshot,
+            },
+        )
+
+    async def discard(self, run_id: str) -> p.Run:
+        """Delete an ended chat's changes, or its kept copy."""
+        return await self._invoke(methods.RUN_DISCARD, {"run_id": run_id})
+
     async def files(
         self,
         run_id: str,
@@ -428,10 +564,33 @@ class AsyncInboxMethods:
         self._invoke = invoke
 
     async def list(
-        self, *, cursor: str | None = None, limit: int | None = None
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        include: Sequence[Literal["changes", "failures"]] | None = None,
     ) -> p.Page[p.Pending]:
         """List all that waits for a person, oldest first."""
-        return await self._invoke(methods.INBOX_LIST, {"cursor": cursor, "limit": limit})
+        return await self._invoke(
+            methods.INBOX_LIST, {"cursor": cursor, "limit": limit, "include": include}
+        )
+
+
+class AsyncUsageMethods:
+    def __init__(self, invoke: AsyncInvoke) -> None:
+        self._invoke = invoke
+
+    async def summary(
+        self,
+        *,
+        since: datetime | None = None,
+        by: Literal["day", "project", "backend"] | None = None,
+        timezone: str | None = None,
+    ) -> p.UsageSummary:
+        """Total time, tokens and cost."""
+        return await self._invoke(
+            methods.USAGE_SUMMARY, {"since": since, "by": by, "timezone": timezone}
+        )
 
 
 class AsyncBackendMethods:
@@ -1112,6 +1271,7 @@ class AsyncNamespaces:
         self.plan = AsyncPlanMethods(invoke)
         self.run = AsyncRunMethods(invoke)
         self.inbox = AsyncInboxMethods(invoke)
+        self.usage = AsyncUsageMethods(invoke)
         self.backend = AsyncBackendMethods(invoke)
         self.auth = AsyncAuthMethods(invoke)
         self.terminal = AsyncTerminalMethods(invoke)
@@ -1144,13 +1304,19 @@ class PlanMethods:
         profile: str | None = None,
         max_parallel: int | None = None,
         max_iterations: int | None = None,
-        isolation: Literal["copy", "none"] | None = None,
+        isolation: Literal["copy", "none", "per_step"] | None = None,
         setup: str | None = None,
         leave_out: Sequence[str] | None = None,
         on_failure: Literal["auto", "escalate", "fail"] | None = None,
         budget: p.Budget | Mapping[str, float] | None = None,
         notes: str | None = None,
         autonomy: Literal["contained"] | None = None,
+        verify: str | None = None,
+        review: str | None = None,
+        deliver: p.Deliver | Mapping[str, Any] | None = None,
+        params: Sequence[p.Param | Mapping[str, Any]] | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+        arguments: dict[str, str | int | float | bool] | None = None,
         idempotency_key: str | None = None,
     ) -> p.Plan:
         """Create a plan from a goal, or from given steps."""
@@ -1171,6 +1337,12 @@ class PlanMethods:
                 "budget": budget,
                 "notes": notes,
                 "autonomy": autonomy,
+                "verify": verify,
+                "review": review,
+                "deliver": deliver,
+                "params": params,
+                "files": files,
+                "arguments": arguments,
                 "idempotency_key": idempotency_key,
             },
         )
@@ -1180,10 +1352,27 @@ class PlanMethods:
         return self._invoke(methods.PLAN_GET, {"plan_id": plan_id})
 
     def list(
-        self, *, cursor: str | None = None, limit: int | None = None, status: str | None = None
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        query: str | None = None,
+        workspace: str | PathLike[str] | None = None,
+        since: datetime | None = None,
+        status: str | None = None,
     ) -> p.Page[p.Plan]:
         """List plans, newest first."""
-        return self._invoke(methods.PLAN_LIST, {"cursor": cursor, "limit": limit, "status": status})
+        return self._invoke(
+            methods.PLAN_LIST,
+            {
+                "cursor": cursor,
+                "limit": limit,
+                "query": query,
+                "workspace": workspace,
+                "since": since,
+                "status": status,
+            },
+        )
 
     def wait(
         self,
@@ -1192,7 +1381,7 @@ class PlanMethods:
         timeout: float | None = None,
         until: Literal["attention", "final"] | None = None,
     ) -> p.Plan:
-        """Wait until a plan ends or needs a person."""
+        """Wait until a plan needs a person, or has ended and delivered."""
         return self._invoke(
             methods.PLAN_WAIT, {"plan_id": plan_id, "timeout": timeout, "until": until}
         )
@@ -1225,6 +1414,7 @@ class PlanMethods:
         idempotency_key: str | None = None,
         setup: str | None = None,
         notes: str | None = None,
+        verify: str | None = None,
     ) -> p.Plan:
         """Replace the steps with a revision that needs approval."""
         return self._invoke(
@@ -1236,6 +1426,7 @@ class PlanMethods:
                 "idempotency_key": idempotency_key,
                 "setup": setup,
                 "notes": notes,
+                "verify": verify,
             },
         )
 
@@ -1325,6 +1516,70 @@ class PlanMethods:
         """Delete an ended plan's changes, or its kept copy."""
         return self._invoke(methods.PLAN_DISCARD, {"plan_id": plan_id})
 
+    def follow_up(
+        self,
+        plan_id: str,
+        *,
+        idempotency_key: str | None = None,
+        feedback: str | None = None,
+        steps: Sequence[p.StepSpec | Mapping[str, Any]] | None = None,
+        comments: Sequence[p.Comment | Mapping[str, Any]] | None = None,
+        from_step: str | None = None,
+        refresh: bool | None = None,
+        title: str | None = None,
+        profile: str | None = None,
+        max_parallel: int | None = None,
+        verify: str | None = None,
+        files: Sequence[str | PathLike[str]] | None = None,
+    ) -> p.Plan:
+        """Create a plan that goes on from an ended one."""
+        return self._invoke(
+            methods.PLAN_FOLLOW_UP,
+            {
+                "plan_id": plan_id,
+                "idempotency_key": idempotency_key,
+                "feedback": feedback,
+                "steps": steps,
+                "comments": comments,
+                "from_step": from_step,
+                "refresh": refresh,
+                "title": title,
+                "profile": profile,
+                "max_parallel": max_parallel,
+                "verify": verify,
+                "files": files,
+            },
+        )
+
+    def deliver(
+        self,
+        plan_id: str,
+        *,
+        idempotency_key: str | None = None,
+        branch: str | None = None,
+        to: str | None = None,
+        snapshot: str | None = None,
+    ) -> p.Plan:
+        """Put an ended plan's changes on a branch, and pass that on. `plan.wait` waits for it."""
+        return self._invoke(
+            methods.PLAN_DELIVER,
+            {
+                "plan_id": plan_id,
+                "idempotency_key": idempotency_key,
+                "branch": branch,
+                "to": to,
+                "snapshot": snapshot,
+            },
+        )
+
+    def report(self, plan_id: str) -> p.PlanReport:
+        """Read a report in Markdown."""
+        return self._invoke(methods.PLAN_REPORT, {"plan_id": plan_id})
+
+    def mark_seen(self, plan_id: str, *, seq: int | None = None) -> p.Plan:
+        """Take a failure out of this viewer's inbox."""
+        return self._invoke(methods.PLAN_MARK_SEEN, {"plan_id": plan_id, "seq": seq})
+
 
 class RunMethods:
     def __init__(self, invoke: Invoke) -> None:
@@ -1349,6 +1604,9 @@ class RunMethods:
         model: str | None = None,
         effort: str | None = None,
         options: dict[str, str | bool] | None = None,
+        isolation: Literal["none", "copy"] | None = None,
+        autonomy: Literal["contained"] | None = None,
+        continues: str | None = None,
     ) -> p.Run:
         """Start a chat, or run a skill."""
         return self._invoke(
@@ -1370,6 +1628,9 @@ class RunMethods:
                 "model": model,
                 "effort": effort,
                 "options": options,
+                "isolation": isolation,
+                "autonomy": autonomy,
+                "continues": continues,
             },
         )
 
@@ -1382,6 +1643,9 @@ class RunMethods:
         *,
         cursor: str | None = None,
         limit: int | None = None,
+        query: str | None = None,
+        workspace: str | PathLike[str] | None = None,
+        since: datetime | None = None,
         status: str | None = None,
         plan_id: str | None = None,
         backend: str | None = None,
@@ -1394,6 +1658,9 @@ class RunMethods:
             {
                 "cursor": cursor,
                 "limit": limit,
+                "query": query,
+                "workspace": workspace,
+                "since": since,
                 "status": status,
                 "plan_id": plan_id,
                 "backend": backend,
@@ -1488,6 +1755,37 @@ class RunMethods:
         """End the agent's process, and keep the conversation."""
         return self._invoke(methods.RUN_DISCONNECT, {"run_id": run_id, "withdraw": withdraw})
 
+    def diff(
+        self, run_id: str, *, offset: int | None = None, snapshot: str | None = None
+    ) -> p.RunDiff:
+        """Read what a chat changed in its copy."""
+        return self._invoke(
+            methods.RUN_DIFF, {"run_id": run_id, "offset": offset, "snapshot": snapshot}
+        )
+
+    def apply(
+        self,
+        run_id: str,
+        *,
+        idempotency_key: str | None = None,
+        branch: str | None = None,
+        snapshot: str | None = None,
+    ) -> p.Run:
+        """Bring an ended chat's changes to the folder or a branch."""
+        return self._invoke(
+            methods.RUN_APPLY,
+            {
+                "run_id": run_id,
+                "idempotency_key": idempotency_key,
+                "branch": branch,
+                "snapshot": snapshot,
+            },
+        )
+
+    def discard(self, run_id: str) -> p.Run:
+        """Delete an ended chat's changes, or its kept copy."""
+        return self._invoke(methods.RUN_DISCARD, {"run_id": run_id})
+
     def files(
         self,
         run_id: str,
@@ -1536,9 +1834,32 @@ class InboxMethods:
     def __init__(self, invoke: Invoke) -> None:
         self._invoke = invoke
 
-    def list(self, *, cursor: str | None = None, limit: int | None = None) -> p.Page[p.Pending]:
+    def list(
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+        include: Sequence[Literal["changes", "failures"]] | None = None,
+    ) -> p.Page[p.Pending]:
         """List all that waits for a person, oldest first."""
-        return self._invoke(methods.INBOX_LIST, {"cursor": cursor, "limit": limit})
+        return self._invoke(
+            methods.INBOX_LIST, {"cursor": cursor, "limit": limit, "include": include}
+        )
+
+
+class UsageMethods:
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def summary(
+        self,
+        *,
+        since: datetime | None = None,
+        by: Literal["day", "project", "backend"] | None = None,
+        timezone: str | None = None,
+    ) -> p.UsageSummary:
+        """Total time, tokens and cost."""
+        return self._invoke(methods.USAGE_SUMMARY, {"since": since, "by": by, "timezone": timezone})
 
 
 class BackendMethods:
@@ -2207,6 +2528,7 @@ class Namespaces:
         self.plan = PlanMethods(invoke)
         self.run = RunMethods(invoke)
         self.inbox = InboxMethods(invoke)
+        self.usage = UsageMethods(invoke)
         self.backend = BackendMethods(invoke)
         self.auth = AuthMethods(invoke)
         self.terminal = TerminalMethods(invoke)

@@ -25,8 +25,8 @@ export type PlanCreate = {
   max_parallel?: number;
   /** Lowers the daemon's cap for each step. */
   max_iterations?: number | null;
-  /** Whether steps work in a private copy, or in the workspace. */
-  isolation?: "copy" | "none";
+  /** Whether steps share a private copy, each get one, or work in the workspace. Default: `per_step` for a goal with `max_parallel` above 1, and otherwise `copy`. */
+  isolation?: "copy" | "none" | "per_step";
   /** A shell command to run first. Default: that of `pilotd.toml`. Empty text means none. */
   setup?: string | null;
   /** Untracked files not to copy, as in .gitignore. Default: those of `pilotd.toml`. */
@@ -38,8 +38,18 @@ export type PlanCreate = {
   notes?: string | null;
   /** Its agents work unasked, inside their sandbox. This needs the scope `approve`. */
   autonomy?: "contained" | null;
+  /** A shell command to pass last. Default: that of `pilotd.toml`. Empty text means none. */
+  verify?: string | null;
+  /** The profile that reviews each agent's step that names none. */
+  review?: string | null;
+  deliver?: Deliver | null;
+  params?: Param[];
+  /** Absolute paths of files to point the agent to. */
+  files?: string[];
   /** Absolute path of the folder to work in. */
   workspace: string;
+  /** Values for `params`. */
+  arguments?: Record<string, string | number | number | boolean>;
   /** A repeat with this key changes nothing and returns the object as it now stands. */
   idempotency_key?: string | null;
 };
@@ -65,6 +75,8 @@ export type StepInput = {
   check?: string | null;
   /** Default: the plan's. */
   profile?: string | null;
+  /** A profile whose agent must accept the step's diff. */
+  review?: string | null;
   /** The position in the event log that this is current to. */
   seq?: number;
   plan_id?: string;
@@ -90,6 +102,9 @@ export type StepInput = {
   can_continue?: boolean;
   /** The run whose conversation it goes on with. */
   continues?: string | null;
+  /** The last ten, oldest first. */
+  reviews?: Review[];
+  completed_at?: string | null;
 };
 
 /** `blocked` means that a dependency failed or was cancelled. */
@@ -106,12 +121,22 @@ export type Failure = {
 };
 
 /** Why a run, step or plan did not complete. */
-export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "context_overflow" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "no_credit" | "output_limit" | "protocol_error" | "provider_error" | "provider_overloaded" | "rate_limited" | "reported_failure" | "resume_failed" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable" | "usage_limit">;
+export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "context_overflow" | "delivery_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "merge_conflict" | "no_credit" | "output_limit" | "protocol_error" | "provider_error" | "provider_overloaded" | "rate_limited" | "reported_failure" | "resume_failed" | "review_failed" | "review_rejected" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable" | "usage_limit" | "verify_failed">;
 
 /** The snapshots on either side of a step's latest attempt. Equal if it changed nothing. */
 export type Checkpoint = {
   before: string;
   after: string;
+  /** The copy's `base` at the time. */
+  base?: string | null;
+};
+
+/** What a reviewer made of a step's diff. */
+export type Review = {
+  run_id: string;
+  profile: string;
+  accepted: boolean;
+  findings: string;
 };
 
 /** The most that a plan may spend. Tokens and cost count only as agents report them. */
@@ -119,6 +144,23 @@ export type Budget = {
   seconds?: number | null;
   tokens?: number | null;
   cost?: number | null;
+};
+
+/** What to do with a plan's changes when it completes. */
+export type Deliver = {
+  /** A new branch. `{date}` and `{plan}` are filled in. */
+  branch?: string;
+  /** One of the config's `deliveries`. Without it, the branch stays local. */
+  to?: string | null;
+};
+
+/** A value that a plan is given each time it is used. */
+export type Param = {
+  /** Text uses it as `{{name}}`, and commands as `$name`. */
+  name: string;
+  description?: string | null;
+  /** Without one, an argument must be given. */
+  default?: string | number | number | boolean | null;
 };
 
 /** A goal and its steps. */
@@ -129,6 +171,8 @@ export type Plan = {
   title: string;
   goal: string | null;
   status: PlanStatus;
+  /** The `seq` at which it or its delivery last changed status. */
+  status_seq: number;
   final: boolean;
   /** What the plan and its runs need from a person. */
   pending: Pending[];
@@ -167,6 +211,29 @@ export type Plan = {
   /** Null if there is no `setup`. */
   setup_status: StepStatus | null;
   setup_run_id: string | null;
+  /** A shell command that must exit 0 after the last step. */
+  verify: string | null;
+  /** Null if there is no `verify`. */
+  verify_status: StepStatus | null;
+  verify_run_id: string | null;
+  /** The profile that reviews each agent's step that names none. */
+  review: string | null;
+  deliver: Deliver | null;
+  delivery: Delivery | null;
+  params: Param[];
+  /** The value of each of its `params`. */
+  arguments: Record<string, string>;
+  /** The daemon's copies of the attached files. */
+  files: string[];
+  /** The plan that it follows up. */
+  parent_id: string | null;
+  /** The parent's step after which it starts. */
+  from_step: string | null;
+  comments: Comment[];
+  /** What its agents are told of the plans before it. */
+  history: string | null;
+  /** The files where the parent's changes overlap the user's. A step settles them. */
+  overlaps: string[];
   on_failure: string;
   budget: Budget;
   spent: Spent;
@@ -197,6 +264,8 @@ export type Pending = {
   run_id: string | null;
   plan_id: string | null;
   step_id: string | null;
+  /** The user's folder. */
+  workspace: string | null;
   permission_id: string | null;
   interaction_id: string | null;
   /** The revision to approve. */
@@ -214,8 +283,8 @@ export type Pending = {
   deadline: string | null;
 };
 
-/** What answers it: `approval`, `plan.approve`; `failure`, `plan.resolve`; `permission`, `permission.decide`; `question`, `run.reply`; `reconnect`, `run.connect`; `auth`, `auth.start`. */
-export type PendingKind = Open<"approval" | "auth" | "failure" | "permission" | "question" | "reconnect">;
+/** What answers it: `approval`, `plan.approve`; `failure`, `plan.resolve`; `permission`, `permission.decide`; `question`, `run.reply`; `reconnect`, `run.connect`; `auth`, `auth.start`. Only `inbox.list` has the others: `changes`, an apply or a discard; `failed`, `mark_seen`. */
+export type PendingKind = Open<"approval" | "auth" | "changes" | "failed" | "failure" | "permission" | "question" | "reconnect">;
 
 /** One of several values. */
 export type Choice = {
@@ -300,6 +369,8 @@ export type Step = {
   check: string | null;
   /** Default: the plan's. */
   profile: string | null;
+  /** A profile whose agent must accept the step's diff. */
+  review: string | null;
   /** The position in the event log that this is current to. */
   seq: number;
   plan_id: string;
@@ -325,9 +396,12 @@ export type Step = {
   can_continue: boolean;
   /** The run whose conversation it goes on with. */
   continues: string | null;
+  /** The last ten, oldest first. */
+  reviews: Review[];
+  completed_at: string | null;
 };
 
-/** Where a plan works. It is made when the plan is first approved. */
+/** Where a plan or a chat works. A plan's is made when it is first approved. */
 export type Copy = {
   /** The copy of the workspace. It goes once it holds nothing new. */
   folder: string;
@@ -343,14 +417,47 @@ export type Copy = {
   applied: string | null;
   /** The branch that it was applied as. */
   branch: string | null;
+  /** The follow-up whose apply covered these changes. */
+  applied_by: string | null;
+  /** The snapshot of the unapplied work that it took from its parent. */
+  inherited: string | null;
   /** Whether sandboxed runs see it at the path of the user's folder. */
   at_project_path: boolean;
   /** It holds commits or files that no diff shows, so it stays until discarded. */
   kept: boolean;
 };
 
-/** `pending` changes are in the copy alone. */
-export type Changes = Open<"applied" | "discarded" | "none" | "pending">;
+/** `pending` changes are in the copy alone. A follow-up or later chat took `continued` ones. */
+export type Changes = Open<"applied" | "continued" | "discarded" | "none" | "pending">;
+
+/** How far a delivery has come. */
+export type Delivery = {
+  branch: string;
+  to: string | null;
+  state: DeliveryState;
+  /** The last URL that the command printed, or else the remote's address. */
+  address: string | null;
+  /** The state of the copy that is delivered. */
+  snapshot: string | null;
+  /** The branch's last commit. */
+  commit: string | null;
+  /** The commits at which earlier deliveries left this branch, oldest first. */
+  follows: string[];
+  command_started: boolean;
+  error: Failure | null;
+};
+
+/** `pending` is under way. `empty` means that the plan changed nothing. */
+export type DeliveryState = Open<"delivered" | "empty" | "failed" | "pending">;
+
+/** A remark on a plan's changes. */
+export type Comment = {
+  /** Relative to the workspace. */
+  path: string;
+  /** In the file as the plan left it. Default: no line. */
+  line?: number | null;
+  text: string;
+};
 
 /** What a plan's runs have used. Null means unknown, not zero. */
 export type Spent = {
@@ -364,8 +471,6 @@ export type Spent = {
 
 /** What a plan, or one step, has changed. */
 export type PlanDiff = {
-  plan_id: string;
-  step_id: string | null;
   /** The first 5,000. */
   files: ChangedFile[];
   total_files: number;
@@ -373,10 +478,12 @@ export type PlanDiff = {
   patch: string;
   /** Where the next piece starts. Null at the end. */
   next_offset: number | null;
-  /** The state that it shows. Pass it for the next piece, and to `plan.apply`. */
+  /** The state that it shows. Pass it for the next piece, and to apply. */
   snapshot: string | null;
   /** What to know before applying. They come with the first piece. */
   warnings: string[];
+  plan_id: string;
+  step_id: string | null;
 };
 
 /** One file of a diff. */
@@ -388,6 +495,12 @@ export type ChangedFile = {
   /** Lines. Null for a binary file. */
   additions: number | null;
   deletions: number | null;
+};
+
+/** What a plan did, for a person to read. */
+export type PlanReport = {
+  plan_id: string;
+  markdown: string;
 };
 
 /** The parameters of `run.start`. */
@@ -421,6 +534,12 @@ export type RunStart = {
   effort?: string | null;
   /** Values for the agent's `choices.options`, by id. */
   options?: Record<string, string | boolean>;
+  /** Whether a chat works in a private copy. Default: no, unless it continues one that did. */
+  isolation?: "copy" | "none" | null;
+  /** Its agents work unasked, inside their sandbox. This needs the scope `approve`. */
+  autonomy?: "contained" | null;
+  /** A chat that has ended. This one gets its history, folder and changes. */
+  continues?: string | null;
 };
 
 /** One conversation with one backend. */
@@ -480,6 +599,14 @@ export type Run = {
   contained: boolean;
   /** The run whose conversation it goes on with. */
   continues: string | null;
+  /** `copy` if it has a copy of its own, as only a chat can. */
+  isolation: string;
+  /** A chat's own, which goes over its profile's. */
+  autonomy: string | null;
+  copy: Copy | null;
+  changes: Changes;
+  /** What to know about its copy. */
+  warnings: string[];
   /** What the agent said last, if it met its cap. */
   handover: string | null;
   mode: string | null;
@@ -491,6 +618,8 @@ export type Run = {
   /** Listed only for an interactive chat. */
   commands: SlashCommand[];
   usage: Usage;
+  /** Time at work, up to its last change of status. */
+  seconds: number | null;
   todos: Todo[];
   queued_replies: Reply[];
   /** Prompts sent. */
@@ -518,6 +647,7 @@ export type Run = {
   question: Question | null;
   /** The skills that its first prompt listed. */
   skills_offered: string[];
+  skills_saved: string[];
   validation: Validation | null;
   /** Why it, its last turn or a reconnect failed. */
   error: Failure | null;
@@ -535,7 +665,7 @@ export type Run = {
 };
 
 /** What a run is for. */
-export type RunKind = Open<"chat" | "planner" | "setup" | "skill" | "step">;
+export type RunKind = Open<"chat" | "planner" | "review" | "setup" | "skill" | "step" | "verify">;
 
 /** `queued` lasts until the agent has started. `completed`, `failed`, `cancelled` are final. */
 export type RunStatus = Open<"cancelled" | "completed" | "disconnected" | "failed" | "queued" | "running" | "waiting_auth" | "waiting_permission" | "waiting_user">;
@@ -682,6 +812,22 @@ export type Diff = {
   new_text: string;
 };
 
+/** What a chat has changed in its copy. */
+export type RunDiff = {
+  /** The first 5,000. */
+  files: ChangedFile[];
+  total_files: number;
+  /** A piece of the unified diff. Binary files are only named. */
+  patch: string;
+  /** Where the next piece starts. Null at the end. */
+  next_offset: number | null;
+  /** The state that it shows. Pass it for the next piece, and to apply. */
+  snapshot: string | null;
+  /** What to know before applying. They come with the first piece. */
+  warnings: string[];
+  run_id: string;
+};
+
 /** One entry of a folder. */
 export type FileEntry = {
   name: string;
@@ -708,6 +854,31 @@ export type FilePiece = {
 /** The end of what an agent wrote besides the protocol: its standard error, and noise. */
 export type RunLog = {
   text: string;
+};
+
+/** The totals of the runs that are still stored. */
+export type UsageSummary = {
+  by: string;
+  /** In the order of their keys. At most 2,000. */
+  items: UsageTotal[];
+  total: UsageTotal;
+};
+
+/** What some runs have used. Null means that none of them said. */
+export type UsageTotal = {
+  /** The day, the project's folder or the backend. */
+  key: string;
+  runs: number;
+  /** Time at work, without waits. */
+  seconds: number | null;
+  tokens: number | null;
+  /** Also null if `costs` has several currencies. */
+  cost: number | null;
+  currency: string | null;
+  /** By currency. */
+  costs: Record<string, number>;
+  /** Of `seconds`, `tokens` and `cost`, those that some run did not say in full. */
+  incomplete: string[];
 };
 
 /** An agent that runs can use. What it offers is known once it has been started. */
@@ -1145,6 +1316,10 @@ export type Notice = {
   plan_id: string | null;
   schedule_id: string | null;
   pending: Pending | null;
+  /** The user's folder. */
+  workspace: string | null;
+  /** Of a plan that has ended, in Markdown. */
+  report: string | null;
 };
 
 /** What this daemon can do. */
@@ -1268,8 +1443,8 @@ export interface Methods {
       max_parallel?: number;
       /** Lowers the daemon's cap for each step. */
       max_iterations?: number | null;
-      /** Whether steps work in a private copy, or in the workspace. */
-      isolation?: "copy" | "none";
+      /** Whether steps share a private copy, each get one, or work in the workspace. Default: `per_step` for a goal with `max_parallel` above 1, and otherwise `copy`. */
+      isolation?: "copy" | "none" | "per_step";
       /** A shell command to run first. Default: that of `pilotd.toml`. Empty text means none. */
       setup?: string | null;
       /** Untracked files not to copy, as in .gitignore. Default: those of `pilotd.toml`. */
@@ -1281,6 +1456,16 @@ export interface Methods {
       notes?: string | null;
       /** Its agents work unasked, inside their sandbox. This needs the scope `approve`. */
       autonomy?: "contained" | null;
+      /** A shell command to pass last. Default: that of `pilotd.toml`. Empty text means none. */
+      verify?: string | null;
+      /** The profile that reviews each agent's step that names none. */
+      review?: string | null;
+      deliver?: Deliver | null;
+      params?: Param[];
+      /** Absolute paths of files to point the agent to. */
+      files?: string[];
+      /** Values for `params`. */
+      arguments?: Record<string, string | number | number | boolean>;
       /** A repeat with this key changes nothing and returns the object as it now stands. */
       idempotency_key?: string | null;
     };
@@ -1298,6 +1483,12 @@ export interface Methods {
       cursor?: string | null;
       /** Most items to return. Large items make a page shorter. */
       limit?: number;
+      /** Words that must all occur. "Two words" is a phrase, and word* a start. */
+      query?: string | null;
+      /** Only the work for this folder. */
+      workspace?: string | null;
+      /** Only what was created at or after this time. */
+      since?: string | null;
       status?: PlanStatus | null;
     };
     result: Page<Plan>;
@@ -1337,6 +1528,8 @@ export interface Methods {
       setup?: string | null;
       /** Likewise. */
       notes?: string | null;
+      /** Likewise. */
+      verify?: string | null;
     };
     result: Plan;
   };
@@ -1413,6 +1606,58 @@ export interface Methods {
     };
     result: Plan;
   };
+  "plan.follow_up": {
+    params: {
+      plan_id: string;
+      /** A repeat with this key changes nothing and returns the object as it now stands. */
+      idempotency_key?: string | null;
+      /** What to do next. Without `steps`, a planner drafts them. */
+      feedback?: string | null;
+      steps?: StepInput[] | null;
+      comments?: Comment[];
+      /** Start from just after this step, not from the end. */
+      from_step?: string | null;
+      /** Start on the user's folder as it is now. */
+      refresh?: boolean;
+      title?: string | null;
+      /** Default: the parent's, as for the other settings. */
+      profile?: string | null;
+      max_parallel?: number | null;
+      /** Empty text means none. */
+      verify?: string | null;
+      /** Absolute paths of files to point the agent to. */
+      files?: string[];
+    };
+    result: Plan;
+  };
+  "plan.deliver": {
+    params: {
+      plan_id: string;
+      /** A repeat with this key changes nothing and returns the object as it now stands. */
+      idempotency_key?: string | null;
+      /** Default: that of the last try, or of `deliver`. */
+      branch?: string | null;
+      /** Likewise. Empty text keeps the branch local. */
+      to?: string | null;
+      /** That of the diff that was shown. If the copy differs, this is refused. */
+      snapshot?: string | null;
+    };
+    result: Plan;
+  };
+  "plan.report": {
+    params: {
+      plan_id: string;
+    };
+    result: PlanReport;
+  };
+  "plan.mark_seen": {
+    params: {
+      plan_id: string;
+      /** The `seq` of the plan that was shown. Default: now. */
+      seq?: number | null;
+    };
+    result: Plan;
+  };
   "run.start": {
     params: {
       /** A repeat with this key changes nothing and returns the object as it now stands. */
@@ -1444,6 +1689,12 @@ export interface Methods {
       effort?: string | null;
       /** Values for the agent's `choices.options`, by id. */
       options?: Record<string, string | boolean>;
+      /** Whether a chat works in a private copy. Default: no, unless it continues one that did. */
+      isolation?: "copy" | "none" | null;
+      /** Its agents work unasked, inside their sandbox. This needs the scope `approve`. */
+      autonomy?: "contained" | null;
+      /** A chat that has ended. This one gets its history, folder and changes. */
+      continues?: string | null;
     };
     result: Run;
   };
@@ -1459,6 +1710,12 @@ export interface Methods {
       cursor?: string | null;
       /** Most items to return. Large items make a page shorter. */
       limit?: number;
+      /** Words that must all occur. "Two words" is a phrase, and word* a start. */
+      query?: string | null;
+      /** Only the work for this folder. */
+      workspace?: string | null;
+      /** Only what was created at or after this time. */
+      since?: string | null;
       status?: RunStatus | null;
       plan_id?: string | null;
       backend?: string | null;
@@ -1555,6 +1812,33 @@ export interface Methods {
     };
     result: Run;
   };
+  "run.diff": {
+    params: {
+      run_id: string;
+      offset?: number;
+      /** The `snapshot` of an earlier piece. */
+      snapshot?: string | null;
+    };
+    result: RunDiff;
+  };
+  "run.apply": {
+    params: {
+      run_id: string;
+      /** A repeat with this key changes nothing and returns the object as it now stands. */
+      idempotency_key?: string | null;
+      /** Make this new branch, and leave the folder alone. */
+      branch?: string | null;
+      /** That of the diff that was shown. If the copy differs, this is refused. */
+      snapshot?: string | null;
+    };
+    result: Run;
+  };
+  "run.discard": {
+    params: {
+      run_id: string;
+    };
+    result: Run;
+  };
   "run.files": {
     params: {
       run_id: string;
@@ -1613,8 +1897,20 @@ export interface Methods {
       cursor?: string | null;
       /** Most items to return. Large items make a page shorter. */
       limit?: number;
+      /** Adds changes that wait to be applied, and failures that this viewer has not seen. */
+      include?: ("changes" | "failures")[];
     };
     result: Page<Pending>;
+  };
+  "usage.summary": {
+    params: {
+      /** Only what was created at or after this time. */
+      since?: string | null;
+      by?: "backend" | "day" | "project";
+      /** An IANA name. It says when a day begins. */
+      timezone?: string;
+    };
+    result: UsageSummary;
   };
   "backend.list": {
     params: {
@@ -2224,7 +2520,7 @@ export interface Namespaces {
     get(params: Params<"plan.get">): Promise<Result<"plan.get">>;
     /** List plans, newest first. */
     list(params?: Params<"plan.list">): Promise<Result<"plan.list">>;
-    /** Wait until a plan ends or needs a person. */
+    /** Wait until a plan needs a person, or has ended and delivered. */
     wait(params: Params<"plan.wait">): Promise<Result<"plan.wait">>;
     /** Approve a revision, and run it. */
     approve(params: Params<"plan.approve">): Promise<Result<"plan.approve">>;
@@ -2244,6 +2540,14 @@ export interface Namespaces {
     apply(params: Params<"plan.apply">): Promise<Result<"plan.apply">>;
     /** Delete an ended plan's changes, or its kept copy. */
     discard(params: Params<"plan.discard">): Promise<Result<"plan.discard">>;
+    /** Create a plan that goes on from an ended one. */
+    follow_up(params: Params<"plan.follow_up">): Promise<Result<"plan.follow_up">>;
+    /** Put an ended plan's changes on a branch, and pass that on. `plan.wait` waits for it. */
+    deliver(params: Params<"plan.deliver">): Promise<Result<"plan.deliver">>;
+    /** Read a report in Markdown. */
+    report(params: Params<"plan.report">): Promise<Result<"plan.report">>;
+    /** Take a failure out of this viewer's inbox. */
+    mark_seen(params: Params<"plan.mark_seen">): Promise<Result<"plan.mark_seen">>;
   };
   run: {
     /** Start a chat, or run a skill. */
@@ -2270,6 +2574,12 @@ export interface Namespaces {
     connect(params: Params<"run.connect">): Promise<Result<"run.connect">>;
     /** End the agent's process, and keep the conversation. */
     disconnect(params: Params<"run.disconnect">): Promise<Result<"run.disconnect">>;
+    /** Read what a chat changed in its copy. */
+    diff(params: Params<"run.diff">): Promise<Result<"run.diff">>;
+    /** Bring an ended chat's changes to the folder or a branch. */
+    apply(params: Params<"run.apply">): Promise<Result<"run.apply">>;
+    /** Delete an ended chat's changes, or its kept copy. */
+    discard(params: Params<"run.discard">): Promise<Result<"run.discard">>;
     /** List a folder of a run's workspace. */
     files(params: Params<"run.files">): Promise<Result<"run.files">>;
     /** Read a file of a run's workspace. */
@@ -2286,6 +2596,10 @@ export interface Namespaces {
   inbox: {
     /** List all that waits for a person, oldest first. */
     list(params?: Params<"inbox.list">): Promise<Result<"inbox.list">>;
+  };
+  usage: {
+    /** Total time, tokens and cost. */
+    summary(params?: Params<"usage.summary">): Promise<Result<"usage.summary">>;
   };
   backend: {
     /** List backends by name. */
@@ -2454,6 +2768,10 @@ export const METHODS: Record<Method, "read" | "keyed" | "write"> = {
   "plan.diff": "read",
   "plan.apply": "keyed",
   "plan.discard": "write",
+  "plan.follow_up": "keyed",
+  "plan.deliver": "keyed",
+  "plan.report": "read",
+  "plan.mark_seen": "write",
   "run.start": "keyed",
   "run.get": "read",
   "run.list": "read",
@@ -2466,6 +2784,9 @@ export const METHODS: Record<Method, "read" | "keyed" | "write"> = {
   "run.finish": "write",
   "run.connect": "keyed",
   "run.disconnect": "write",
+  "run.diff": "read",
+  "run.apply": "keyed",
+  "run.discard": "write",
   "run.files": "read",
   "run.read_file": "read",
   "run.log": "read",
@@ -2473,6 +2794,7 @@ export const METHODS: Record<Method, "read" | "keyed" | "write"> = {
   "run.mark_seen": "write",
   "run.save_draft": "write",
   "inbox.list": "read",
+  "usage.summary": "read",
   "backend.list": "read",
   "backend.get": "read",
   "backend.connect": "write",

@@ -17,6 +17,9 @@ from pilotd.config.source import ConfigSource
 from pilotd.notifications.notifier import Notifier
 from pilotd.permissions.broker import Broker
 from pilotd.placement.interface import Placement
+from pilotd.plans.delivering import Deliveries
+from pilotd.plans.follow_ups import FollowUps
+from pilotd.plans.report import Reports
 from pilotd.plans.service import Plans
 from pilotd.runs.controls import RunControls
 from pilotd.runs.registry import Runs
@@ -47,6 +50,9 @@ class Services:
     controls: RunControls
     placement: Placement
     plans: Plans
+    follow_ups: FollowUps
+    deliveries: Deliveries
+    reports: Reports
     skills: Skills
     sign_ins: SignIns
     schedules: Schedules
@@ -93,6 +99,11 @@ class Viewer:
     def __init__(self) -> None:
         self.own = self.key = f"connection:{new_id('client')}"
         self.has_own_marks = False
+
+    def marking(self) -> str:
+        """Its key, for a mark that is about to be stored."""
+        self.has_own_marks |= self.key == self.own
+        return self.key
 
     def name(self, principal: str, name: str) -> None:
         self.key = f"named:{principal}:{name}"

@@ -3,11 +3,10 @@
 import hashlib
 from collections.abc import Awaitable, Callable
 from typing import Any
-from weakref import WeakValueDictionary
 
-import anyio
 import msgspec
 
+from pilotd.keyed_locks import KeyedLocks
 from pilotd.store.database import Store
 from pilotd_protocol import (
     ErrorKind,
@@ -22,13 +21,6 @@ from pilotd_protocol import (
 )
 
 
-class _KeyLock:
-    """Makes calls with the same key take turns. The wrapper allows a weak reference."""
-
-    def __init__(self) -> None:
-        self.lock = anyio.Lock()
-
-
 class Idempotency:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -41,7 +33,7 @@ class Idempotency:
             Firing: queries.firing,
             Thread: store.threads.get,
         }
-        self._in_use: WeakValueDictionary[str, _KeyLock] = WeakValueDictionary()
+        self._locks = KeyedLocks()
 
     async def once(
         self, method: Method[Any, Any], params: Any, act: Callable[[], Awaitable[Any]]
@@ -57,8 +49,7 @@ class Idempotency:
         given = {k: v for k, v in msgspec.structs.asdict(params).items() if v != defaults[k]}
         encoded = msgspec.json.encode([method.name, given], order="sorted")
         fingerprint = hashlib.sha256(encoded).hexdigest()
-        key_lock = self._in_use.setdefault(key, _KeyLock())
-        async with key_lock.lock:
+        async with self._locks.held(key):
             await self._store.journal.committed()
             earlier = await self._store.queries.idempotency_key(key)
             if earlier is None:

@@ -31,7 +31,7 @@ class _Collected(Collector):
 
 
 async def page(services: Services, connections: int) -> str:
-    waiting, _ = await services.store.queries.inbox()
+    waiting, _ = await services.store.inbox.read()
     pending = {(kind.value,): sum(p.kind is kind for p in waiting) for kind in PendingKind}
     runs = (live.record.run for live in services.runs.live.values())
     errors = {

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import anyio
 
+from pilotd.plans.transitions import has_ended
 from pilotd.store.log import EventLog
 from pilotd_protocol import Plan, Run
 from pilotd_protocol.base import WaitParams
@@ -20,7 +21,7 @@ async def wait_for(
             # Watch first, so that a change during the read is not missed.
             watch = event_log.watch(object_id, attention=params.until == "attention")
             current = await read(object_id)
-            if current.final or (params.until == "attention" and current.pending):
+            if has_ended(current) or (params.until == "attention" and current.pending):
                 return current
             # A large plan would otherwise stay in memory beside the next read.
             del current

@@ -149,6 +149,13 @@ class NotificationConfig(Section, kw_only=True, frozen=True):
         return secret.encode()
 
 
+class DeliveryConfig(Section, kw_only=True, frozen=True):
+    remote: Annotated[str, Meta(min_length=1)]
+    command: Annotated[list[str], Meta(min_length=1)] | None = None
+    env: dict[str, str] = {}
+    timeout: Seconds = 600
+
+
 class Config(Section, kw_only=True, frozen=True):
     listen: str | None = None
     tls: TlsConfig | None = None
@@ -157,6 +164,7 @@ class Config(Section, kw_only=True, frozen=True):
     workspace_roots: list[str] = []
     retention_days: Annotated[float, Meta(gt=0)] = 90
     notifications: dict[str, NotificationConfig] = {}
+    deliveries: dict[str, DeliveryConfig] = {}
     log_format: Literal["auto", "json", "console"] = "auto"
     log_prompts: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"

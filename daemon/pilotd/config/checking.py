@@ -78,6 +78,9 @@ def check_config(config: Config, presets: Collection[str]) -> None:
         _check_folders("tls", [config.tls.cert, config.tls.key])
     for name, target in config.notifications.items():
         _check_notification(f"notifications.{name}", target)
+    for name, delivery in config.deliveries.items():
+        if not delivery.remote.isprintable() or delivery.remote != delivery.remote.strip():
+            raise BadInput(f'deliveries.{name}.remote: give a name such as "origin", or a URL.')
     if config.default_profile is not None:
         check_known("default_profile", config.default_profile, [*config.profiles, *backends])
 

@@ -9,6 +9,7 @@ from typing import Any
 from pilotd.config import (
     AgentConfig,
     Config,
+    DeliveryConfig,
     McpServerConfig,
     NotificationConfig,
     ProfileConfig,
@@ -71,6 +72,7 @@ class ConfigSource:
             _validate_each(data, "profiles", ProfileConfig)
             _validate_each(data, "mcp_servers", McpServerConfig)
             _validate_each(data, "notifications", NotificationConfig)
+            _validate_each(data, "deliveries", DeliveryConfig)
             config = convert(data, Config)
             check_config(config, self.presets)
         except OSError as error:

@@ -3,8 +3,8 @@
 import base64
 import hmac
 import importlib
+import math
 import time
-from contextlib import suppress
 
 import anyio
 import anyio.abc
@@ -16,6 +16,7 @@ from pilotd.config.checking import is_local
 from pilotd.errors import RunFailed
 from pilotd.processes.launch import Launch, describe_exit
 from pilotd.processes.launcher import Launcher
+from pilotd.processes.own_commands import run_own_command
 from pilotd.store.journal import new_id
 from pilotd_protocol import Notice
 
@@ -66,29 +67,9 @@ async def _run(body: bytes, command: list[str], launcher: Launcher) -> str | Non
         hint="Check it in the config.",
         argv=command,
         folder="/",
-        conversational=True,
     )
     try:
-        process = await launcher.start(launch)
+        done = await run_own_command(launcher, launch, body + b"\n", math.inf)
     except RunFailed as error:
         return str(error)
-    errors = bytearray()
-
-    async def drain(stream: anyio.abc.ByteReceiveStream | None, kept: bytearray) -> None:
-        assert stream is not None
-        async for data in stream:
-            kept[:] = (kept + data)[-300:]
-
-    try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(process.stop_after_exit, tasks.cancel_scope)
-            tasks.start_soon(drain, process.stdout, bytearray())
-            tasks.start_soon(drain, process.stderr, errors)
-            assert process.stdin is not None
-            with suppress(anyio.BrokenResourceError, OSError):
-                await process.stdin.send(body + b"\n")
-                await process.stdin.aclose()
-        code = await process.wait()
-    finally:
-        await process.stop()
-    return f"It {describe_exit(code)}: {errors.decode(errors='replace').strip()}" if code else None
+    return f"It {describe_exit(done.code)}: {done.errors[-300:].strip()}" if done.code else None

@@ -1,17 +1,23 @@
 """Turns changes into notices, which are stored in the transaction of the change."""
 
+from contextlib import suppress
 from typing import Any
 
 import anyio.abc
+import msgspec
 
 from pilotd.backends.catalog import Catalog
 from pilotd.notifications.delivery import deliver
 from pilotd.notifications.outbox import Outbox
+from pilotd.plans.report import Reports
+from pilotd.plans.transitions import failure_of, has_ended, has_failed
 from pilotd.processes.launcher import Launcher
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
+from pilotd.workspaces.copies import project_of
 from pilotd_protocol import (
     Changes,
+    DeliveryState,
     ErrorKind,
     Notice,
     PendingKind,
@@ -29,11 +35,17 @@ _PLANS_OWN = (PendingKind.APPROVAL, PendingKind.FAILURE)
 
 class Notifier:
     def __init__(
-        self, store: Store, catalog: Catalog, launcher: Launcher, tasks: anyio.abc.TaskGroup
+        self,
+        store: Store,
+        catalog: Catalog,
+        launcher: Launcher,
+        reports: Reports,
+        tasks: anyio.abc.TaskGroup,
     ) -> None:
         self._store = store
         self._catalog = catalog
         self._launcher = launcher
+        self._reports = reports
         self._tasks = tasks
         self._outboxes: dict[str, Outbox] = {}
         self._resumed = anyio.Event()
@@ -42,7 +54,7 @@ class Notifier:
 
     async def listen(self) -> None:
         """Start to turn changes into notices. Call it before recovery, and `resume` after."""
-        for pending in (await self._store.queries.inbox())[0]:
+        for pending in (await self._store.inbox.read())[0]:
             owner = pending.plan_id if pending.kind in _PLANS_OWN else pending.run_id
             self._waiting.setdefault(owner or "", set()).add(pending.id)
         for target, notice in await self._store.queries.notices():
@@ -78,7 +90,11 @@ class Notifier:
         if not (work.pending or work.final):
             return
         is_plan = isinstance(work, Plan)
-        facts: dict[str, Any] = {"status": work.status.value, "schedule_id": work.schedule_id}
+        facts: dict[str, Any] = {
+            "status": work.status.value,
+            "schedule_id": work.schedule_id,
+            "workspace": project_of(work),
+        }
         facts |= (
             {"plan_id": work.id}
             if isinstance(work, Plan)
@@ -89,8 +105,8 @@ class Notifier:
             self._waiting.setdefault(work.id, set()).add(pending.id)
             if pending.id not in told:
                 self._post("waiting", work.title, pending.message, pending=pending, **facts)
-        if work.final and new_status and facts["plan_id"] in (None, work.id):
-            type_ = "failed" if work.status == "failed" else "finished"
+        if has_ended(work) and new_status and facts["plan_id"] in (None, work.id):
+            type_ = "failed" if has_failed(work) else "finished"
             self._post(type_, work.title, _outcome(work), **facts)
             if work.status == "completed" and _is_unapplied(work):
                 self._post("waiting", work.title, _outcome(work), **facts)
@@ -115,10 +131,21 @@ class Notifier:
         waiting = self._waiting.get(notice.run_id or notice.plan_id or "", ())
         return notice.pending is None or notice.pending.id in waiting
 
+    async def _with_report(self, notice: Notice) -> Notice:
+        """It is added as the notice is sent, since the diff cannot be read within a transaction."""
+        if notice.plan_id and not (notice.run_id or notice.pending):
+            with suppress(RpcError):
+                return msgspec.structs.replace(
+                    notice, report=await self._reports.of(notice.plan_id)
+                )
+        return notice
+
     def _outbox(self, name: str) -> Outbox:
         if name not in self._outboxes:
             journal = self._store.journal
-            outbox = Outbox(name, self._catalog, journal, self._launcher, self._is_current)
+            outbox = Outbox(
+                name, self._catalog, journal, self._launcher, self._is_current, self._with_report
+            )
             self._outboxes[name] = outbox
             self._tasks.start_soon(self._deliver, outbox, name=f"notices to {name}")
         return self._outboxes[name]
@@ -129,12 +156,15 @@ class Notifier:
 
 
 def _outcome(work: Run | Plan) -> str:
-    if work.error is not None:
-        text = f"{work.error.message} {work.error.hint}"
+    delivery = work.delivery if isinstance(work, Plan) else None
+    if error := failure_of(work):
+        text = f"{error.message} {error.hint}"
+    elif delivery and delivery.state is DeliveryState.DELIVERED:
+        text = f"It is delivered on the branch {delivery.branch}. {delivery.address or ''}".strip()
     else:
         text = (work.summary if isinstance(work, Run) else "") or f"It is {work.status}."
     return f"{text} Its changes wait to be applied." if _is_unapplied(work) else text
 
 
 def _is_unapplied(work: Run | Plan) -> bool:
-    return isinstance(work, Plan) and work.changes is Changes.PENDING
+    return work.changes is Changes.PENDING

@@ -1,6 +1,6 @@
 """The notices for one target, delivered one at a time. One that fails holds up no other."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import anyio
@@ -32,12 +32,14 @@ class Outbox:
         journal: Journal,
         launcher: Launcher,
         is_current: Callable[[Notice], bool],
+        complete: Callable[[Notice], Awaitable[Notice]],
     ) -> None:
         self._name = name
         self._catalog = catalog
         self._journal = journal
         self._launcher = launcher
         self._is_current = is_current
+        self._complete = complete
         self._queue: dict[str, _Queued] = {}
         self._grew = anyio.Event()
 
@@ -75,7 +77,7 @@ class Outbox:
             return
         began, queued.tries = anyio.current_time(), queued.tries + 1
         try:
-            error = await deliver(notice, target, self._launcher)
+            error = await deliver(await self._complete(notice), target, self._launcher)
         except Exception:
             log.exception("notice.fault", **self._facts(notice))
             error = "A fault in the daemon."

@@ -1,10 +1,13 @@
 """Checks what a person asks of a plan, before anything changes. Raises RpcError."""
 
 from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import UNSET
 
 from pilotd.backends.catalog import Catalog
-from pilotd.plans import graph
-from pilotd.plans.changes import require
+from pilotd.changes.refusals import require
+from pilotd.plans import graph, parameters
 from pilotd.plans.state import PlanState
 from pilotd.plans.step_work import work_of
 from pilotd.runs.registry import Runs
@@ -25,11 +28,11 @@ from pilotd_protocol import (
     StepStatus,
 )
 from pilotd_protocol.base import now
-from pilotd_protocol.decoding import suggestion
+from pilotd_protocol.decoding import BadInput, suggestion
 
 
 def new_plan(params: PlanCreate, owner: Owner, catalog: Catalog) -> Plan:
-    """The plan as it begins, before it has steps."""
+    """The plan as it begins, before it has steps. `params` has had its arguments filled in."""
     if problem := pattern_problem(params.leave_out or ()):
         raise RpcError(ErrorKind.INVALID_PARAMS, problem)
     goal = (params.goal or "").strip() or None
@@ -52,7 +55,7 @@ def new_plan(params: PlanCreate, owner: Owner, catalog: Catalog) -> Plan:
         workspace=catalog.path_policy.workspace(params.workspace),
         max_parallel=params.max_parallel,
         max_iterations=params.max_iterations or cap,
-        isolation=params.isolation,
+        isolation=isolation_of(params),
         leave_out=params.leave_out or [],
         notes=params.notes or None,
         autonomy=params.autonomy,
@@ -62,18 +65,38 @@ def new_plan(params: PlanCreate, owner: Owner, catalog: Catalog) -> Plan:
         updated_at=now(),
         schedule_id=owner.schedule_id,
         wait_limit=owner.wait_limit,
+        review=params.review,
+        deliver=params.deliver,
+        params=params.params,
+        arguments=parameters.values_of(params),
+        files=catalog.path_policy.files(params.files),
     )
-    set_setup(plan, params.setup)
+    if plan.isolation == "none" and (plan.deliver or plan.review):
+        key = "deliver" if plan.deliver else "review"
+        raise BadInput(f'{key}: it needs a copy, and the plan has isolation = "none".')
+    if plan.review is not None:
+        catalog.profile(plan.review).backend.require_agent()
+    set_commands(plan, params.setup, params.verify)
     return plan
 
 
-def set_setup(plan: Plan, line: str | None) -> None:
-    """Change the setup. None leaves it as it is, and empty text removes it."""
-    if line is None or line == plan.setup:
-        return
-    if problem := graph.line_problem("setup", line or None):
-        raise graph.invalid_plan(problem.capitalize())
-    plan.setup, plan.setup_status = (line, StepStatus.PENDING) if line else (None, None)
+def isolation_of(params: PlanCreate) -> Literal["copy", "none", "per_step"]:
+    if params.isolation is not UNSET:
+        return params.isolation
+    return "per_step" if params.steps is None and params.max_parallel > 1 else "copy"
+
+
+def set_commands(plan: Plan, setup: str | None, verify: str | None) -> None:
+    """None leaves one as it is, and empty text removes it."""
+    lines = {"setup": setup, "verify": verify}
+    parameters.refuse_in_commands(lines, plan.arguments)
+    for key, line in lines.items():
+        if problem := graph.line_problem(key, line or None):
+            raise graph.invalid_plan(problem.capitalize())
+    if setup not in (None, plan.setup):
+        plan.setup, plan.setup_status = (setup, StepStatus.PENDING) if setup else (None, None)
+    if verify not in (None, plan.verify):
+        plan.verify, plan.verify_status = (verify, StepStatus.PENDING) if verify else (None, None)
 
 
 def require_planner(plan: Plan, catalog: Catalog) -> None:
@@ -100,6 +123,13 @@ def check_steps(plan: Plan, steps: Sequence[Step], catalog: Catalog, runs: Runs)
             runs.check(spec)
         except RpcError as error:
             raise graph.invalid_plan(f'Step "{step.id}": {error}', [step.id]) from None
+    for step in {step.review: step for step in steps if step.review is not None}.values():
+        try:
+            if plan.isolation == "none":
+                raise RpcError(ErrorKind.INVALID_PLAN, 'it needs a diff, and isolation is "none".')
+            catalog.profile(step.review).backend.require_agent()
+        except RpcError as error:
+            raise graph.invalid_plan(f'Step "{step.id}": review: {error}', [step.id]) from None
     return default
 
 
@@ -133,6 +163,7 @@ def steps_to_resolve(state: PlanState, params: PlanResolve) -> list[Step]:
         raise RpcError(
             ErrorKind.INVALID_STATE,
             "There is no conversation to continue. That takes an agent which can resume one, and a "
-            "step that met its cap, failed its check or reported a failure. Retry instead.",
+            "step that met its cap, reported a failure, or failed its check, review or merge. "
+            "Retry instead.",
         )
     return steps

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pilotd.errors import RunFailed
 from pilotd.plans.changes import PlanChanges
 from pilotd.plans.state import MAX_CHANGED_FILES, Attempt, Phase, PlanState
-from pilotd_protocol import Failure, FailureKind, StepStatus
+from pilotd.plans.step_merges import StepMerges
+from pilotd_protocol import Checkpoint, Failure, FailureKind, StepStatus
 
 # A change in the user's folder may mend these.
 _MENDABLE_BY_REFRESH = (
@@ -16,14 +17,15 @@ _MENDABLE_BY_REFRESH = (
 )
 _REFRESH = "If you mend it in your own folder, retry with refresh, which brings that into the copy."
 _NAMES_SHOWN = 5
-_WRITING = (Phase.SETUP, Phase.STEP)
+_WRITING = (Phase.SETUP, Phase.STEP, Phase.VERIFY)
 
 
 class Checkpoints:
-    def __init__(self, state: PlanState, changes: PlanChanges) -> None:
+    def __init__(self, state: PlanState, changes: PlanChanges, merges: StepMerges | None) -> None:
         self._state = state
         self._plan = state.plan
         self._changes = changes
+        self._merges = merges
         # How many attempts have no process left, and are about to end.
         self._ending = 0
 
@@ -35,7 +37,10 @@ class Checkpoints:
             return attempt, failure
         self._ending += 1
         try:
-            attempt = await self._take(attempt, may_be_last=self._may_be_last(failure))
+            if self._merges and attempt.phase is Phase.STEP:
+                attempt, failure = await self._merge(self._merges, attempt, failure)
+            else:
+                attempt = await self._take(attempt, may_be_last=self._may_be_last(failure))
             if failure and attempt.checkpoint and self._plan.on_failure != "fail":
                 changed = await self._changes.files_changed_by(attempt.checkpoint)
                 attempt = replace(attempt, changed_files=tuple(changed[:MAX_CHANGED_FILES]))
@@ -49,6 +54,8 @@ class Checkpoints:
 
     async def after_restart(self, interrupted: list[Attempt]) -> list[Attempt]:
         """Attempts that were cut off together share one checkpoint, which the first gets."""
+        if self._merges and interrupted and interrupted[0].phase is Phase.STEP:
+            return await self._after_restart_with_copies(self._merges, interrupted)
         if self._plan.copy and interrupted and interrupted[0].phase in _WRITING:
             # Their runs have failed already.
             with suppress(RunFailed):
@@ -56,14 +63,50 @@ class Checkpoints:
         return interrupted
 
     async def _take(self, attempt: Attempt, *, may_be_last: bool) -> Attempt:
-        of_setup = attempt.phase is Phase.SETUP
-        taken = await self._changes.checkpoint(of_setup=of_setup, may_be_last=may_be_last)
-        return replace(attempt, checkpoint=taken)
+        if attempt.phase is Phase.SETUP:
+            await self._changes.note_setup()
+        return replace(attempt, checkpoint=await self._changes.checkpoint(may_be_last=may_be_last))
+
+    async def _merge(
+        self, merges: StepMerges, attempt: Attempt, failure: Failure | None
+    ) -> tuple[Attempt, Failure | None]:
+        """Merge a step that has succeeded. One that has failed keeps its work to itself."""
+        step_id, changes = attempt.step_id or "", self._changes
+        if failure is None:
+            try:
+                added = await merges.merge(step_id, attempt.run_id or "")
+                changes.just_merged = step_id
+                is_last = len(self._state.open) == 1 and self._may_be_last(None)
+                merged = await changes.checkpoint(may_be_last=is_last, brought=added)
+                return replace(attempt, checkpoint=merged), None
+            except RunFailed as error:
+                failure, changes.just_merged = error.failure, None
+                await merges.take_back()
+        merges.end_turn(step_id)
+        own: Checkpoint | None = None
+        with suppress(RunFailed):
+            own = await merges.own_work(step_id)
+            if len(self._state.open) == 1:
+                await changes.checkpoint(may_be_last=True)
+        return replace(attempt, checkpoint=own), failure
+
+    async def _after_restart_with_copies(
+        self, merges: StepMerges, interrupted: list[Attempt]
+    ) -> list[Attempt]:
+        await merges.take_back()
+        attempts = list(interrupted)
+        with suppress(RunFailed):
+            for number, attempt in enumerate(interrupted):
+                own = await merges.own_work(attempt.step_id or "")
+                attempts[number] = replace(attempt, checkpoint=own)
+            await self._changes.checkpoint(may_be_last=True)
+        return attempts
 
     def _may_be_last(self, failure: Failure | None) -> bool:
         if len(self._state.open) > self._ending:
             return False
         more = any(step.status is StepStatus.PENDING for step in reversed(self._plan.steps))
+        more |= self._plan.verify_status is StepStatus.PENDING
         return bool(failure or self._plan.cancelling or not more)
 
     async def _with_refresh_hint(self, failure: Failure) -> Failure:

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from typing import Any
 
-from pilotd_protocol import ErrorKind, RpcError, Step, StepSpec, StepStatus
+from pilotd_protocol import ErrorKind, Plan, RpcError, Step, StepSpec, StepStatus
 from pilotd_protocol.decoding import suggestion
 
 MAX_STEPS = 10_000
@@ -30,6 +30,10 @@ def definition(step: StepSpec) -> dict[str, Any]:
 def needs_agent(step: StepSpec) -> bool:
     """Such a step needs a profile, counts iterations, and may be retried without a person."""
     return step.command is None
+
+
+def reviewer(plan: Plan, step: StepSpec) -> str | None:
+    return step.review or (plan.review if needs_agent(step) else None)
 
 
 def validate(steps: Sequence[StepSpec]) -> None:

@@ -14,17 +14,21 @@ import msgspec
 from pilotd.backends.catalog import Catalog
 from pilotd.backends.slots import seconds_to_sleep
 from pilotd.errors import RunFailed, internal_failure
-from pilotd.plans import events
+from pilotd.plans import events, graph
 from pilotd.plans.budget import overrun
 from pilotd.plans.changes import PlanChanges
 from pilotd.plans.checkpoints import Checkpoints
 from pilotd.plans.fallbacks import Fallbacks
 from pilotd.plans.record import PlanRecord
+from pilotd.plans.reviewing import Reviewer
 from pilotd.plans.run_specs import spec_of
 from pilotd.plans.scheduler import schedule
 from pilotd.plans.spending import Spending
 from pilotd.plans.state import Attempt, Phase, Result
+from pilotd.plans.step_merges import StepMerges
 from pilotd.plans.step_work import summary_of
+from pilotd.plans.supervising import StepSupervisor
+from pilotd.processes.view import View
 from pilotd.runs.executor import Executor
 from pilotd.runs.record import RunListener
 from pilotd.runs.registry import Runs
@@ -57,7 +61,9 @@ class LivePlan:
         self._catalog = catalog
         self._tasks = tasks
         self._on_status = on_status
-        self._checkpoints = Checkpoints(self.state, changes)
+        per_step = self.plan.isolation == "per_step"
+        self._merges = StepMerges(changes, record.journal) if per_step else None
+        self._checkpoints = Checkpoints(self.state, changes, self._merges)
         self._fallbacks = Fallbacks(self.plan, catalog, runs)
         out_of_time = partial(self.handle, events.OutOfTime())
         self._spending = Spending(self.plan, tasks, record.save_spent, out_of_time)
@@ -81,7 +87,7 @@ class LivePlan:
         """Go on with the open attempts that can, and end the others. `runs` are theirs."""
         ended, self.plan.pending = [], []
         for attempt, run in zip(list(self.state.open.values()), runs, strict=True):
-            listener = self._listener(attempt, run.iterations)
+            listener = self._listener(self._step_of(attempt), run.iterations)
             try:
                 spec = self._spec(attempt)
             except RpcError:
@@ -161,7 +167,7 @@ class LivePlan:
             spec, step = self._spec(attempt), self._step_of(attempt)
             if fallback := step and self._fallbacks.at_start(step, spec):
                 spec = replace(spec, profile=fallback)
-            executor = self._runs.create(spec, self._listener(attempt, 0))
+            executor = self._runs.create(spec, self._listener(step, 0))
         except RpcError as error:
             # Since the approval, the profile has been changed or the copy damaged.
             failure = Failure(FailureKind.START_FAILED, error.message, "Mend that, and retry.")
@@ -181,23 +187,42 @@ class LivePlan:
         async def take_checkpoint(failure: Failure | None) -> Failure | None:
             nonlocal attempt
             attempt, failure = await self._checkpoints.after(attempt, failure)
+            if merges and failure is None:
+                _point_at(self.changes.copy.folder, executor.record.run)
             return failure
 
+        step = self._step_of(attempt)
+        merges = self._merges if step else None
         await self.changes.begin_work()
         result = _result_of(await self._runs.carry_out(executor, take_checkpoint))
-        if step := self._step_of(attempt):
+        if step:
             result = self._fallbacks.after(step, executor.spec, result)
         self.handle(events.Ended(replace(attempt, result=result)))
+        if step and merges:
+            merges.end_turn(step.id)
+            if result.status is StepStatus.COMPLETED:
+                await merges.remove_copy(step.id)
 
     def _step_of(self, attempt: Attempt) -> Step | None:
         return self.state.step_of(attempt) if attempt.phase is Phase.STEP else None
 
     def _spec(self, attempt: Attempt) -> RunSpec:
-        return spec_of(attempt, self.state, self._catalog, self.changes.access())
+        plan, step, copy = self.plan, self._step_of(attempt), self.changes.access()
+        if self._merges and attempt.step_id:
+            own = self._merges.copy_of(attempt.step_id)
+            # The planner judges a failure in the step's copy, if that was made.
+            if step or own.exists:
+                copy = own.files.access(self.changes.copy.at_project_path)
+        spec = spec_of(attempt, self.state, self._catalog, copy)
+        if step and (self._merges or plan.overlaps or graph.reviewer(plan, step)):
+            listener = self._listener(None, 0)
+            reviewer = Reviewer(self.record, self._runs, self._catalog, self._tasks, listener)
+            supervisor = StepSupervisor(step, spec, self.changes, self._merges, reviewer)
+            spec = replace(spec, supervisor=supervisor)
+        return spec
 
-    def _listener(self, attempt: Attempt, counted: int) -> RunListener:
+    def _listener(self, step: Step | None, counted: int) -> RunListener:
         """Copies a run's progress to the plan. Its step has `counted` of its iterations already."""
-        step = self._step_of(attempt)
         earlier = step.iterations - counted if step else 0
 
         def run_changed(run: Run) -> None:
@@ -205,12 +230,19 @@ class LivePlan:
             if self._spending.observe(run):
                 self.record.save_spent()
             if reason := overrun(self.plan):
-                for other in self.state.open.values():
-                    self._runs.stop_at_next_round(other.run_id or "", reason)
+                for run_id in (run.id, *(other.run_id for other in self.state.open.values())):
+                    self._runs.stop_at_next_round(run_id or "", reason)
             if step is not None:
                 self.record.count_iterations(step, earlier + run.iterations)
 
         return run_changed
+
+
+def _point_at(folder: str, run: Run) -> None:
+    """A merged step's own copy is about to go, and its files are in the plan's."""
+    moved = View(folder, run.workspace).as_seen
+    artifacts = [msgspec.structs.replace(one, path=moved(one.path)) for one in run.artifacts]
+    run.workspace, run.artifacts = folder, artifacts
 
 
 def _result_of(run: Run) -> Result:

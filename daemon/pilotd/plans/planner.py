@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from pilotd.changes.warnings import Topic
 from pilotd.json_finder import find_last_array
 from pilotd.plans import graph
 from pilotd.plans.step_work import SANDBOX_FACTS
-from pilotd.plans.warnings import Topic
 from pilotd.runs.answers import Contract
 from pilotd.runs.spec import Task
 from pilotd_protocol import Plan, RpcError, Step, StepInput, StepSpec, StepStatus
@@ -26,14 +26,15 @@ PROPOSAL_KEYS = """\
 "steps": [<step>, ...], "notes": <what you found out that every step needs: the layout, the \
 conventions, the command that runs the tests>, "setup": <a shell command to run once before the \
 steps, such as to install what is missing into a folder that git ignores; \
-leave it out if none is needed>"""
+leave it out if none is needed>, "verify": <a shell command that must exit 0 after the last step, \
+such as the one that runs all the tests; leave it out if there is none>"""
 _FORM = f"""\
 End your answer with one JSON object of this form: {{{PROPOSAL_KEYS}}}
 Each step is {STEP_FORM}"""
 
 # An agent's proposal cannot pick these.
 _NOT_THE_PLANNERS = {
-    *("profile", "autonomy", "max_iterations", "max_parallel", "timeout"),
+    *("profile", "review", "autonomy", "max_iterations", "max_parallel", "timeout"),
     *(name for name in Step.__struct_fields__ if name not in StepSpec.__struct_fields__),
 }
 _SHOWN = ("status", "summary", "error", *StepSpec.__struct_fields__)
@@ -44,6 +45,7 @@ class Proposal(msgspec.Struct):
     # None leaves the plan's as they are.
     setup: str | None = None
     notes: Notes | None = None
+    verify: str | None = None
     # The keys that it had and may not set.
     unused: list[str] = []
 
@@ -72,8 +74,16 @@ def _prompt(plan: Plan, rounds: int) -> str:
         f"{powers(plan)} You have at most {rounds} rounds of tool calls, "
         "so call tools in parallel.",
         f"Goal:\n{plan.goal or plan.title}",
+        *([plan.history] if plan.history else []),
         _how_steps_run(plan),
     ]
+    if plan.overlaps:
+        parts.append(
+            f"Some files hold conflict markers: {', '.join(plan.overlaps[:20])}. A step that "
+            "settles them is put before yours, so plan none for that."
+        )
+    if plan.verify:
+        parts.append(f"The plan completes only if this passes after the last step:\n{plan.verify}")
     if plan.setup:
         parts.append(f"This setup runs first. One that you propose replaces it:\n{plan.setup}")
     if plan.notes:
@@ -91,15 +101,16 @@ def _prompt(plan: Plan, rounds: int) -> str:
 
 def _how_steps_run(plan: Plan) -> str:
     place = "this folder itself"
-    if plan.isolation == "copy":
+    if plan.isolation != "none":
         elsewhere = any(text.startswith(Topic.PATH) for text in plan.warnings)
         path = (
             "at another path"
             if elsewhere
             else "shown at this same path, so that virtual environments work"
         )
+        copies = "a private copy" if plan.isolation == "per_step" else "one private copy"
         place = (
-            f"one private copy of this folder, {path}. It has the git history and all untracked "
+            f"{copies} of this folder, {path}. It has the git history and all untracked "
             "and ignored files. The person gets one diff of the files that git does not ignore, "
             "so no step should commit or push"
         )
@@ -116,6 +127,16 @@ def _how_steps_run(plan: Plan) -> str:
         "is shown its output if it fails. Checks, commands and the setup each run in a new bash "
         "in that folder, with no virtual environment activated.",
     ]
+    if plan.isolation == "per_step":
+        facts.insert(
+            2,
+            "Steps that do not depend on each other may run side by side, each in a copy of its "
+            "own. A step is sure to see only the work of those in its depends_on, and is merged "
+            "once its check passes. Let independent work run side by side, but order steps that "
+            "would edit the same lines.",
+        )
+    if plan.arguments:
+        facts.append(f"Commands get these environment variables: {', '.join(plan.arguments)}.")
     if plan.contained:
         facts.append(f"All of it runs in a sandbox, as you do. {SANDBOX_FACTS}")
     return "How the steps will run:" + "".join(f"\n- {fact}" for fact in facts)
@@ -141,7 +162,7 @@ def parse(plan: Plan, value: Any, other_keys: Collection[str] = ()) -> Proposal:
     given = convert([_tidy(step) for step in steps], list[StepInput], at="steps")
     specs = [StepSpec(**graph.definition(step)) for step in given]
     before = {step.id: step for step in plan.steps}
-    known = {"steps", "setup", "notes", *other_keys}
+    known = {"steps", "setup", "notes", "verify", *other_keys}
     unused = [key for key, entry in value.items() if key not in known and not _is_empty(entry)]
     for spec, written in zip(specs, steps, strict=True):
         old = before.get(spec.id)
@@ -155,21 +176,26 @@ def parse(plan: Plan, value: Any, other_keys: Collection[str] = ()) -> Proposal:
             spec.command,
         ):
             spec.profile = old.profile
+        spec.review = old.review if old else None
     try:
         revised = graph.revise(plan.id, plan.steps, specs)
     except RpcError as error:
         raise BadInput(error.message) from None
-    if all(step.status is StepStatus.COMPLETED for step in revised):
+    mends_verify = _command(value, "verify") not in (None, plan.verify)
+    if all(step.status is StepStatus.COMPLETED for step in revised) and not mends_verify:
         raise BadInput("every step listed has already completed. List the work that is left.")
-    setup = _joined(value.get("setup"), " && ")
-    more = {
-        "setup": None if str(setup).strip().lower() in ("none", "null", "n/a") else setup,
-        "notes": _joined(value.get("notes"), "\n"),
-    }
+    more = {key: _command(value, key) for key in ("setup", "verify")}
+    more["notes"] = _joined(value.get("notes"), "\n")
     proposal = convert({"steps": [], **{k: v for k, v in more.items() if v}}, Proposal)
-    if problem := graph.line_problem("setup", proposal.setup):
-        raise BadInput(problem)
-    return Proposal(specs, proposal.setup, proposal.notes, unused)
+    for key, line in (("setup", proposal.setup), ("verify", proposal.verify)):
+        if problem := graph.line_problem(key, line):
+            raise BadInput(problem)
+    return msgspec.structs.replace(proposal, steps=specs, unused=unused)
+
+
+def _command(proposal: dict[str, Any], key: str) -> Any:
+    line = _joined(proposal.get(key), " && ")
+    return None if str(line).strip().lower() in ("", "none", "null", "n/a") else line
 
 
 def _bare_list(plan: Plan, answer: str) -> Proposal | None:

@@ -6,11 +6,15 @@ from contextlib import suppress
 import msgspec
 
 from pilotd.backends.catalog import Catalog
+from pilotd.changes import warnings
 from pilotd.config import ProfileConfig
+from pilotd.config.checking import check_known
 from pilotd.placement.interface import Placement
 from pilotd.placement.sandbox_policy import SandboxPolicy, cannot_contain
-from pilotd.plans import warnings
-from pilotd.plans.graph import needs_agent
+from pilotd.plans import branch_names
+from pilotd.plans.checking import isolation_of
+from pilotd.plans.graph import needs_agent, reviewer
+from pilotd.workspaces.branching import check_branch_name
 from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.inventory import Inventory, Selection
 from pilotd.workspaces.project_file import ProjectDefaults, read_defaults
@@ -32,7 +36,7 @@ class Preparation:
         """What the plan leaves open is filled in from the project's file, as it is now."""
         defaults = msgspec.structs.asdict(self._defaults(params))
         open_ = {key: value for key, value in defaults.items() if getattr(params, key) is None}
-        return msgspec.structs.replace(params, **open_)
+        return msgspec.structs.replace(params, isolation=isolation_of(params), **open_)
 
     def warn_of_unused_defaults(self, plan: Plan, params: PlanCreate) -> None:
         """For steps that were approved with their schedule, before the file said this."""
@@ -49,7 +53,7 @@ class Preparation:
         warnings.update(plan, warnings.about_sandbox(reason) | warnings.about_steps(plan))
         contained = [rules.autonomy == "contained" for rules in profiles.values()]
         # What has run contained may have left code that a later command would run.
-        ran_contained = plan.contained and bool(plan.approvals)
+        ran_contained = plan.contained and bool(plan.approvals or plan.parent_id)
         plan.contained = ran_contained or bool(plan.autonomy) or any(contained)
         is_new = not (plan.autonomy or all(contained))
         plan.can_contain = is_new and self._obstacle_to_containment(plan, profiles) is None
@@ -72,7 +76,27 @@ class Preparation:
         selection = Selection(leave_out=plan.leave_out, deny_paths=denied, sandboxed=not reason)
         source, inventory = await self._copies.survey(plan.workspace, selection)
         warnings.update(plan, warnings.about_copy(inventory, source.prefix))
+        await self.check_delivery(plan, source)
         return source, inventory
+
+    async def check_delivery(self, plan: Plan, source: Source) -> None:
+        """Refuses now what could not be delivered later, and warns of a branch that is taken."""
+        if plan.deliver is None:
+            return
+        if not source.is_repository:
+            raise BadInput("deliver: the folder is not in a git repository.")
+        if plan.deliver.to is not None:
+            check_known("deliver.to", plan.deliver.to, self._catalog.config.deliveries)
+        git, branch = (
+            self._copies.git.within(source.root),
+            branch_names.filled(plan.deliver.branch, plan),
+        )
+        await check_branch_name(git, branch)
+        taken = not plan.parent_id and await git.optional(
+            "rev-parse", "-q", "--verify", f"refs/heads/{branch}"
+        )
+        text = f': the branch "{branch}" exists. Put {{date}} or {{plan}} in its name.'
+        warnings.update(plan, {warnings.Topic.DELIVERY: text if taken else None})
 
     async def make_copy(self, plan: Plan, steps: Sequence[StepSpec]) -> Copy:
         return await self._copies.make(plan.id, *await self.survey(plan, steps))
@@ -84,7 +108,8 @@ class Preparation:
     def _profiles(self, plan: Plan, steps: Sequence[StepSpec]) -> _Profiles:
         agents = plan.profile or self._catalog.default()
         names = {s.profile or (agents if needs_agent(s) else plan.profile) for s in steps}
-        names = (names or {agents}) | ({plan.profile} if plan.setup else set())
+        names = (names or {agents}) | ({plan.profile} if plan.setup or plan.verify else set())
+        names |= {reviewer(plan, step) for step in steps} - {None}
         return {name: self._catalog.rules(name) for name in sorted(names, key=str)}
 
     def _with_fallbacks(self, profiles: _Profiles) -> list[ProfileConfig]:
@@ -93,7 +118,7 @@ class Preparation:
         return [*profiles.values(), *map(self._catalog.rules, sorted(others))]
 
     def _obstacle_to_containment(self, plan: Plan, profiles: _Profiles) -> str | None:
-        if plan.isolation != "copy":
+        if plan.isolation == "none":
             return 'it needs a copy, and the plan has isolation = "none"'
         for name, rules in profiles.items():
             backend = self._catalog.backends.get(rules.backend or name or "")

@@ -14,7 +14,7 @@ from pilotd.plans.state import PlanState
 from pilotd.plans.transitions import actions_of
 from pilotd.store.collector import collector_paused
 from pilotd.store.journal import Journal, new_id
-from pilotd_protocol import Changes, Decision, Pending, PendingKind, PlanStatus, Run, Step
+from pilotd_protocol import Decision, Pending, PendingKind, PlanStatus, Review, Run, Step
 from pilotd_protocol.base import now
 
 # Saving a plan takes time in proportion to its steps. So a plan of more steps than this, when
@@ -29,7 +29,7 @@ class PlanRecord:
         self.plan = state.plan
         self.ended = anyio.Event()
         self.log = log.bind(plan_id=self.plan.id, schedule_id=self.plan.schedule_id)
-        self._journal = journal
+        self.journal = journal
         self._tasks = tasks
         self._saved_pending = self.plan.pending
         self._next_pending_save = 0.0
@@ -43,31 +43,35 @@ class PlanRecord:
             seconds = {"seconds": seconds_since(plan.created_at)} if plan.final else {}
             self.log.info("plan.status", status=plan.status, revision=plan.revision, **seconds)
         plan.actions, self._saved_pending = actions_of(plan), plan.pending
-        self._journal.plan(plan, new_status, synced=synced)
+        self.journal.plan(plan, new_status, synced=synced)
         if plan.final:
             self.ended.set()
+
+    def save_delivery(self) -> None:
+        """Its new state is news, like a new status."""
+        self.plan.actions = actions_of(self.plan)
+        self.journal.plan(self.plan, True, synced=True)
 
     def save_step(self, step: Step) -> None:
         if self._past_log_limit():
             count_unlogged("step.status", step.status.value)
         else:
             self.log.info("step.status", step_id=step.id, run_id=step.run_id, status=step.status)
-        self._journal.step(self.plan, step)
+        self.journal.step(self.plan, step)
         self.state.graph.steps[step.id].seq = step.seq
 
     def save_spent(self) -> None:
-        self._journal.spent(self.plan)
-
-    def set_changes(self, changes: Changes) -> None:
-        if changes is not self.plan.changes:
-            self.plan.changes = changes
-            self.log.info("plan.changes", changes=changes)
-            self.save()
+        self.journal.spent(self.plan)
 
     def count_iterations(self, step: Step, iterations: int) -> None:
         if step.iterations != iterations:
             step.iterations = iterations
-            self._journal.step(self.plan, step, synced=False)
+            self.journal.step(self.plan, step, synced=False)
+
+    def set_reviews(self, step: Step, reviews: list[Review]) -> None:
+        step.reviews = reviews
+        self.log.info("step.reviewed", step_id=step.id, accepted=reviews[-1].accepted)
+        self.journal.step(self.plan, step)
 
     def log_decision(self, decision: Decision) -> None:
         if self._past_log_limit():
@@ -126,7 +130,14 @@ class PlanRecord:
             fields |= {"interaction_id": name} if kind is PendingKind.FAILURE else {}
             if plan.wait_limit:
                 fields["deadline"] = now() + timedelta(seconds=plan.wait_limit)
-            return Pending(id=name, kind=kind, message=message, plan_id=plan.id, **fields)
+            return Pending(
+                id=name,
+                kind=kind,
+                message=message,
+                plan_id=plan.id,
+                workspace=plan.workspace,
+                **fields,
+            )
 
         if plan.status is PlanStatus.PROPOSED:
             message = f"Approve revision {plan.revision} of: {plan.title}"
@@ -139,5 +150,6 @@ class PlanRecord:
             if step.error
         ]
         why = plan.error.message if plan.error else ""
-        run_id = plan.setup_run_id if plan.setup_status in graph.BROKEN else plan.planner_run_id
+        commands = (plan.setup_status, plan.setup_run_id), (plan.verify_status, plan.verify_run_id)
+        run_id = next((id_ for st, id_ in commands if st in graph.BROKEN), plan.planner_run_id)
         return failures or [ask(PendingKind.FAILURE, why, run_id=run_id)]

@@ -1,6 +1,7 @@
 """From an attempt to the run that carries it out."""
 
 from functools import partial
+from pathlib import Path
 
 from pilotd.backends.catalog import Catalog
 from pilotd.plans import graph, planner, step_work, triage
@@ -18,7 +19,7 @@ def spec_of(
     plan = state.plan
     step = state.step_of(attempt) if attempt.phase is Phase.STEP else None
     name = (step and (step.fallback or step.profile)) or plan.profile
-    by_agent = graph.needs_agent(step) if step else attempt.phase is not Phase.SETUP
+    by_agent = graph.needs_agent(step) if step else attempt.phase in (Phase.DRAFT, Phase.JUDGE)
     profile = catalog.profile(name) if by_agent or name is not None else None
     spec = partial(
         RunSpec,
@@ -31,8 +32,10 @@ def spec_of(
             wait_limit=plan.wait_limit,
         ),
         project=plan.workspace,
-        workspace=plan.copy.folder if plan.copy else plan.workspace,
+        workspace=str(Path(copy.tree, plan.copy.prefix)) if copy and plan.copy else plan.workspace,
         copy=copy,
+        variables=plan.arguments,
+        files=plan.files if by_agent else [],
         delay=attempt.delay,
         in_contained_plan=plan.contained,
         works_unasked=plan.autonomy == "contained",
@@ -48,6 +51,9 @@ def spec_of(
             max_iterations=rounds,
             continues=step.continues,
         )
+    if attempt.phase is Phase.VERIFY:
+        title = f"Verify: {plan.title}"
+        return spec(kind=RunKind.VERIFY, title=title, work=Command(plan.verify or ""))
     if profile is None or not by_agent:
         title = f"Set up: {plan.title}"
         return spec(kind=RunKind.SETUP, title=title, work=Command(plan.setup or ""))

@@ -5,8 +5,9 @@ from typing import assert_never
 
 import msgspec
 
+from pilotd.changes import warnings
 from pilotd.errors import PROVIDER_OUT, RunFailed, cancelled_by
-from pilotd.plans import events, graph, planner, triage, warnings
+from pilotd.plans import events, graph, planner, settling, triage
 from pilotd.plans.budget import overrun
 from pilotd.plans.state import MAX_CHANGED_FILES, Attempt, Phase, PlanState, Result
 from pilotd.plans.updates import PlanUpdate
@@ -15,7 +16,10 @@ from pilotd_protocol import Approval, Failure, FailureKind, PlanStatus, Step, St
 # Deciding thousands of failures in one event would hold up the daemon.
 _DECISIONS_AT_ONCE = 500
 # More rounds in the same conversation may get past these.
-_UNFINISHED = (FailureKind.ITERATION_CAP, FailureKind.CHECK_FAILED, FailureKind.REPORTED_FAILURE)
+_UNFINISHED = (
+    *(FailureKind.ITERATION_CAP, FailureKind.CHECK_FAILED, FailureKind.REPORTED_FAILURE),
+    *(FailureKind.MERGE_CONFLICT, FailureKind.REVIEW_REJECTED, FailureKind.REVIEW_FAILED),
+)
 
 
 def schedule(state: PlanState, event: events.Event, now: datetime) -> list[events.Action]:
@@ -80,10 +84,12 @@ def _advance(update: PlanUpdate, daemon_stopping: bool) -> None:
         plan.status is not PlanStatus.RUNNING
         or not state.approved
         or plan.deciding_on
-        or (daemon_stopping and state.graph.unfinished)
+        or (daemon_stopping and not state.is_done)
     ):
         return
-    elif plan.setup_status not in (None, StepStatus.COMPLETED):
+    elif plan.setup_status not in (None, StepStatus.COMPLETED) and not settling.is_due(
+        state.graph, plan
+    ):
         if plan.setup_status is StepStatus.PENDING:
             update.start(Phase.SETUP)
     else:
@@ -105,8 +111,10 @@ def _conclude(update: PlanUpdate) -> None:
     broken = state.broken_steps()
     # Neither a cancel nor a stop of the daemon is the step's own failure.
     by_person = any(s.status is StepStatus.CANCELLED or state.is_escalated(s) for s in broken)
-    if not state.graph.unfinished:
+    if state.is_done:
         update.move(PlanStatus.COMPLETED, plan.error)
+    elif not state.graph.unfinished:
+        update.start(Phase.VERIFY)
     elif plan.on_failure == "fail" and not by_person:
         _abort(update)
     elif not (plan.on_failure == "auto" and _triage(update, broken)):
@@ -156,6 +164,8 @@ def _started(update: PlanUpdate, event: events.Started) -> None:
         return
     if attempt.phase is Phase.SETUP:
         plan.setup_status, plan.setup_run_id = StepStatus.RUNNING, attempt.run_id
+    elif attempt.phase is Phase.VERIFY:
+        plan.verify_status, plan.verify_run_id = StepStatus.RUNNING, attempt.run_id
     else:
         plan.profile, plan.planner_run_id = profile, attempt.run_id
     update.save()
@@ -174,6 +184,8 @@ def _ended(update: PlanUpdate, attempt: Attempt) -> None:
         _step_ended(update, step, result)
     elif attempt.phase is Phase.SETUP:
         _setup_ended(update, result)
+    elif attempt.phase is Phase.VERIFY:
+        _verify_ended(update, result)
     elif plan.cancelling:
         return
     elif attempt.phase is Phase.JUDGE:
@@ -195,6 +207,7 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     if is_out or result.fallback or result.retry_at:
         # Unless another takes over, the next attempt begins with the step's own profile.
         step.fallback = None
+    step.completed_at = update.now if result.status is StepStatus.COMPLETED else None
     update.move_step(step, result.status)
     if result.status is StepStatus.COMPLETED:
         return
@@ -241,6 +254,34 @@ def _setup_ended(update: PlanUpdate, result: Result) -> None:
     gives_up = plan.on_failure == "fail" and result.status is StepStatus.FAILED
     failure = Failure(error.kind, f"The setup did not complete. {error.message}", error.hint)
     update.move(PlanStatus.FAILED if gives_up else PlanStatus.WAITING_USER, failure)
+
+
+def _verify_ended(update: PlanUpdate, result: Result) -> None:
+    plan, error = update.plan, result.error
+    plan.verify_status = result.status
+    if error is None or plan.cancelling:
+        update.save()
+        return
+    disproved = error.kind is FailureKind.COMMAND_FAILED
+    message = f"All steps completed, but verify did not pass. {error.message}"
+    hint = "Add a step that mends the cause, or mend it in your folder and retry with refresh."
+    failure = (
+        Failure(FailureKind.VERIFY_FAILED, message, hint)
+        if disproved
+        else Failure(error.kind, message, error.hint)
+    )
+    by_person = result.status is StepStatus.CANCELLED or result.interrupted_by == "stop"
+    if plan.on_failure == "fail" and not by_person:
+        update.move(PlanStatus.FAILED, failure)
+    elif plan.on_failure == "auto" and disproved and plan.planner_run_id:
+        update.decide([None], "adapt", message, "daemon")
+        _draft(update, _after_verify(message))
+    else:
+        update.move(PlanStatus.WAITING_USER, failure)
+
+
+def _after_verify(message: str) -> str:
+    return f"Add steps that mend the cause of this.\n{message}"
 
 
 def _judged(update: PlanUpdate, step: Step, result: Result) -> None:
@@ -292,8 +333,15 @@ def _adopt(update: PlanUpdate, proposal: planner.Proposal) -> None:
     plan = update.plan
     if proposal.setup not in (None, plan.setup):
         plan.setup, plan.setup_status = proposal.setup, StepStatus.PENDING
+    unused = proposal.unused
+    if proposal.verify not in (None, plan.verify):
+        # A first draft must not weaken the proof that a person has asked for.
+        if plan.verify and not plan.revision:
+            unused = [*unused, "verify"]
+        else:
+            plan.verify = proposal.verify
     plan.notes = proposal.notes or plan.notes
-    warnings.update(plan, warnings.about_proposal(proposal.unused))
+    warnings.update(plan, warnings.about_proposal(unused))
     _propose(update, graph.revise(plan.id, plan.steps, proposal.steps))
 
 
@@ -301,6 +349,8 @@ def _propose(update: PlanUpdate, steps: list[Step]) -> None:
     plan = update.plan
     if plan.setup_status in graph.BROKEN:
         plan.setup_status = StepStatus.PENDING
+    plan.verify_status = StepStatus.PENDING if plan.verify else None
+    steps = settling.with_its_step(plan, steps)
     plan.steps, plan.revision = steps, plan.revision + 1
     update.state.graph, update.state.delayed = graph.StepGraph(steps), {}
     update.move(PlanStatus.PROPOSED, None)
@@ -314,6 +364,8 @@ def _resolve(update: PlanUpdate, event: events.Resolve) -> None:
     elif needs_planner(update.state, event):
         names = ", ".join(step.id for step in steps)
         feedback = f"Find another way past what failed: {names}." if steps else plan.feedback
+        if plan.verify_status in graph.BROKEN and plan.error:
+            guidance = "\n".join(filter(None, (_after_verify(plan.error.message), guidance)))
         _draft(update, guidance or feedback)
     else:
         for step in steps:
@@ -326,12 +378,14 @@ def _resolve(update: PlanUpdate, event: events.Resolve) -> None:
         update.unblock()
         if plan.setup_status in graph.BROKEN:
             plan.setup_status = StepStatus.PENDING
+        if plan.verify_status in graph.BROKEN:
+            plan.verify_status = StepStatus.PENDING
         update.move(PlanStatus.RUNNING, None)
 
 
 def needs_planner(state: PlanState, event: events.Resolve) -> bool:
-    """A retry with no failed step or setup is a retry of the planner."""
-    nothing_to_retry = not (event.steps or state.plan.setup_status in graph.BROKEN)
+    """A retry with no failed step, setup or verify is a retry of the planner."""
+    nothing_to_retry = not (event.steps or state.command_is_broken)
     return event.action == "adapt" or (event.action == "retry" and nothing_to_retry)
 
 
@@ -357,7 +411,7 @@ def _end_stopped(update: PlanUpdate) -> None:
     plan.deciding_on = None
     if state.fault:
         update.move(PlanStatus.FAILED, state.fault)
-    elif plan.status is PlanStatus.RUNNING and plan.cancelling and not state.graph.unfinished:
+    elif plan.status is PlanStatus.RUNNING and plan.cancelling and state.is_done:
         # The last step completed before the cancel reached it.
         update.move(PlanStatus.COMPLETED, plan.error)
     else:

@@ -21,6 +21,7 @@ class Phase(StrEnum):
     JUDGE = "judge"
     SETUP = "setup"
     STEP = "step"
+    VERIFY = "verify"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +90,16 @@ class PlanState:
         return any(approval.revision == self.plan.revision for approval in self.plan.approvals)
 
     @property
+    def is_done(self) -> bool:
+        """Whether all its steps have completed, and `verify` has passed."""
+        return not self.graph.unfinished and self.plan.verify_status in (None, StepStatus.COMPLETED)
+
+    @property
+    def command_is_broken(self) -> bool:
+        """Whether its setup or its `verify` did not complete."""
+        return self.plan.setup_status in graph.BROKEN or self.plan.verify_status in graph.BROKEN
+
+    @property
     def planner_attempts(self) -> int:
         """The planner's attempts since a person, or the planner itself, last decided."""
         recent = takewhile(lambda d: d.by == "daemon", reversed(self.plan.decisions))
@@ -128,6 +139,8 @@ def _stored_attempts(plan: Plan) -> list[Attempt]:
     found = [Attempt(Phase.STEP, step.id, run_id=step.run_id) for step in running]
     if plan.setup_status is StepStatus.RUNNING:
         found.append(Attempt(Phase.SETUP, run_id=plan.setup_run_id))
+    if plan.verify_status is StepStatus.RUNNING:
+        found.append(Attempt(Phase.VERIFY, run_id=plan.verify_run_id))
     if plan.deciding_on:
         found.append(Attempt(Phase.JUDGE, plan.deciding_on, run_id=plan.planner_run_id))
     elif plan.status is PlanStatus.DRAFTING:

@@ -12,7 +12,7 @@ from pilotd.errors import RunFailed
 from pilotd.runs.answers import Contract
 from pilotd.runs.spec import Command, SkillCall, Task, Work
 from pilotd.text import plain
-from pilotd_protocol import FailureKind, Plan, Run, Step
+from pilotd_protocol import FailureKind, Plan, Run, Step, StepStatus
 from pilotd_protocol.decoding import convert
 
 SUMMARY_CHARS = 4000
@@ -78,9 +78,11 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
     ]
     if plan.goal:
         parts.append(f"The overall goal:\n{plan.goal}")
+    if plan.history:
+        parts.append(plan.history)
     if plan.notes:
         parts.append(f"What is known about the project already:\n{plan.notes}")
-    if plan.setup:
+    if plan.setup and plan.setup_status is StepStatus.COMPLETED:
         parts.append(f"This setup has run before the steps:\n{plan.setup}")
     if dependencies:
         lines = (
@@ -101,6 +103,11 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
             "You need not run this check yourself: it is run after your report, at no round's "
             "cost. If it fails, you get its output and your remaining rounds to mend it:"
             f"\n{step.check}"
+        )
+    if plan.isolation == "per_step":
+        parts.append(
+            "You work in a copy of your own, which is merged afterwards. Other steps may be "
+            "changing theirs meanwhile, so change no more than this step needs."
         )
     if plan.contained:
         parts.append(f"You work in a sandbox. {SANDBOX_FACTS}")

@@ -38,8 +38,13 @@ _FOR_A_PERSON = frozenset(
         FailureKind.PROTOCOL_ERROR,
         FailureKind.DISK_FULL,
         FailureKind.CHECKPOINT_FAILED,
+        FailureKind.REVIEW_FAILED,
         FailureKind.INTERNAL,
     }
+)
+_OWN_COPY = (
+    "You are in that step's own copy. Its changes are not merged: only an agent's step with the "
+    "same id starts from them."
 )
 
 
@@ -95,6 +100,7 @@ def task(plan: Plan, step: Step, cap: int, obstacle: str | None) -> Task:
         *([f"The notes that every step gets:\n{plan.notes}"] if plan.notes else []),
         planner.steps_so_far(plan),
         f'The step "{step.id}" failed ({step.error.kind}). {account_of(step)}',
+        *([_OWN_COPY] if plan.isolation == "per_step" else []),
         f"{obstacle or ''} You can choose from these:".lstrip()
         + "".join(f"\n- {name}: {effect}" for name, effect in actions.items()),
     ]

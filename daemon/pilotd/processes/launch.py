@@ -64,6 +64,8 @@ class Launch:
     folder: str
     # Goes over the daemon's environment. None removes a variable.
     env: Mapping[str, str | None] = field(default_factory=dict)
+    # Set only inside the sandbox, so that their values have no say in what it shows.
+    variables: Mapping[str, str] = field(default_factory=dict)
     confinement: Confinement | None = None
     # A virtual environment for what the program runs. The program itself is found without it.
     python: str | None = None

@@ -177,6 +177,9 @@ class Launcher:
                     self.sandbox.wrap, argv, launch.folder, env, launch.confinement
                 )
                 argv[1:1] = network.options if network else []
+                argv[1:1] = (w for pair in launch.variables.items() for w in ("--setenv", *pair))
+            else:
+                env |= launch.variables
             if launch.tty is not None:
                 # The first terminal that a session's leader opens becomes the one that controls it.
                 argv = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', launch.tty, *argv]

@@ -44,6 +44,8 @@ class RunControls:
         if not (said or params.files or params.images):
             raise BadInput("A reply needs text, option_id, fields, files, images or decline.")
         self._path_policy.files(params.files)
+        if params.files and (live := self._runs.live.get(params.run_id)):
+            params = msgspec.structs.replace(params, files=await live.attached(params.files))
         if params.images:
             folder = (await self._open(params.run_id, "reply")).record.images
             kept = await anyio.to_thread.run_sync(folder.add_all, params.images)

@@ -6,17 +6,20 @@ from typing import Self
 
 import anyio
 import anyio.lowlevel
+import anyio.to_thread
 
 from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Settings
 from pilotd.config import SHELL_BACKEND
 from pilotd.errors import RunFailed, internal_failure
+from pilotd.processes.view import View, is_within
+from pilotd.runs.attachments import attach
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.record import RunListener, RunRecord
 from pilotd.runs.shell import Shell
-from pilotd.runs.spec import RunSpec, SkillCall
+from pilotd.runs.spec import Objection, RunSpec, SkillCall
 from pilotd.runs.workplace import Workplace
-from pilotd_protocol import Failure, FailureKind, ItemKind, Run, RunReply
+from pilotd_protocol import Failure, FailureKind, ItemKind, Run, RunReply, RunStatus
 from pilotd_protocol.base import now
 
 
@@ -42,6 +45,8 @@ class Executor(ABC):
         self._workplace = Workplace(uses, spec, self.record, self._tasks)
         self._shell = Shell(self.record, self._workplace, uses.broker)
         self._running = anyio.CancelScope()
+        # What the supervisor says that an agent must know before it begins.
+        self._briefing = ""
 
     @classmethod
     @abstractmethod
@@ -79,6 +84,7 @@ class Executor(ABC):
             max_iterations=spec.max_iterations,
             interactive=spec.interactive,
             continues=spec.continues,
+            seconds=0,
             created_at=now(),
             updated_at=now(),
         )
@@ -99,10 +105,24 @@ class Executor(ABC):
         """Stage a standalone run's inputs before it is recorded, so that bad ones are refused."""
         return
 
+    async def attached(self, files: list[str]) -> list[str]:
+        """The paths at which a chat in a copy can read files that a client has named."""
+        place, copy = self._workplace, self.spec.copy
+        if copy is None or not self.spec.standalone:
+            return files
+        to_copy = View(copy.tree, copy.project) if not place.paths.view.seen else View()
+        inside = [to_copy.as_seen(path) for path in files if is_within(path, copy.project)]
+        outside = [path for path in files if not is_within(path, copy.project)]
+        if self.spec.contained:
+            outside = await anyio.to_thread.run_sync(attach, place.attachments, outside)
+        return [*inside, *outside]
+
     def begin(self) -> None:
         """Record the new run."""
         run = self.record.run
         self.record.save(new_status=True, synced=True)
+        if self.spec.standalone:
+            self.record.transcript.make_searchable("")
         self.record.log.info(
             "run.created", kind=run.kind, profile=run.profile, sandboxed=run.sandboxed
         )
@@ -124,6 +144,9 @@ class Executor(ABC):
                         self.record.transcript.add(ItemKind.STATUS, notice)
                         self.record.explain_wait(f"The provider to recover, for {delay:g} s.")
                         await anyio.sleep(delay)
+                    # A job that was taken over is at work already.
+                    if self.spec.supervisor and self.record.run.status is RunStatus.QUEUED:
+                        self._briefing = await self.spec.supervisor.prepare()
                     await self.run()
             except RunFailed as error:
                 failure = error
@@ -181,6 +204,28 @@ class Executor(ABC):
         """Carry out a sign-in that the run waits for. Returns on success, or raises RunFailed."""
         profile = self.spec.required_profile
         await profile.backend.sign_in(dialog, self._uses.catalog.limits, profile.rules)
+
+    async def _objection(self) -> Objection | None:
+        """Put work that has passed its check to the supervisor."""
+        supervisor = self.spec.supervisor
+        return await supervisor.objection(self._wait_for_another_run) if supervisor else None
+
+    async def _require_acceptance(self) -> None:
+        """For work that cannot be mended: it must pass its check and its supervisor."""
+        check = await self._shell.failed_check(self.spec.check)
+        objection = None if check else await self._objection()
+        if (
+            failure := check.failure(FailureKind.CHECK_FAILED)
+            if check
+            else objection and objection.failure
+        ):
+            raise failure
+
+    def _wait_for_another_run(self, what: str) -> None:
+        if network := self._workplace.network:
+            network.withdraw_all("turn_ended")
+        self.record.move(RunStatus.QUEUED)
+        self.record.explain_wait(what)
 
     async def _watch_clock(self) -> None:
         self.record.stop(await self.record.overrun())

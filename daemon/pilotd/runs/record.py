@@ -9,6 +9,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
+from pilotd.changes.refusals import change_actions
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd.logs import log, seconds_since
@@ -93,6 +94,7 @@ class RunRecord:
         self._journal = uses.journal
         self._log_file = LogFile(uses.state.logs, run.id)
         self._logged_bytes = 0
+        self._working_since: float | None = None
         self._actions = actions
         self._on_stop = on_stop
         self._on_wait = on_wait
@@ -103,6 +105,7 @@ class RunRecord:
         # A sign-in made by other means is announced with `connect`.
         allowed |= {"connect"} if self.run.status is RunStatus.WAITING_AUTH else set()
         self.run.actions = [action for action in _ACTIONS if action in allowed]
+        self.run.actions += change_actions(self.run) if self.run.copy else []
         self.transcript.bytes_written += self._journal.run(self.run, new_status, synced)
         self.changed.set()
         self.changed = anyio.Event()
@@ -125,6 +128,8 @@ class RunRecord:
         if status is not self.run.status and status not in RUN_TRANSITIONS[self.run.status]:
             raise AssertionError(f"a run cannot go from {self.run.status} to {status}")
         self.clock.set_running(status is RunStatus.RUNNING)
+        if status is not self.run.status:
+            self._count_time(status)
         if status is not RunStatus.QUEUED:
             changes["waiting_for"] = None
         self.update(status=status, **changes)
@@ -148,6 +153,7 @@ class RunRecord:
             run_id=run.id,
             plan_id=run.plan_id,
             step_id=run.step_id,
+            workspace=run.origin,
             interaction_id=name if kind is PendingKind.QUESTION else None,
             deadline=now() + timedelta(seconds=timeout),
             **fields,
@@ -234,6 +240,9 @@ class RunRecord:
             status = RunStatus.CANCELLED if cancelled else RunStatus.FAILED
         for reply in self.run.queued_replies:
             self.transcript.add_message(reply, status="unsent")
+        if not self.run.session_id:
+            # An agent's answers were added turn by turn.
+            self.transcript.make_searchable(self.run.output_text)
         text = "Completed." if failure is None else failure.message
         self.transcript.add(ItemKind.STATUS, text, status=status.value)
         self.log.info(
@@ -253,6 +262,12 @@ class RunRecord:
             finished_at=now(),
             synced=True,
         )
+
+    def _count_time(self, status: RunStatus) -> None:
+        time, run = anyio.current_time(), self.run
+        if self._working_since is not None and run.seconds is not None:
+            run.seconds = round(run.seconds + time - self._working_since, 3)
+        self._working_since = time if status is RunStatus.RUNNING else None
 
     def _set_pending(self, pending: list[Pending]) -> None:
         only_questions = pending and all(one.kind is not PendingKind.PERMISSION for one in pending)

@@ -49,17 +49,22 @@ class Runs:
 
     def create(self, spec: RunSpec, listener: RunListener) -> Executor:
         """Record a plan's run. Bad inputs will fail it."""
-        executor = self._make(spec, listener)
-        self._keep(executor).begin()
+        self.begin(executor := self._make(spec, listener))
         return executor
 
-    async def create_standalone(self, spec: RunSpec) -> Executor:
-        """Record a run, unless its inputs are bad."""
+    async def prepare_standalone(self, spec: RunSpec) -> Executor:
+        """Raises for bad inputs. Nothing is recorded until `begin`."""
         self.check(spec)
         executor = self._make(spec, None)
         await executor.prepare()
-        self._keep(executor).begin()
         return executor
+
+    def begin(self, executor: Executor) -> None:
+        self._keep(executor).begin()
+
+    def record_of(self, run: Run) -> RunRecord:
+        """For a run that has no executor."""
+        return RunRecord(self._uses, run, self._uses.catalog.limits)
 
     async def take_over(
         self, run: Run, spec: RunSpec | None, listener: RunListener | None = None
@@ -85,7 +90,7 @@ class Runs:
                 if not changed and (executor := await kind.recover(uses, spec, run, listener)):
                     return self._keep(executor)
             await kind.abandon(uses, run)
-        self._finish(RunRecord(uses, run, uses.catalog.limits), INTERRUPTED)
+        self._finish(self.record_of(run), INTERRUPTED)
         return None
 
     async def carry_out(self, executor: Executor, before_end: BeforeEnd | None = None) -> Run:

@@ -76,6 +76,7 @@ class Shell:
             argv=[await place.placement.find_program("bash") or "/bin/sh", "-c", "--", line],
             folder=place.folder,
             confinement=await place.for_command(installing=installing),
+            variables=place.variables,
             python=place.python,
             avoided=place.avoided,
         )

@@ -1,11 +1,12 @@
 """What a run is to do. An executor is made from this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from pilotd.backends.catalog import ResolvedProfile
 from pilotd.backends.interface import Settings
+from pilotd.errors import RunFailed
 from pilotd.runs.answers import Contract
 from pilotd.store.journal import new_id
 from pilotd.workspaces.access import CopyAccess
@@ -47,6 +48,26 @@ class Chat:
 Work = Command | Task | SkillCall | Chat
 
 
+@dataclass(frozen=True)
+class Objection:
+    """Why work that has passed its check is not done yet."""
+
+    failure: RunFailed
+    # What to tell an agent that has rounds left. Without it, the run's processes must end, and
+    # `Supervisor.prepare` then says what to tell.
+    prompt: str | None = None
+
+
+class Supervisor(Protocol):
+    """What a plan does before a step's work, and after its check. Both raise RunFailed."""
+
+    async def prepare(self) -> str:
+        """Make the workspace ready, while no process runs there. Returns what to tell an agent."""
+
+    async def objection(self, begin_waiting: Callable[[str], None]) -> Objection | None:
+        """It calls `begin_waiting`, with what for, before it waits for another run."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Owner:
     """What a run belongs to."""
@@ -73,6 +94,9 @@ class RunSpec:
     copy: CopyAccess | None = None
     # A shell command that must exit 0 after the work.
     check: str | None = None
+    supervisor: Supervisor | None = None
+    # For the environment of its commands.
+    variables: Mapping[str, str] = field(default_factory=dict)
     max_iterations: int | None = None
     interactive: bool = False
     # These go over the profile's.
@@ -88,13 +112,13 @@ class RunSpec:
     # The run whose conversation it goes on with.
     continues: str | None = None
     in_contained_plan: bool = False
-    # Its plan has the autonomy `contained`, which goes over the profile's.
+    # It or its plan has the autonomy `contained`, which goes over the profile's.
     works_unasked: bool = False
 
     @property
     def contained(self) -> bool:
         by_profile = self.profile is not None and self.profile.rules.autonomy == "contained"
-        return self.in_contained_plan or by_profile
+        return self.in_contained_plan or self.works_unasked or by_profile
 
     @property
     def standalone(self) -> bool:

@@ -46,6 +46,11 @@ class Transcript:
         if not message.in_transcript:
             fields |= {"from_daemon": message.from_daemon, "files": message.files or None}
             self.add(ItemKind.MESSAGE, message.label or message.text, role=Role.USER, **fields)
+            self.make_searchable(message.label or message.text)
+
+    def make_searchable(self, text: str) -> None:
+        """Call it with a whole prompt or answer, so that streaming costs the index nothing."""
+        self._journal.search_index.add_to_run(self._run, text)
 
     def save(self, item: Item) -> None:
         self.bytes_written += self._journal.item(self._run, item)

@@ -13,6 +13,7 @@ from pilotd.permissions.broker import Asker
 from pilotd.placement.sandbox_policy import SandboxPolicy, cannot_contain
 from pilotd.processes.launch import Confinement, Containment
 from pilotd.processes.view import View
+from pilotd.runs.attachments import attachments_of
 from pilotd.runs.dependencies import RunDependencies
 from pilotd.runs.network import ProcessGate, RunNetwork
 from pilotd.runs.record import RunRecord
@@ -33,7 +34,7 @@ class Workplace:
         self.placement = uses.placement
         self.rules = rules = spec.profile.rules if spec.profile else uses.catalog.rules(None)
         self.autonomy: Autonomy = "contained" if spec.works_unasked else rules.autonomy
-        if run.kind is RunKind.PLANNER or rules.autonomy == "read_only":
+        if run.kind in (RunKind.PLANNER, RunKind.REVIEW) or rules.autonomy == "read_only":
             self.autonomy = "read_only"
         self._sandbox = SandboxPolicy.of(rules, self.placement)
         view = copy.view(sandboxed=self._sandbox.reason is None) if copy else View()
@@ -50,7 +51,10 @@ class Workplace:
         # The lent tools that the run was offered. The broker judges those when they are called.
         self.lent_tools: set[str] = set()
         skills = uses.skills.on_offer(rules, self.project)
-        self._skills = [*skills, self.own_folder] if run.skill else skills
+        self.attachments = attachments_of(uses.state, run.plan_id or run.id)
+        self.variables = spec.variables
+        self._skills = [*skills, self.own_folder] if run.skill else list(skills)
+        self._skills += [self.attachments] if spec.files or spec.contained else []
         timeout, servers = (
             record.limits.permission_timeout,
             spec.profile and spec.profile.mcp_servers,
@@ -92,7 +96,7 @@ class Workplace:
         run, rules = self._run, self.rules
         obstacle = self._sandbox.obstacle_to_containment(run.origin, self.placement)
         if self._copy is None and run.kind is not RunKind.PLANNER:
-            obstacle = "it needs a plan's copy"
+            obstacle = "it needs a copy"
         if obstacle:
             message = cannot_contain(obstacle).message
             raise RunFailed(FailureKind.SANDBOX_UNAVAILABLE, message, "Mend that, and retry.")

@@ -12,6 +12,7 @@ import msgspec
 from pilotd.logs import log, seconds_since
 from pilotd.notifications.notifier import Notifier
 from pilotd.plans.service import Plans
+from pilotd.plans.transitions import failure_of, has_ended, has_failed
 from pilotd.runs.spec import Owner
 from pilotd.runs.standalone import StandaloneRuns
 from pilotd.storable import storable
@@ -105,9 +106,11 @@ class Firings:
         try:
             await self._store.journal.committed()
             ended = await self._until_ended(firing)
-            statuses = {"completed": FiringStatus.COMPLETED, "failed": FiringStatus.FAILED}
-            firing.status = statuses.get(ended.status, FiringStatus.CANCELLED)
-            firing.reason = ended.error.message if ended.error else None
+            firing.status = (
+                FiringStatus.COMPLETED if ended.status == "completed" else FiringStatus.CANCELLED
+            )
+            firing.status = FiringStatus.FAILED if has_failed(ended) else firing.status
+            firing.reason = failure.message if (failure := failure_of(ended)) else None
         except RpcError as error:
             firing.status, firing.reason = FiringStatus.CANCELLED, str(error)
         self._running[schedule.id] -= 1
@@ -120,7 +123,7 @@ class Firings:
         while True:
             watch = self._store.log.watch(name)
             work: Run | Plan = await (queries.run(name) if firing.run_id else queries.plan(name))
-            if work.final:
+            if has_ended(work):
                 return work
             own = (PendingKind.APPROVAL, PendingKind.FAILURE)
             waiting = next((pending for pending in work.pending if pending.kind in own), None)

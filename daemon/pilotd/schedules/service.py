@@ -14,6 +14,7 @@ import msgspec
 
 from pilotd.backends.catalog import Catalog
 from pilotd.logs import log
+from pilotd.plans.checking import isolation_of
 from pilotd.plans.service import Plans
 from pilotd.runs.registry import Runs
 from pilotd.runs.standalone import StandaloneRuns
@@ -28,7 +29,9 @@ from pilotd_protocol import (
     ErrorKind,
     Firing,
     FiringStatus,
+    PlanCreate,
     RpcError,
+    RunStart,
     Schedule,
     ScheduleCreate,
     ScheduleUpdate,
@@ -42,6 +45,7 @@ LONGEST_SLEEP = 10.0
 # With `missed = "skip"`, a firing that is later than this does not start.
 LATE_SECONDS = 60
 _LISTED_ONE_BY_ONE, _COUNTED_AT_ONCE = 100, 5000
+_SAME_BRANCH = "Each firing needs a new branch to deliver on. Put {date} or {plan} in its name."
 _SETTINGS = ("title", "overlap", "missed", "max_failures", "wait_limit")
 
 
@@ -120,7 +124,7 @@ class Schedules:
 
     async def trigger(self, schedule_id: str, caller: Caller) -> Firing:
         async with self._held(schedule_id) as schedule:
-            if schedule.plan and (schedule.plan.steps or schedule.plan.autonomy):
+            if _needs_approval(schedule.run, schedule.plan):
                 caller.require_approval()
             return await self._firings.fire(schedule, timing.now(), caller.name)
 
@@ -147,10 +151,11 @@ class Schedules:
         )
         if (run is None) == (plan is None):
             raise BadInput('Give either "run" or "plan".')
-        if plan is not None and plan.autonomy is not None:
+        if _needs_approval(run, plan):
             caller.require_approval()
+        if plan is not None:
+            plan = msgspec.structs.replace(plan, isolation=isolation_of(plan))
         if plan is not None and plan.steps is not None:
-            caller.require_approval()
             # The project's defaults are approved with the steps, and never read again.
             plan = self._plans.with_defaults(plan) if given.plan else plan
         keeps_time = given.cron is None and given.every is None
@@ -163,7 +168,9 @@ class Schedules:
         elif plan is not None:
             checked = await self._plans.check(plan)
             title, warnings = checked.title, stalls.of_plan(checked, self._catalog)
-        if plan is not None and (plan.steps is not None or plan.autonomy is not None):
+            if plan.deliver and "{" not in plan.deliver.branch:
+                warnings.append(_SAME_BRANCH)
+        if _needs_approval(run, plan):
             # The token may have been revoked meanwhile.
             caller.require_approval()
         retimed = due != _timing(schedule)
@@ -228,6 +235,10 @@ class Schedules:
             )
         schedule.next_at = None if schedule.paused else following
         self._store.journal.schedule(schedule)
+
+
+def _needs_approval(run: RunStart | None, plan: PlanCreate | None) -> bool:
+    return bool((run and run.autonomy) or (plan and (plan.autonomy or plan.steps is not None)))
 
 
 def _timing(schedule: Schedule) -> Timing:

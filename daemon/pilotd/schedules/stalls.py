@@ -7,8 +7,8 @@ from pilotd_protocol import Plan, RunStart
 
 def of_run(run: RunStart, catalog: Catalog) -> list[str]:
     profile = catalog.profile(run.profile)
-    remedy = 'Use a profile with the autonomy "edit", or schedule a contained plan.'
-    return [_warning(profile, remedy)] if _asks_before_edits(profile) else []
+    remedy = 'Use a profile with the autonomy "edit", or make it a contained chat in a copy.'
+    return [_warning(profile, remedy)] if _asks_before_edits(profile) and not run.autonomy else []
 
 
 def of_plan(plan: Plan, catalog: Catalog) -> list[str]:

@@ -1,6 +1,5 @@
 """When a schedule is due. All times are in UTC."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pilotd_protocol import base
 from pilotd_protocol.decoding import BadInput, suggestion
+from pilotd_protocol.durations import parse_duration
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -73,12 +72,12 @@ class Timing:
 
 def _seconds(every: float | str | None) -> float | None:
     if isinstance(every, str):
-        text = "".join(every.lower().split())[:100]
-        part = r"([0-9]+(?:\.[0-9]+)?)([smhdw]|$)"
-        if not re.fullmatch(f"(?:{part})+", text):
-            raise BadInput(f'every: "{text}" is not a duration. Write it like "15m" or "1h30m".')
-        every = sum(float(count) * _UNITS[unit or "s"] for count, unit in re.findall(part, text))
-    if every is not None and not 1 <= every <= 366 * _UNITS["d"]:
+        if (seconds := parse_duration(every)) is None:
+            raise BadInput(
+                f'every: "{every[:100]}" is not a duration. Write it like "15m" or "1h30m".'
+            )
+        every = seconds
+    if every is not None and not 1 <= every <= 366 * 86_400:
         raise BadInput("every: it is from a second to a year.")
     return every
 

@@ -13,6 +13,7 @@ import anyio
 import psutil
 
 from pilotd.errors import CannotStart
+from pilotd.store.inbox import Inbox
 from pilotd.store.journal import Journal
 from pilotd.store.log import EventLog
 from pilotd.store.migrations import APPLICATION_ID, MIGRATIONS
@@ -20,6 +21,7 @@ from pilotd.store.pruning import Pruner
 from pilotd.store.queries import Queries
 from pilotd.store.reader import Reader
 from pilotd.store.threads import Threads
+from pilotd.store.usage import UsageTotals
 from pilotd.store.views import Views
 from pilotd.store.writer import META, WriteConnection, Writer
 
@@ -34,6 +36,8 @@ class Store:
     queries: Queries
     views: Views
     threads: Threads
+    inbox: Inbox
+    usage: UsageTotals
     pruner: Pruner
     rebooted: bool
     was_stopped: bool
@@ -63,7 +67,10 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         writer.put(META, ("stopped", False))
         queries, pruner = Queries(reader, log), Pruner(reader, writer, log)
         views, threads = Views(reader, writer), Threads(reader, writer, log)
-        yield Store(writer, journal, log, queries, views, threads, pruner, rebooted, stopped)
+        inbox, usage = Inbox(reader, log), UsageTotals(reader)
+        yield Store(
+            writer, journal, log, queries, views, threads, inbox, usage, pruner, rebooted, stopped
+        )
 
 
 def copy_database(source: Path, target: Path) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from pilotd.store.log import Entry
+from pilotd.store.search import SearchIndex
 from pilotd.store.writer import META, Table, Writer
 from pilotd_protocol import (
     Changes,
@@ -17,6 +18,7 @@ from pilotd_protocol import (
     Notice,
     Permission,
     Plan,
+    PlanStatus,
     Run,
     Schedule,
     Step,
@@ -27,11 +29,16 @@ from pilotd_protocol.base import now
 _RUNS = Table(
     "runs",
     ("id",),
-    ("plan_id", "backend", "final", "ended", "status", "body"),
-    fixed=("plan_id", "backend"),
+    ("plan_id", "backend", "final", "ended", "status", "body", "workspace", "created", "continues"),
+    fixed=("plan_id", "backend", "workspace", "created", "continues"),
 )
 _ITEMS = Table("items", ("n",), ("run_id", "status", "body"), fixed=("run_id",))
-_PLANS = Table("plans", ("id",), ("status", "seq", "settled", "body"))
+_PLANS = Table(
+    "plans",
+    ("id",),
+    ("status", "seq", "settled", "body", "delivery", "workspace", "created", "parent_id"),
+    fixed=("workspace", "created", "parent_id"),
+)
 _STEPS = Table("steps", ("plan_id", "id"), ("seq", "body"))
 _SPENDING = Table("spending", ("plan_id",), ("seq", "body"))
 _PERMISSIONS = Table(
@@ -71,6 +78,7 @@ class Journal:
         self.wait_for_room = writer.wait_for_room
         # Hears of a run or a plan, and whether its status is new, inside the transaction.
         self.on_change: Callable[[Run | Plan, bool], None] = lambda *_: None
+        self.search_index = SearchIndex(writer)
         self._writer = writer
         self._next = head + 1
 
@@ -79,21 +87,29 @@ class Journal:
         if new_status:
             run.status_seq = run.seq
         body = self._object(EventType.RUN_UPDATED, run, run.id, run.plan_id, synced)
-        ended = run.finished_at and run.finished_at.timestamp()
-        self._writer.put(
-            _RUNS, (run.id, run.plan_id, run.backend, run.final, ended, run.status.value, body)
-        )
+        done = run.final and run.changes is not Changes.PENDING
+        ended = run.updated_at.timestamp() if done else None
+        row = run.id, run.plan_id, run.backend, run.final, ended, run.status.value, body
+        self._writer.put(_RUNS, (*row, run.origin, run.created_at.timestamp(), run.continues))
         self.on_change(run, new_status)
         return len(body)
 
     def plan(self, plan: Plan, new_status: bool, *, synced: bool) -> None:
         plan.seq, plan.updated_at = self._next, now()
+        if new_status:
+            plan.status_seq = plan.seq
         for step in plan.steps:
             step.seq = plan.seq
         body = self._object(EventType.PLAN_UPDATED, plan, None, plan.id, synced)
         done = plan.final and plan.changes is not Changes.PENDING
         settled = plan.updated_at.timestamp() if done else None
-        self._writer.put(_PLANS, (plan.id, plan.status.value, plan.seq, settled, body))
+        delivery = plan.delivery and plan.delivery.state.value
+        row = plan.id, plan.status.value, plan.seq, settled, body, delivery
+        self._writer.put(
+            _PLANS, (*row, plan.workspace, plan.created_at.timestamp(), plan.parent_id)
+        )
+        if new_status and plan.status is not PlanStatus.RUNNING:
+            self.search_index.set_plan(plan)
         self.on_change(plan, new_status)
 
     def step(self, plan: Plan, step: Step, *, synced: bool = True) -> None:

@@ -171,4 +171,62 @@ MIGRATIONS = [
         PRIMARY KEY (run_id, role)
     ) WITHOUT ROWID;
     """,
+    """
+    ALTER TABLE runs ADD COLUMN workspace TEXT;  -- the user's folder
+    ALTER TABLE runs ADD COLUMN created REAL;  -- Unix time
+    ALTER TABLE runs ADD COLUMN continues TEXT;
+    UPDATE runs SET (workspace, created) = (
+        SELECT json_extract(json, '$.origin'),
+            (julianday(json_extract(json, '$.created_at')) - 2440587.5) * 86400
+        FROM (SELECT CAST(body AS TEXT) AS json)
+    );
+    CREATE INDEX runs_by_workspace ON runs (workspace);
+    CREATE INDEX runs_by_creation ON runs (created);
+    CREATE INDEX runs_by_earlier ON runs (continues) WHERE continues IS NOT NULL;
+    -- `ended` is now also null while a chat has changes to apply.
+    CREATE INDEX runs_with_changes ON runs (n) WHERE final AND ended IS NULL;
+
+    ALTER TABLE plans ADD COLUMN workspace TEXT;
+    ALTER TABLE plans ADD COLUMN created REAL;
+    ALTER TABLE plans ADD COLUMN parent_id TEXT;
+    ALTER TABLE plans ADD COLUMN delivery TEXT;  -- its state
+    UPDATE plans SET (workspace, created) = (
+        SELECT json_extract(json, '$.workspace'),
+            (julianday(json_extract(json, '$.created_at')) - 2440587.5) * 86400
+        FROM (SELECT CAST(body AS TEXT) AS json)
+    );
+    CREATE INDEX plans_by_workspace ON plans (workspace);
+    CREATE INDEX plans_by_parent ON plans (parent_id) WHERE parent_id IS NOT NULL;
+    CREATE INDEX plans_by_delivery ON plans (delivery) WHERE delivery IS NOT NULL;
+
+    -- A row's rowid is the `n` of its run or plan.
+    CREATE VIRTUAL TABLE run_search USING fts5 (
+        title, text, tokenize = 'porter unicode61 remove_diacritics 2', columnsize = 0
+    );
+    CREATE VIRTUAL TABLE plan_search USING fts5 (
+        title, text, tokenize = 'porter unicode61 remove_diacritics 2', columnsize = 0
+    );
+    CREATE TRIGGER run_deleted AFTER DELETE ON runs BEGIN
+        DELETE FROM run_search WHERE rowid = old.n;
+    END;
+    CREATE TRIGGER plan_deleted AFTER DELETE ON plans BEGIN
+        DELETE FROM plan_search WHERE rowid = old.n;
+    END;
+    INSERT INTO run_search (rowid, title, text)
+    SELECT n, json_extract(CAST(body AS TEXT), '$.title'), substr(coalesce((
+        SELECT group_concat(json_extract(CAST(items.body AS TEXT), '$.text') || coalesce((
+            SELECT group_concat(json_extract(CAST(events.body AS TEXT), '$.data.text'), '')
+            FROM events WHERE events.item = items.n
+        ), ''), char(10))
+        FROM items
+        WHERE items.run_id = runs.id
+        AND json_extract(CAST(items.body AS TEXT), '$.kind') = 'message'
+    ), json_extract(CAST(body AS TEXT), '$.output_text')), -1000000) FROM runs;
+    INSERT INTO plan_search (rowid, title, text)
+    SELECT n, json_extract(CAST(body AS TEXT), '$.title'), (
+        SELECT substr(group_concat(value, char(10)), 1, 1000000)
+        FROM json_tree(CAST(plans.body AS TEXT))
+        WHERE key IN ('goal', 'title', 'instruction', 'command', 'summary') AND type = 'text'
+    ) FROM plans;
+    """,
 ]

@@ -60,6 +60,7 @@ class Pruner:
             ("steps", "plan_id"),
             ("spending", "plan_id"),
             ("idempotency", "object_id"),
+            ("views", "run_id"),
             ("plans", "id"),
         ):
             self._writer.execute(f"DELETE FROM {table} WHERE {column} = ?", plan_id)

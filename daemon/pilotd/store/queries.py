@@ -1,15 +1,18 @@
 """Reading committed objects. Each is stamped with the position that it is current to."""
 
+import os
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
+from pilotd.storable import storable
 from pilotd.store.collector import collector_paused
 from pilotd.store.journal import item_number
 from pilotd.store.log import EventLog
 from pilotd.store.reader import Reader, Row
+from pilotd.store.search import match_expression
 from pilotd_protocol import (
     ErrorKind,
     Event,
@@ -31,6 +34,7 @@ from pilotd_protocol import (
     Step,
     Token,
 )
+from pilotd_protocol.base import SearchParams
 
 T = TypeVar("T")
 Stored = TypeVar("Stored", Run, Permission, Item, Plan, Grant, Schedule, Firing)
@@ -46,18 +50,21 @@ _PLAN_COLUMNS = """body, (
     FROM runs INDEXED BY runs_by_final, json_each(CAST(runs.body AS TEXT), '$.pending') AS entry
     WHERE plans.status IN ('drafting', 'running') AND runs.final = 0 AND runs.plan_id = plans.id
 )"""
-_INBOX = """
-    SELECT entry.value FROM runs, json_each(CAST(body AS TEXT), '$.pending') AS entry
-    WHERE final = 0
-    UNION ALL
-    SELECT entry.value FROM plans, json_each(CAST(body AS TEXT), '$.pending') AS entry
-    WHERE status IN ('proposed', 'waiting_user')
-"""
 _WITH_DELAYS = """
     SELECT id FROM plans WHERE status = 'waiting_user' AND EXISTS (
         SELECT 1 FROM steps
         WHERE plan_id = plans.id AND json_extract(CAST(steps.body AS TEXT), '$.retry_at') NOT NULL
     )
+"""
+_HOSTS = """
+    SELECT DISTINCT json_extract(CAST(body AS TEXT), '$.detail.address') AS address
+    FROM permissions INDEXED BY permissions_by_plan
+    WHERE plan_id = ? AND status = 'allowed' AND address NOT NULL ORDER BY 1
+"""
+_SKILLS_SAVED = """
+    SELECT DISTINCT entry.value
+    FROM runs INDEXED BY runs_by_plan, json_each(CAST(body AS TEXT), '$.skills_saved') AS entry
+    WHERE plan_id = ? AND status = 'completed' AND backend != 'shell' ORDER BY 1
 """
 _ITEM_SIZE = "length(body) + (SELECT total(length(events.body)) FROM events WHERE item = items.n)"
 
@@ -101,23 +108,38 @@ class Queries:
         head = self._log.head
         in_archive = "IN (SELECT run_id FROM views WHERE viewer = ? AND archived)"
         where = {
-            "n < ?": position(page),
             "status = ?": status,
             "plan_id = ?": plan_id,
             "backend = ?": backend,
             "final = ?": final,
             f"id {'' if archived else 'NOT'} {in_archive}": viewer,
         }
-        rows, more = await self._reader.page("runs", "body", where, page.limit, descending=True)
+        rows, more = await self._newest("run", "body", where, page)
         return _page([_decode(body, Run, head) for (body,) in rows], more, head)
 
     async def plans(self, page: PageParams, *, status: str | None = None) -> Page[Plan]:
         head = self._log.head
-        where = {"n < ?": position(page), "status = ?": status}
-        rows, more = await self._reader.page(
-            "plans", _PLAN_COLUMNS, where, page.limit, descending=True
-        )
+        rows, more = await self._newest("plan", _PLAN_COLUMNS, {"status = ?": status}, page)
         return _page([_decode_plan(row, head) for row in rows], more, head)
+
+    async def follow_ups_of(self, plan_id: str) -> list[str]:
+        rows = await self._reader.rows("SELECT id FROM plans WHERE parent_id = ?", plan_id)
+        return [follow_up for (follow_up,) in rows]
+
+    async def plans_being_delivered(self) -> list[str]:
+        rows = await self._reader.rows("SELECT id FROM plans WHERE delivery = 'pending'")
+        return [plan_id for (plan_id,) in rows]
+
+    async def first_to_continue(self, run: Run) -> str | None:
+        sql = "SELECT id FROM runs WHERE continues = ? ORDER BY n LIMIT 1"
+        return next((run_id for (run_id,) in await self._reader.rows(sql, run.id)), None)
+
+    async def hosts_reached(self, plan_id: str) -> list[str]:
+        return [address for (address,) in await self._reader.rows(_HOSTS, plan_id)]
+
+    async def skills_saved(self, plan_id: str) -> list[str]:
+        """By the plan's runs that completed."""
+        return [name for (name,) in await self._reader.rows(_SKILLS_SAVED, plan_id)]
 
     async def waiting_plans_with_delays(self) -> list[str]:
         """Those that wait for a person while a step of theirs may have a `retry_at`."""
@@ -148,10 +170,12 @@ class Queries:
         return _page([_decode(body, Grant, head) for (body,) in rows], more, head)
 
     async def transcript(
-        self, page: PageParams, *, run_id: str, status: str | None = None
+        self, page: PageParams, *, run_id: str, status: str | None = None, kinds: Sequence[str] = ()
     ) -> Page[Item]:
         head = self._log.head
         where = {"n > ?": position(page), "run_id = ?": run_id, "status = ?": status}
+        of_kind = "json_extract(CAST(body AS TEXT), '$.kind') IN (SELECT value FROM json_each(?))"
+        where[of_kind] = msgspec.json.encode(kinds).decode() if kinds else None
         rows, more = await self._reader.page("items", "body", where, page.limit, size=_ITEM_SIZE)
         items = [_decode(body, Item, head) for (body,) in rows]
         deltas = await self._reader.rows(
@@ -197,11 +221,6 @@ class Queries:
         rows = await self._reader.rows("SELECT target, body FROM notices ORDER BY rowid")
         return [(target, msgspec.json.decode(body, type=Notice)) for target, body in rows]
 
-    async def inbox(self) -> tuple[list[Pending], int]:
-        head = self._log.head
-        rows = await self._reader.rows(_INBOX)
-        return [msgspec.json.decode(entry, type=Pending) for (entry,) in rows], head
-
     async def profiles(self) -> dict[str, dict[str, Any]]:
         rows = await self._reader.rows("SELECT name, body FROM profiles")
         return {name: msgspec.json.decode(body) for name, body in rows}
@@ -241,6 +260,21 @@ class Queries:
             found[run_id] += [(pid, started)] if pid else []
         return found
 
+    async def _newest(
+        self, noun: str, columns: str, where: dict[str, Any], page: PageParams
+    ) -> tuple[list[Row], int | None]:
+        table, key = f"{noun}s", "n"
+        if isinstance(page, SearchParams):
+            where |= {"workspace = ?": _real_folder(page.workspace)}
+            where |= {"created >= ?": page.since and page.since.timestamp()}
+            if page.query and page.query.strip():
+                # The index leads, in its own order, so that a page ends the search.
+                index, key = f"{noun}_search", f"{noun}_search.rowid"
+                table = f"{index} CROSS JOIN {table} ON n = {key}"
+                where |= {f"{index} MATCH ?": match_expression(page.query)}
+        where |= {f"{key} < ?": position(page)}
+        return await self._reader.page(table, columns, where, page.limit, key=key, descending=True)
+
     async def _one(self, noun: str, columns: str, object_id: str) -> Row:
         rows = await self._reader.rows(f"SELECT {columns} FROM {noun}s WHERE id = ?", object_id)
         if not rows:
@@ -267,6 +301,13 @@ def position(page: PageParams) -> int | None:
     if not (page.cursor.isascii() and page.cursor.isdigit() and len(page.cursor) < 18):
         raise RpcError(ErrorKind.INVALID_PARAMS, "cursor: pass a page's next_cursor as it came.")
     return int(page.cursor)
+
+
+def _real_folder(path: str | None) -> str | None:
+    """It need no longer exist."""
+    if path is not None and ("\0" in path or not os.path.isabs(path)):
+        raise RpcError(ErrorKind.INVALID_PARAMS, "workspace: give an absolute path.")
+    return path and storable(os.path.realpath(path))
 
 
 def _page(items: list[T], more: int | None, head: int) -> Page[T]:

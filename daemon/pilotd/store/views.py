@@ -1,4 +1,7 @@
-"""What each viewer keeps about a run: archived or not, last seen, and a draft."""
+"""What each viewer keeps about a run: archived or not, last seen, and a draft.
+
+Of a plan it keeps only when it was last seen, under the plan's id.
+"""
 
 from typing import Literal
 

@@ -83,6 +83,7 @@ class _Batch:
         self.entries: list[Entry] = []
         self.rows: dict[Table, dict[Row, Row]] = {}
         self.deletions: list[Statement] = []
+        self.last: list[Statement] = []
         self.size = 0
         self.synced = False
         self.awaited = False
@@ -130,6 +131,10 @@ class Writer:
     def execute(self, sql: str, *values: Any) -> None:
         """Queue a deletion. It runs before the batch's writes, so none may touch the same rows."""
         self._batch().deletions.append((sql, list(values)))
+
+    def execute_last(self, sql: str, *values: Any) -> None:
+        """Queue a statement that runs after the batch's writes, and so can read them."""
+        self._batch().last.append((sql, list(values)))
 
     def shrink(self, pages: int) -> None:
         self._batch().pages_to_free = pages
@@ -195,6 +200,7 @@ class Writer:
         statements = [*batch.deletions, *_EVENTS.upsert(batch.entries)]
         for table, rows in batch.rows.items():
             statements += table.upsert(list(rows.values()))
+        statements += batch.last
         if len(statements) > 1:
             statements = [("BEGIN IMMEDIATE", ()), *statements, ("COMMIT", ())]
         if batch.synced != self._synced:

@@ -53,16 +53,30 @@ class Retention:
                 if plan.changes is not Changes.DISCARDED and self._copies.holds_commits(plan):
                     continue
                 await self._copies.remove(plan_id)
+                await anyio.to_thread.run_sync(remove_tree, self._folder.work / plan_id)
                 pruned.runs += await self._delete_runs(await pruner.runs_of(plan_id))
                 await pruner.delete_plan(plan_id)
                 pruned.plans += 1
-            pruned.runs += await self._delete_runs(await pruner.old_runs(before))
+            pruned.runs += await self._delete_runs(
+                await self._without_commits(await pruner.old_runs(before))
+            )
             await pruner.delete_the_rest(before)
             await self._delete_caches(before)
             seconds = round(anyio.current_time() - began, 3)
             if pruned != Pruned():
                 log.info("retention.pruned", runs=pruned.runs, plans=pruned.plans, seconds=seconds)
         return pruned
+
+    async def _without_commits(self, run_ids: list[str]) -> list[str]:
+        """Removes the copies of the chats that it returns."""
+        spared = set()
+        for run_id in set(run_ids).intersection(self._copies.owners()):
+            run = await self._store.queries.run(run_id)
+            if "diff" in run.actions and self._copies.holds_commits(run):
+                spared.add(run_id)
+            else:
+                await self._copies.remove(run_id)
+        return [run_id for run_id in run_ids if run_id not in spared]
 
     async def _delete_runs(self, ids: list[str]) -> int:
         def remove_files() -> None:

@@ -1,7 +1,7 @@
 """Putting a copy's changes on a new branch. The user's files, index and HEAD are not touched."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import anyio.to_thread
@@ -21,53 +21,66 @@ _FALLBACK_IDENTITY = {
 _WHOLE_INDEX = dict.fromkeys(("core.splitIndex", "core.sparseCheckout", "index.sparse"), "false")
 
 
-async def apply_as_branch(
-    git: Git,
-    snapshots: Snapshots,
-    base: str,
-    result: str,
-    *,
-    parent: str | None,
-    branch: str,
-    message: str,
-) -> None:
-    """The last commit is exactly the plan's diff. Uncommitted work in its files goes before it."""
-    reference = await _new_reference(git, branch)
+async def make_commits(
+    git: Git, snapshots: Snapshots, base: str, states: Sequence[tuple[str, str]], parent: str | None
+) -> str:
+    """Commit each snapshot of `states` with its message, and return the last commit.
+
+    Together they are exactly the diff from `base` to the last, and one that adds nothing is left
+    out. Uncommitted work in the diff's files goes before them.
+    """
     if await git.optional("var", "GIT_COMMITTER_IDENT") is None:
         git = git.within(None, **_FALLBACK_IDENTITY)
     own_folder = await git.line("rev-parse", "--absolute-git-dir")
     git = git.configured(_WHOLE_INDEX | await _filters_in_place(git))
-    changes = await snapshots.changes(base, result)
+    changes = await snapshots.changes(base, states[-1][1])
+    in_diff, first = {change.path for change in changes}, parent
     async with snapshots.draft() as draft:
         git = git.within(GIT_INDEX_FILE=draft / "index", GIT_DIR=own_folder)
         await git.run("read-tree", parent or "--empty")
         entries = set(await git.names("ls-files", "-z", "--stage"))
         await anyio.to_thread.run_sync(_refuse_submodules, entries, changes)
-        tree = await git.line("write-tree", "--missing-ok")
-        earlier = {c.path: c.old for c in changes if not _is_committed(c, entries)}
-        for text, snapshot, files in (
-            (_EARLIER_WORK, base, earlier),
-            (message, result, {change.path: change.new for change in changes}),
-        ):
-            await _stage(git, snapshots, snapshot, files, draft / snapshot)
+        tree, last = await git.line("write-tree", "--missing-ok"), base
+        files = {c.path: c.old for c in changes if not _is_committed(c, entries)}
+        for number, (text, snapshot) in enumerate([(_EARLIER_WORK, base), *states]):
+            if number:
+                some = await snapshots.changes(last, snapshot) if states[1:] else changes
+                files, last = {c.path: c.new for c in some if c.path in in_diff}, snapshot
+            await _stage(git, snapshots, snapshot, files, draft / str(number))
             before, tree = tree, await git.line("write-tree", "--missing-ok")
-            if tree != before or files is not earlier:
+            # The user's filters can undo the whole diff, and the branch still needs a commit.
+            if tree != before or (number == len(states) and parent == first):
                 commit = ("commit-tree", "--no-gpg-sign", *(["-p", parent] if parent else []), tree)
                 parent = await git.line(*commit, stdin=text.encode())
-    await git.run("update-ref", reference, str(parent), "")
+    return str(parent)
 
 
-async def _new_reference(git: Git, branch: str) -> str:
+async def check_branch_name(git: Git, branch: str) -> None:
+    odd = branch.startswith("-") or branch == "HEAD" or "\0" in branch
+    if odd or await git.optional("check-ref-format", f"refs/heads/{branch}") is None:
+        raise RpcError(ErrorKind.INVALID_PARAMS, f'branch: "{branch[:100]}" is not a branch name.')
+
+
+async def require_free(git: Git, branch: str, ours: Collection[str] = ()) -> str | None:
+    """The branch must not exist, or be at one of `ours` and not in use. Returns its commit."""
     reference = f"refs/heads/{branch}"
     # First, so that a repository which cannot be opened is not taken for a bad name.
-    await git.run("rev-parse", "--git-dir")
-    odd = branch.startswith("-") or branch == "HEAD" or "\0" in branch
-    if odd or await git.optional("check-ref-format", reference) is None:
-        raise RpcError(ErrorKind.INVALID_PARAMS, f'branch: "{branch[:100]}" is not a branch name.')
-    checked_out = await git.optional("symbolic-ref", "--quiet", "HEAD")
-    if reference == checked_out or await git.optional("rev-parse", "--verify", "-q", reference):
-        raise RpcError(ErrorKind.CONFLICT, f'The branch "{branch}" exists. Choose another name.')
-    return reference
+    work_trees = await git.line("worktree", "list", "--porcelain")
+    await check_branch_name(git, branch)
+    commit = await git.optional("rev-parse", "--verify", "-q", reference)
+    if (commit and commit not in ours) or f"branch {reference}" in work_trees.split("\n"):
+        how = (
+            "is checked out. Leave it, or choose" if commit and commit in ours else "exists. Choose"
+        )
+        raise RpcError(ErrorKind.CONFLICT, f'The branch "{branch}" {how} another name.')
+    return commit
+
+
+async def set_branch(git: Git, branch: str, commit: str, ours: Collection[str] = ()) -> None:
+    """It can be repeated."""
+    reference = f"refs/heads/{branch}"
+    if await git.optional("rev-parse", "--verify", "-q", reference) != commit:
+        await git.run("update-ref", reference, commit, await require_free(git, branch, ours) or "")
 
 
 async def _filters_in_place(git: Git) -> dict[str, str]:

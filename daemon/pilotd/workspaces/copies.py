@@ -1,8 +1,8 @@
-"""The private copies that plans work in, each in `copies/PLAN/`."""
+"""The private copies that plans and chats work in, each in `copies/OWNER/`."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -17,11 +17,11 @@ from pilotd.workspaces.git import Git
 from pilotd.workspaces.inventory import Inventory, Selection, Surveyor
 from pilotd.workspaces.leftovers import Leftovers
 from pilotd.workspaces.making import fill
-from pilotd.workspaces.plan_copy import PlanCopy
 from pilotd.workspaces.scratch import scratch_folder
 from pilotd.workspaces.snapshots import Snapshots
 from pilotd.workspaces.source import Source, require_folder
-from pilotd_protocol import Copy, ErrorKind, Plan, RpcError
+from pilotd.workspaces.work_copy import WorkCopy
+from pilotd_protocol import Copy, ErrorKind, Plan, RpcError, Run
 
 _UNUSED = "unused"
 
@@ -35,29 +35,30 @@ class Copies:
         self._private = private
         self.limits = limits
 
-    def plan_ids(self) -> list[str]:
+    def owners(self) -> list[str]:
         return os.listdir(self._folder) if self._folder.exists() else []
 
-    def of(self, plan: Plan) -> PlanCopy:
-        assert plan.copy is not None
-        repository = plan.copy.repository
-        source = Source(Path(repository or plan.workspace), plan.copy.prefix, bool(repository))
-        return PlanCopy(self.git, self._folder / plan.id, source)
+    def of(self, work: Plan | Run) -> WorkCopy:
+        assert work.copy is not None
+        repository = work.copy.repository
+        source = Source(Path(repository or project_of(work)), work.copy.prefix, bool(repository))
+        return WorkCopy(self.git, self._folder / work.id, source)
 
-    def holds_commits(self, plan: Plan) -> bool:
+    def holds_commits(self, work: Plan | Run) -> bool:
         """Whether a step's commits are in the copy. True also when that is not known."""
-        if plan.copy is None or not (copy := self.of(plan)).tree.exists():
+        if work.copy is None or not (copy := self.of(work)).tree.exists():
             return False
         with suppress(RpcError):
             return bool(records.load(copy.home, Leftovers).commits) or not copy.is_closed
         return True
 
-    def was_used(self, plan_id: str) -> bool:
-        """False for what a crash left of a copy in which nothing had run yet."""
-        return plan_id.startswith("plan_") and not (self._folder / plan_id / _UNUSED).exists()
+    async def remove_if_unused(self, name: str) -> None:
+        """For a folder whose owner is unknown. It may be the only trace of work that ran there."""
+        if not name.startswith(("plan_", "run_")) or (self._folder / name / _UNUSED).exists():
+            await self.remove(name)
 
-    async def mark_used(self, plan_id: str) -> None:
-        if (mark := self._folder / plan_id / _UNUSED).exists():
+    async def mark_used(self, owner: str) -> None:
+        if (mark := self._folder / owner / _UNUSED).exists():
             await anyio.Path(mark).unlink(missing_ok=True)
 
     async def survey(self, workspace: str, selection: Selection) -> tuple[Source, Inventory]:
@@ -76,18 +77,27 @@ class Copies:
                     self.git, plain.git, source, selection, self._private, self.limits
                 ).survey()
 
-    async def make(self, plan_id: str, source: Source, inventory: Inventory) -> Copy:
-        await self.remove(plan_id)
-        copy = PlanCopy(self.git, self._folder / plan_id, source)
+    @asynccontextmanager
+    async def new(self, owner: str, source: Source) -> AsyncIterator[WorkCopy]:
+        """An empty home for a copy, which is removed if filling it fails."""
+        await self.remove(owner)
+        copy = WorkCopy(self.git, self._folder / owner, source)
         try:
             with explaining(f"Cannot copy {source.workspace}"):
                 await anyio.Path(copy.home).mkdir()
                 await anyio.Path(copy.home, _UNUSED).touch()
-                base = await fill(copy, inventory)
+                yield copy
         except BaseException:
             with anyio.CancelScope(shield=True):
-                await self.remove(plan_id)
+                await self.remove(owner)
             raise
+
+    async def make(self, owner: str, source: Source, inventory: Inventory) -> Copy:
+        async with self.new(owner, source) as copy:
+            return await self.fill(copy, inventory)
+
+    async def fill(self, copy: WorkCopy, inventory: Inventory) -> Copy:
+        source, base = copy.source, await fill(copy, inventory)
         return Copy(
             folder=str(copy.tree / source.prefix),
             prefix=source.prefix,
@@ -97,8 +107,12 @@ class Copies:
             at_project_path=inventory.at_project_path,
         )
 
-    async def remove(self, plan_id: str) -> None:
-        await anyio.to_thread.run_sync(remove_tree, self._folder / plan_id)
+    async def remove(self, owner: str) -> None:
+        await anyio.to_thread.run_sync(remove_tree, self._folder / owner)
+
+
+def project_of(work: Plan | Run) -> str:
+    return work.workspace if isinstance(work, Plan) else work.origin
 
 
 @contextmanager

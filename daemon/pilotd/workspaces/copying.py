@@ -4,7 +4,7 @@ import errno
 import marshal
 import os
 import sys
-from collections.abc import Container
+from collections.abc import Collection, Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +15,17 @@ import anyio.to_thread
 from pilotd.errors import RunFailed
 from pilotd.processes.launch import Launch
 from pilotd.processes.launcher import Launcher
-from pilotd.workspaces.files import MODE, SIZE, Listing, Stamp, hard_links, stamp_of
+from pilotd.workspaces.files import (
+    MODE,
+    SIZE,
+    Listing,
+    Stamp,
+    folders_of,
+    hard_links,
+    is_under,
+    real_files,
+    stamp_of,
+)
 from pilotd.workspaces.git import TIMEOUT
 from pilotd.workspaces.together import together
 
@@ -32,6 +42,23 @@ _Share = list[tuple[str, bool]]
 class CopiedFiles:
     stamps: dict[str, Stamp] = field(default_factory=dict)
     blob_ids: dict[str, bytes] = field(default_factory=dict)
+
+
+def copyable(
+    source: Listing, target: Path, files: Collection[str], folders: Collection[str]
+) -> tuple[Listing, list[str]]:
+    """What of `source` can be copied into a folder in use, and the files that cannot. Blocks."""
+    missing, blocked = Listing(), []
+    needed = folders_of(files).union(folders)
+    # A link that a step left would lead the write out of the copy.
+    in_the_way = real_files(target, {name[:-1] for name in needed | folders_of(needed)})
+    missing.folders = {n: source.folders[n] for n in needed if not is_under(n, in_the_way)}
+    for name in files:
+        if is_under(name, in_the_way) or os.path.lexists(target / name):
+            blocked.append(name)
+        else:
+            missing.files[name] = source.files[name]
+    return missing, blocked
 
 
 async def copy_files(

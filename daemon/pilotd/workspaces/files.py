@@ -3,6 +3,7 @@
 Everything here blocks, and follows no link.
 """
 
+import filecmp
 import os
 import shutil
 import stat
@@ -109,6 +110,16 @@ def same_file(one: Stamp | None, other: Stamp | None) -> bool:
     size_differs = one[SIZE] != other[SIZE] and not stat.S_ISLNK(one[MODE])
     mode_differs = (one[MODE] ^ other[MODE]) & ~0o7000
     return not (size_differs or mode_differs or one[MODIFIED] != other[MODIFIED])
+
+
+def same_bytes(one: Path, other: Path) -> bool:
+    try:
+        return filecmp.cmp(one, other, shallow=False)
+    except OSError:
+        return False
+    finally:
+        # It remembers its answers by size and time, which are what cannot be trusted here.
+        filecmp.clear_cache()
 
 
 def hard_links(root: Path, files: Mapping[str, Stamp]) -> list[list[str]]:

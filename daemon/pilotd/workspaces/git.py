@@ -22,7 +22,7 @@ _FIXED = {
     "LC_ALL": "C",
 }
 # These would point git at another repository.
-_DROPPED = (
+OTHER_REPOSITORY = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CONFIG"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
 )
@@ -59,7 +59,7 @@ class Git:
             hint=_HINT,
             argv=["git", *flags, *map(str, words)],
             folder=str(self.folder),
-            env={**dict.fromkeys(_DROPPED), **_FIXED, **self.env},
+            env={**dict.fromkeys(OTHER_REPOSITORY), **_FIXED, **self.env},
         )
         try:
             code, output, errors = await self.launcher.capture(launch, stdin, TIMEOUT)

@@ -1,6 +1,5 @@
 """What steps did in a copy that no diff shows, and so no apply brings."""
 
-import filecmp
 import re
 import stat
 from collections.abc import Collection, Container, Iterable
@@ -21,6 +20,7 @@ from pilotd.workspaces.files import (
     parents,
     remove_empty,
     remove_tree,
+    same_bytes,
     same_file,
     scan,
 )
@@ -48,10 +48,12 @@ class Leftovers(Struct, kw_only=True):
     # What else changed in git's own state, in words, and the hooks and settings among that.
     git: list[str] = []
     git_files: list[str] = []
+    # The steps whose own copies hold work that was never merged, each with its folder.
+    steps: dict[str, str] = {}
 
     @property
     def worth_keeping(self) -> bool:
-        return bool(self.files or self.commits)
+        return bool(self.files or self.commits or self.steps)
 
 
 def find_leftovers(
@@ -72,7 +74,7 @@ def find_leftovers(
         # `mv` and `cp -p` can put another file there that has the same size and time.
         touched = new and old and new[CHANGED] != old[CHANGED] and stat.S_ISREG(new[MODE])
         is_users = name not in manifest.prepared
-        return bool(touched and is_users and not _same_content(tree / name, source.root / name))
+        return bool(touched and is_users and not same_bytes(tree / name, source.root / name))
 
     folders = manifest.folders | manifest.prepared_folders
     # Without a manifest, nothing outside the workspace could be written.
@@ -136,16 +138,6 @@ def list_everything(tree: Path, skipped: Container[str]) -> Listing:
     scan(tree, [""], second := Listing(), lambda name: name not in skipped)
     second.extend(first)
     return second
-
-
-def _same_content(one: Path, other: Path) -> bool:
-    try:
-        return filecmp.cmp(one, other, shallow=False)
-    except OSError:
-        return False
-    finally:
-        # It remembers its answers by size and time, which are what cannot be trusted here.
-        filecmp.clear_cache()
 
 
 def _grouped(names: Iterable[str], in_diff: Container[str]) -> list[str]:

@@ -10,13 +10,13 @@ from pilotd.workspaces.files import MODE
 from pilotd.workspaces.git_state import GitState, read_git_files
 from pilotd.workspaces.index_file import write_index
 from pilotd.workspaces.inventory import Inventory
-from pilotd.workspaces.plan_copy import PlanCopy
 from pilotd.workspaces.records import Manifest
 from pilotd.workspaces.repositories import GitFolders
 from pilotd.workspaces.together import both
+from pilotd.workspaces.work_copy import WorkCopy
 
 
-async def fill(copy: PlanCopy, inventory: Inventory) -> str:
+async def fill(copy: WorkCopy, inventory: Inventory) -> str:
     """Returns the first snapshot."""
     run, source, git = anyio.to_thread.run_sync, copy.source, copy.git
     folders, top = GitFolders(git, copy.tree, copy.borrowed), inventory.repositories.get("")
@@ -35,7 +35,7 @@ async def fill(copy: PlanCopy, inventory: Inventory) -> str:
         algorithm=algorithm,
         relinks=not inventory.at_project_path,
     )
-    index = copy.tracker.index
+    index = copy.index
     outside = {n: copied.blob_ids.pop(n) for n in inventory.outside if n in copied.blob_ids}
     head, _ = await both(
         partial(source.head, git),
@@ -61,7 +61,7 @@ async def fill(copy: PlanCopy, inventory: Inventory) -> str:
 
 
 async def describe(
-    copy: PlanCopy, inventory: Inventory, folders: GitFolders | None, manifest: Manifest
+    copy: WorkCopy, inventory: Inventory, folders: GitFolders | None, manifest: Manifest
 ) -> None:
     """Save how the copy stands. `folders` is None if its git folders are as they were."""
     layout = copy.layout
@@ -86,7 +86,7 @@ async def describe(
     await anyio.to_thread.run_sync(save)
 
 
-def _note_git_folders(copy: PlanCopy, inventory: Inventory) -> None:
+def _note_git_folders(copy: WorkCopy, inventory: Inventory) -> None:
     """A refresh leaves alone the repositories that the setup made, so those stay as noted."""
     old, copied = (
         records.load(copy.home, GitState),
@@ -96,7 +96,7 @@ def _note_git_folders(copy: PlanCopy, inventory: Inventory) -> None:
     records.save(copy.home, GitState(copied=copied, prepared=made | copied if made else None))
 
 
-def _make_mount_points(copy: PlanCopy, names: list[str]) -> None:
+def _make_mount_points(copy: WorkCopy, names: list[str]) -> None:
     for name in names:
         path = copy.tree / name
         if path.parent.is_dir() and path.resolve() == path and not path.exists():

@@ -12,9 +12,9 @@ from pilotd.workspaces.snapshots import LINK, Change, Snapshots, Version
 
 _SHOWN_LINES, _SHOWN_CHARS = 30, 200
 # git holds all three versions in memory.
-_LARGEST_MERGED = 16 << 20
+LARGEST_MERGED = 16 << 20
 # Longer than any that a file with a conflict of its own would hold.
-_MARKER_SIZE = 11
+MARKER_SIZE = 11
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,28 @@ async def _merge_file(
             {"ours": ours, "theirs": theirs} | ({"base": old} if old else {}), draft
         )
         paths = [draft / name for name in ("ours", "base", "theirs")]
-        if any(path.stat().st_size > _LARGEST_MERGED for path in paths):
+        if any(path.stat().st_size > LARGEST_MERGED for path in paths):
             return summary
-        names = ("-L", labels[0], "-L", "before", "-L", labels[1])
-        try:
-            await snapshots.git.run("merge-file", f"--marker-size={_MARKER_SIZE}", *names, *paths)
-        except GitFailed:
+        if not await merge_lines(snapshots, draft, labels):
             return await anyio.to_thread.run_sync(_overlapping_lines, paths[0]) or summary
         if old is None:
             return summary
         blob = await snapshots.git.line("hash-object", "-w", "--no-filters", paths[0])
     return Version(mode, blob)
+
+
+async def merge_lines(snapshots: Snapshots, folder: Path, labels: tuple[str, str]) -> bool:
+    """Merge the files `base` and `theirs` of a folder into `ours`. Returns whether none overlap.
+
+    Lines that overlap are left between markers. A binary file is left as it is.
+    """
+    names = ("-L", labels[0], "-L", "before", "-L", labels[1])
+    paths = (folder / name for name in ("ours", "base", "theirs"))
+    try:
+        await snapshots.git.run("merge-file", f"--marker-size={MARKER_SIZE}", *names, *paths)
+    except GitFailed:
+        return False
+    return True
 
 
 def _verb(change: Change) -> str:
@@ -96,11 +107,11 @@ def _overlapping_lines(merged: Path) -> str:
     lines, inside = [], False
     with merged.open(errors="replace", encoding="utf-8") as file:
         for number, line in enumerate(file, 1):
-            if line.startswith("<" * _MARKER_SIZE):
+            if line.startswith("<" * MARKER_SIZE):
                 inside, line = True, f"{line.rstrip()}, line {number}"
             if inside:
                 lines.append(line.rstrip()[:_SHOWN_CHARS])
-            inside &= not line.startswith(">" * _MARKER_SIZE)
+            inside &= not line.startswith(">" * MARKER_SIZE)
             if len(lines) > _SHOWN_LINES:
                 return "\n".join([*islice(lines, _SHOWN_LINES), "..."])
     return "\n".join(lines)

@@ -14,6 +14,7 @@ _LARGEST = 1 << 20
 
 class ProjectDefaults(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     setup: str | None = None
+    verify: str | None = None
     leave_out: list[str] | None = None
 
 

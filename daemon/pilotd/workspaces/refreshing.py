@@ -15,12 +15,12 @@ from pilotd.workspaces.git_state import GitState, git_changes, read_git_files
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.leftovers import is_cache
 from pilotd.workspaces.making import describe
-from pilotd.workspaces.plan_copy import THE_PLAN, USERS_FOLDER, PlanCopy
 from pilotd.workspaces.records import Manifest
 from pilotd.workspaces.renewing import Renewal
 from pilotd.workspaces.repositories import GitFolders
 from pilotd.workspaces.snapshots import Change
 from pilotd.workspaces.tracking import Tracked
+from pilotd.workspaces.work_copy import THE_PLAN, USERS_FOLDER, WorkCopy
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Refreshed:
     git_is_older: bool
 
 
-def changed_since(copy: PlanCopy, inventory: Inventory) -> list[str]:
+def changed_since(copy: WorkCopy, inventory: Inventory) -> list[str]:
     """The files that are newer in the user's folder than in the copy. Blocks."""
     manifest, root = records.load(copy.home, Manifest), copy.source.root
     return [
@@ -42,7 +42,7 @@ def changed_since(copy: PlanCopy, inventory: Inventory) -> list[str]:
     ]
 
 
-async def refresh(copy: PlanCopy, inventory: Inventory, base: str) -> Refreshed:
+async def refresh(copy: WorkCopy, inventory: Inventory, base: str) -> Refreshed:
     """Raises Overlap."""
     run, tree, root = anyio.to_thread.run_sync, copy.tree, copy.source.root
     await copy.take(base)
@@ -80,7 +80,7 @@ def _changed(manifest: Manifest, inventory: Inventory) -> set[str]:
 
 
 async def _merge(
-    copy: PlanCopy, inventory: Inventory, manifest: Manifest, base: str, edited: set[str]
+    copy: WorkCopy, inventory: Inventory, manifest: Manifest, base: str, edited: set[str]
 ) -> tuple[str, set[str]]:
     """Merge the workspace, and the tracked files outside it that the plan has `edited`.
 
@@ -105,13 +105,13 @@ async def _merge(
     return newer, same.union(change.path for change in outside)
 
 
-async def _take_users(copy: PlanCopy, names: Collection[str], like: str) -> str:
+async def _take_users(copy: WorkCopy, names: Collection[str], like: str) -> str:
     async with copy.snapshots.draft() as draft:
         ordered = await anyio.to_thread.run_sync(sorted, names)
         return await copy.snapshots.take(copy.source.root, draft / "index", ordered, like=like)
 
 
-async def _replaceable_repositories(copy: PlanCopy, inventory: Inventory) -> set[str] | None:
+async def _replaceable_repositories(copy: WorkCopy, inventory: Inventory) -> set[str] | None:
     """Those that came from the user. None if the plan has changed any, which must not be undone."""
     run = anyio.to_thread.run_sync
     copied = (await run(records.load, copy.home, GitState)).copied
@@ -126,7 +126,7 @@ async def _replaceable_repositories(copy: PlanCopy, inventory: Inventory) -> set
     return None if await git_changes(copy.snapshots, copied, now) else known
 
 
-async def _replace_git_folders(copy: PlanCopy, inventory: Inventory) -> GitFolders:
+async def _replace_git_folders(copy: WorkCopy, inventory: Inventory) -> GitFolders:
     """So that git there knows the user's new commits."""
     run, tree = anyio.to_thread.run_sync, copy.tree
     repositories = {

@@ -3,23 +3,23 @@
 Everything here blocks. A step may have left links, and none is followed.
 """
 
-import filecmp
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pilotd.workspaces.copying import copyable
 from pilotd.workspaces.files import (
     MODE,
     Listing,
     Stamp,
-    folders_of,
     hard_links,
     is_real_folder,
     is_under,
     real_files,
     remove_empty,
+    same_bytes,
     same_file,
     scan,
 )
@@ -81,7 +81,7 @@ class Renewal:
             names = sorted(here, key=lambda name: (name not in self._recorded, name in copied))
             for name in names[1:]:
                 first, path = tree / names[0], tree / name
-                if not first.samefile(path) and (name in copied or _same_bytes(first, path)):
+                if not first.samefile(path) and (name in copied or same_bytes(first, path)):
                     path.unlink()
                     os.link(first, path)
                     self._manifest.prepared[name] = here[names[0]]
@@ -103,7 +103,7 @@ class Renewal:
             return False
         if stat.S_ISLNK(here[MODE]):
             return os.readlink(self._tree / name) == os.readlink(self._root / name)
-        return _same_bytes(self._tree / name, self._root / name)
+        return same_bytes(self._tree / name, self._root / name)
 
     def _remove_folders(self, gone: Collection[str]) -> None:
         """Even an empty one would still be a package to Python. A step's files keep theirs."""
@@ -120,23 +120,8 @@ class Renewal:
         for name in gone:
             del self._manifest.folders[name]
 
-    def _missing(self, wanted: Iterable[str]) -> Listing:
-        tree, users, missing = self._tree, self._users, Listing()
-        folders = folders_of(wanted) | (users.folders.keys() - self._manifest.folders.keys())
-        # A link that a step left would lead the write out of the copy.
-        in_the_way = real_files(tree, {name[:-1] for name in folders | folders_of(folders)})
-        missing.folders = {n: users.folders[n] for n in folders if not is_under(n, in_the_way)}
-        for name in wanted:
-            if is_under(name, in_the_way) or os.path.lexists(tree / name):
-                self.clashes.blocked.append(name)
-            else:
-                missing.files[name] = users.files[name]
+    def _missing(self, wanted: Collection[str]) -> Listing:
+        folders = self._users.folders.keys() - self._manifest.folders.keys()
+        missing, self.clashes.blocked = copyable(self._users, self._tree, wanted, folders)
         self.clashes.replaced = [name for name in self.clashes.replaced if name in missing.files]
         return missing
-
-
-def _same_bytes(one: Path, other: Path) -> bool:
-    try:
-        return filecmp.cmp(one, other, shallow=False)
-    except OSError:
-        return False

@@ -62,36 +62,44 @@ class Tracked(Struct, kw_only=True):
 
 class Tracker:
     def __init__(
-        self, snapshots: Snapshots, tree: Path, prefix: str, unrecorded: Collection[str]
+        self,
+        snapshots: Snapshots,
+        tree: Path,
+        index: Path,
+        prefix: str,
+        unrecorded: Collection[str],
     ) -> None:
-        self.index = snapshots.folder / "index"
+        self.index = index
         self._snapshots = snapshots
         self._home = tree.parent
         self._tree = tree
         self._prefix = prefix
         self._unrecorded = set(unrecorded)
         self._environments: set[str] = set()
-        self._git = snapshots.over(tree)
+        self._git = snapshots.over(tree).within(GIT_INDEX_FILE=index)
 
-    def begin(self, base: str, stamps: Mapping[str, Stamp]) -> None:
-        """`stamps` are those of the first snapshot's files. Blocks."""
-        state = Tracked(base=base, snapshot=base, checkpoint=base, index=_stamp(self.index))
+    def begin(self, base: str, stamps: Mapping[str, Stamp], state: Tracked | None = None) -> None:
+        """`stamps` are those of the index's files, and `state` is that of a forked copy. Blocks."""
+        state = state or Tracked(base=base, snapshot=base, checkpoint=base)
+        state.index = _stamp(self.index)
         state.git_index, state.recent = _stamp(self._tree / ".git/index"), _recent(stamps, _now())
         records.save(self._home, state)
 
-    async def take(self, base: str, *, checkpoint: bool = False) -> tuple[str, str]:
+    async def take(
+        self, base: str, *, checkpoint: bool = False, brought: Collection[str] = ()
+    ) -> tuple[str, str]:
         """The last checkpoint, and a snapshot of the copy as it is, which may become the next."""
         for _ in range(_ATTEMPTS - 1):
             try:
-                return await self._take(base, checkpoint)
+                return await self._take(base, checkpoint, brought)
             except (GitFailed, OSError) as error:
                 if is_disk_full(error):
                     raise
             # Another step may be changing a file, or a test has left one that cannot be read.
             await anyio.to_thread.run_sync(open_to_owner, self._tree)
-        return await self._take(base, checkpoint)
+        return await self._take(base, checkpoint, brought)
 
-    async def _take(self, base: str, checkpoint: bool) -> tuple[str, str]:
+    async def _take(self, base: str, checkpoint: bool, brought: Collection[str]) -> tuple[str, str]:
         run, began = anyio.to_thread.run_sync, _now()
         state = await run(records.load, self._home, Tracked)
         dirty = (state.base, state.index) != (base, _stamp(self.index))
@@ -107,6 +115,7 @@ class Tracker:
         )
         if new:
             new = await self._without_environments(base, new)
+        new, state.moved = [*new, *brought], [*state.moved, *brought]
         dirty |= self._environments != set(state.environments)
         state.environments = sorted(self._environments)
         watched = await run(real_files, self._tree, [*state.recent, *state.deleted])

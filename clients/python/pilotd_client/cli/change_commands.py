@@ -1,7 +1,9 @@
-"""What a plan changed in its copy: `pilotctl plan diff`, `apply` and `discard`."""
+"""What a plan or a chat changed in its copy: `pilotctl diff`, `apply` and `discard`."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+from typing import Any, TypeVar
 
 from pilotd_client import AsyncClient, RpcError
 from pilotd_client.cli import seen_diffs
@@ -9,15 +11,20 @@ from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import Invocation, Subparsers, add_command
 from pilotd_client.cli.terminal import Terminal, one_line
 from pilotd_client.cli.views import warnings_text
-from pilotd_protocol import Changes, ErrorKind, Plan, PlanDiff
+from pilotd_protocol import Changes, CopyDiff, ErrorKind, Plan, Run
+
+W = TypeVar("W", Plan, Run)
+_DiffReader = Callable[..., Awaitable[CopyDiff]]
 
 _LINE_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _FILES_SHOWN = 30
 _OTHER_BRANCH = "You have changed branch"
 
 
-def register(plan: Subparsers) -> None:
-    parsers = [add_command(plan, command.__name__, command) for command in (diff, apply, discard)]
+def register(commands: Subparsers) -> None:
+    parsers = [
+        add_command(commands, command.__name__, command) for command in (diff, apply, discard)
+    ]
     for parser in parsers:
         parser.add_argument("id", metavar="ID")
     parsers[0].add_argument("--step", help="only what this step changed")
@@ -31,14 +38,15 @@ def register(plan: Subparsers) -> None:
 
 
 async def diff(cli: Invocation) -> Exit:
-    """Print what a plan has changed in its copy."""
+    """Print what a plan or a chat has changed in its copy."""
     async with cli.client() as client:
-        plan = await client.plan.get(cli.args.id)
-        whole = await client.plan.diff(plan.id, step_id=cli.args.step)
+        work = await _api(client, cli.args.id).get(cli.args.id)
+        read = _diff_reader(client, work.id, cli.args.step)
+        whole = await read()
         if cli.terminal.as_json or not cli.args.stat:
-            await _read_the_rest(client, whole)
-    if whole.snapshot and whole.step_id is None and "apply" in plan.actions:
-        seen_diffs.remember(plan.id, whole.snapshot)
+            await _read_the_rest(read, whole)
+    if whole.snapshot and cli.args.step is None and "apply" in work.actions:
+        seen_diffs.remember(work.id, whole.snapshot)
     if cli.terminal.as_json:
         cli.terminal.data(whole)
     elif cli.args.stat:
@@ -54,121 +62,138 @@ async def diff(cli: Invocation) -> Exit:
 
 
 async def apply(cli: Invocation) -> Exit:
-    """Bring an ended plan's changes into its folder, or onto a new branch."""
+    """Bring an ended plan's or chat's changes into its folder, or onto a new branch."""
     args, terminal = cli.args, cli.terminal
     async with cli.client() as client:
         snapshot = args.snapshot or seen_diffs.recall(args.id)
-        plan = await _apply(client, terminal, args.id, args.branch, snapshot, ())
-        plan = plan or await client.plan.get(args.id)
-    terminal.result(plan, outcome_text(plan))
+        work = await _apply(client, terminal, args.id, args.branch, snapshot, ())
+        work = work or await _api(client, args.id).get(args.id)
+    terminal.result(work, outcome_text(work))
     return Exit.OK
 
 
 async def discard(cli: Invocation) -> Exit:
-    """Delete an ended plan's changes, or the copy that was kept of it."""
+    """Delete an ended plan's or chat's changes, or the copy that was kept of it."""
     async with cli.client() as client:
-        plan = await client.plan.discard(cli.args.id)
-    seen_diffs.forget(plan.id)
-    applied = plan.changes is Changes.APPLIED
-    cli.terminal.result(plan, "The copy is deleted." if applied else outcome_text(plan))
+        work = await _api(client, cli.args.id).discard(cli.args.id)
+    seen_diffs.forget(work.id)
+    discarded = work.changes is Changes.DISCARDED
+    cli.terminal.result(work, outcome_text(work) if discarded else "The copy is deleted.")
     return Exit.OK
 
 
-async def offer(client: AsyncClient, terminal: Terminal, plan: Plan, *, applying: bool) -> Plan:
-    """At a plan's end, if it has changes. Its warnings have been shown."""
-    changed = await client.plan.diff(plan.id)
+async def offer(client: AsyncClient, terminal: Terminal, work: W, *, applying: bool) -> W:
+    """At its end, if it has changes. Its warnings have been shown."""
+    read = _diff_reader(client, work.id)
+    changed = await read()
     terminal.say(f"It changed, in its copy:\n{_files_text(changed, _FILES_SHOWN)}")
     if applying and not terminal.interactive:
-        _refuse_another_branch(changed)
+        _refuse_another_branch(work.id, changed)
     if applying:
-        plan = (
-            await _apply(client, terminal, plan.id, None, changed.snapshot, plan.warnings) or plan
+        work = (
+            await _apply(client, terminal, work.id, None, changed.snapshot, work.warnings) or work
         )
     choices = {"d": "diff", "a": "apply", "b": "branch", "x": "discard", "l": "later"}
-    if not (plan.copy and plan.copy.repository):
+    if not (work.copy and work.copy.repository):
         del choices["b"]
-    while terminal.interactive and plan.changes is Changes.PENDING:
+    while terminal.interactive and work.changes is Changes.PENDING:
         answer = await terminal.choose("Now:", choices)
         try:
             if answer == "l":
                 break
             if answer == "d":
-                changed = await client.plan.diff(plan.id)
-                await _read_the_rest(client, changed)
+                changed = await read()
+                await _read_the_rest(read, changed)
                 _print_patch(terminal, changed)
             elif answer == "x":
                 sure = await terminal.choose("Delete them for good?", {"y": "yes", "n": "no"})
-                plan = await client.plan.discard(plan.id) if sure == "y" else plan
+                work = await _api(client, work.id).discard(work.id) if sure == "y" else work
             else:
-                default = f"pilotd/{plan.id}"
+                default = f"pilotd/{work.id}"
                 name = (
                     (await terminal.ask(f"Name ({default}):") or default) if answer == "b" else None
                 )
                 seen = changed.snapshot
-                plan = await _apply(client, terminal, plan.id, name, seen, plan.warnings) or plan
+                work = await _apply(client, terminal, work.id, name, seen, work.warnings) or work
         except RpcError as error:
             terminal.say(str(error), "red")
-    if plan.changes is Changes.PENDING and changed.snapshot:
-        seen_diffs.remember(plan.id, changed.snapshot)
-    terminal.say(outcome_text(plan))
-    return plan
+    if work.changes is Changes.PENDING and changed.snapshot:
+        seen_diffs.remember(work.id, changed.snapshot)
+    terminal.say(outcome_text(work))
+    return work
 
 
-def _refuse_another_branch(changed: PlanDiff) -> None:
+def _refuse_another_branch(work_id: str, changed: CopyDiff) -> None:
     """`--apply` was given before the change of branch, and there is nobody to ask."""
     for text in changed.warnings:
         if text.startswith(_OTHER_BRANCH):
-            way_out = f"Nothing was applied. To go on: pilotctl plan apply {changed.plan_id}"
+            way_out = f"Nothing was applied. To go on: {_command(work_id)} apply {work_id}"
             raise RpcError(ErrorKind.CONFLICT, f"{text} {way_out}")
 
 
 async def _apply(
     client: AsyncClient,
     terminal: Terminal,
-    plan_id: str,
+    work_id: str,
     branch: str | None,
     snapshot: str | None,
     shown: Collection[str],
-) -> Plan | None:
+) -> Any:
     """None if the person thinks again, after a warning that is not among those `shown`."""
     try:
-        now = await client.plan.diff(plan_id)
+        now = await _diff_reader(client, work_id)()
     except RpcError:
         # A token may be allowed to apply and not to read. Any other cause stops the apply too.
-        now = PlanDiff(plan_id=plan_id, step_id=None)
+        now = CopyDiff()
     told = [text for text in now.warnings if text not in shown]
     if told and branch is None:
         terminal.note(warnings_text(told))
         choices = {"y": "yes", "n": "no"}
         if terminal.interactive and await terminal.choose("Apply?", choices) == "n":
             return None
-    plan = await client.plan.apply(plan_id, branch=branch, snapshot=snapshot or now.snapshot)
-    seen_diffs.forget(plan_id)
-    if branch is not None and (told := [text for text in told if text in plan.warnings]):
+    work = await _api(client, work_id).apply(
+        work_id, branch=branch, snapshot=snapshot or now.snapshot
+    )
+    seen_diffs.forget(work_id)
+    if branch is not None and (told := [text for text in told if text in work.warnings]):
         terminal.note(warnings_text(told))
-    return plan
+    return work
 
 
-def outcome_text(plan: Plan) -> str:
-    if plan.changes is Changes.PENDING:
-        return f"Your folder is unchanged. Go on with: pilotctl plan diff|apply|discard {plan.id}"
-    if plan.changes is Changes.APPLIED and plan.copy and plan.copy.branch:
-        return f"The changes are on the branch {plan.copy.branch}."
-    return f"The changes are {plan.changes}."
+def outcome_text(work: Plan | Run) -> str:
+    if work.changes is Changes.PENDING:
+        commands = f"{_command(work.id)} diff|apply|discard {work.id}"
+        return f"Your folder is unchanged. Go on with: {commands}"
+    if work.changes is Changes.APPLIED and work.copy and work.copy.branch:
+        return f"The changes are on the branch {work.copy.branch}."
+    return f"The changes are {work.changes}."
 
 
-async def _read_the_rest(client: AsyncClient, whole: PlanDiff) -> None:
+def _api(client: AsyncClient, work_id: str) -> Any:
+    """The two namespaces have the same methods for changes."""
+    return client.run if work_id.startswith("run_") else client.plan
+
+
+def _command(work_id: str) -> str:
+    return "pilotctl" if work_id.startswith("run_") else "pilotctl plan"
+
+
+def _diff_reader(client: AsyncClient, work_id: str, step_id: str | None = None) -> _DiffReader:
+    if step_id is None:
+        return partial(_api(client, work_id).diff, work_id)
+    return partial(client.plan.diff, work_id, step_id=step_id)
+
+
+async def _read_the_rest(read: _DiffReader, whole: CopyDiff) -> None:
     pieces = [whole.patch]
     while whole.next_offset is not None:
-        piece = await client.plan.diff(
-            whole.plan_id, step_id=whole.step_id, offset=whole.next_offset, snapshot=whole.snapshot
-        )
+        piece = await read(offset=whole.next_offset, snapshot=whole.snapshot)
         pieces.append(piece.patch)
         whole.next_offset = piece.next_offset
     whole.patch = "".join(pieces)
 
 
-def _files_text(changed: PlanDiff, most: int) -> str:
+def _files_text(changed: CopyDiff, most: int) -> str:
     lines = [
         f"  {file.status:<8} {one_line(file.path)} "
         + ("(binary)" if file.additions is None else f"(+{file.additions} -{file.deletions})")
@@ -178,6 +203,6 @@ def _files_text(changed: PlanDiff, most: int) -> str:
     return "\n".join([*lines, *([f"  and {more} more"] if more else [])]) or "  nothing"
 
 
-def _print_patch(terminal: Terminal, changed: PlanDiff) -> None:
+def _print_patch(terminal: Terminal, changed: CopyDiff) -> None:
     for line in changed.patch.removesuffix("\n").split("\n"):
         terminal.say(line, _LINE_STYLES.get(line[:1]))

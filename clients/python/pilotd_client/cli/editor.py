@@ -34,6 +34,7 @@ async def edit_plan(client: AsyncClient, terminal: Terminal, plan: Plan) -> Plan
             steps=steps,
             setup=file.setup or "",
             notes=file.notes or "",
+            verify=file.verify or "",
         )
 
     return await edit_text(terminal, f"{plan.id}.toml", steps_as_toml(plan), submit)

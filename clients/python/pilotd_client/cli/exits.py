@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from pilotd_protocol import Plan, Run
+
 
 class Exit(IntEnum):
     OK = 0
@@ -23,5 +25,7 @@ _BY_STATUS = {
 }
 
 
-def exit_for(status: str, *, final: bool) -> Exit:
-    return _BY_STATUS.get(status, Exit.FAILED) if final else Exit.NEEDS_PERSON
+def exit_for(work: Run | Plan) -> Exit:
+    if isinstance(work, Plan) and work.delivery and work.delivery.error:
+        return Exit.FAILED
+    return _BY_STATUS.get(work.status, Exit.FAILED) if work.final else Exit.NEEDS_PERSON

@@ -1,6 +1,6 @@
 """Following a plan: its proposals, then its steps."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pilotd_client import AsyncClient, AsyncSubscription
 from pilotd_client.cli import views
@@ -36,11 +36,13 @@ class PlanFollower(Follower[Plan]):
         plan: Plan,
         *,
         approve: bool,
+        autonomy: Literal["contained"] | None,
         apply: bool,
         wait: bool,
     ) -> None:
         super().__init__(client, terminal, plan, wait=wait)
         self._approve = approve
+        self._autonomy = autonomy
         self._applying = apply
         self._activity: dict[str | None, str] = {}
         self._decisions_shown = len(plan.decisions)
@@ -68,7 +70,9 @@ class PlanFollower(Follower[Plan]):
             return False
         # --yes stands for one proposal, not for whatever comes later.
         self._approve = False
-        await self._client.plan.approve(self.subject.id, revision=self.subject.revision)
+        await self._client.plan.approve(
+            self.subject.id, revision=self.subject.revision, autonomy=self._autonomy
+        )
         return True
 
     async def _question(self, pending: Pending) -> Action:
@@ -81,8 +85,12 @@ class PlanFollower(Follower[Plan]):
             for decision in self.subject.decisions[self._decisions_shown :]:
                 self._print(views.decision_text(decision), "yellow")
             self._decisions_shown = len(self.subject.decisions)
-            if data.plan.setup_status not in (before.setup_status, None, StepStatus.PENDING):
-                self._print(f"{data.plan.setup_status:<9} setup", "dim")
+            for name, old, new in (
+                ("setup", before.setup_status, data.plan.setup_status),
+                ("verify", before.verify_status, data.plan.verify_status),
+            ):
+                if new not in (old, None, StepStatus.PENDING):
+                    self._print(f"{new:<9} {name}", "dim")
             if (before.status, before.revision) != (data.plan.status, data.plan.revision):
                 self._report_change(before)
         elif data.step is not None:
@@ -101,7 +109,9 @@ class PlanFollower(Follower[Plan]):
         old, plan.steps[index] = plan.steps[index], step
         drawn = self._board is not None and step.status is StepStatus.RUNNING
         never_ran = step.status is StepStatus.CANCELLED and step.error is None
-        if not (drawn or never_ran or step.status is StepStatus.PENDING):
+        if step.reviews[-1:] not in ([], old.reviews[-1:]):
+            self._print(views.review_text(step, step.reviews[-1]), "yellow")
+        elif not (drawn or never_ran or step.status is StepStatus.PENDING):
             self._print(views.step_headline(step, plan), views.STATUS_STYLES.get(step.status))
             if step.status is not old.status and (outcome := views.step_outcome(step)):
                 self._print(outcome)
@@ -116,7 +126,8 @@ class PlanFollower(Follower[Plan]):
     def _report_plan(self) -> None:
         plan = self.subject
         if plan.status is PlanStatus.DRAFTING:
-            self._print(f"Drafting plan {plan.id} with {plan.profile}...", "dim")
+            where = views.folder_text(plan.workspace)
+            self._print(f"Drafting plan {plan.id} with {plan.profile}, in {where}...", "dim")
         else:
             self._print(views.plan_text(plan) + "\n")
             self._warned.update(plan.warnings)
@@ -145,6 +156,13 @@ class PlanFollower(Follower[Plan]):
                 self._terminal.say(views.failure_text(plan.error))
             if new := [text for text in plan.warnings if text not in self._warned]:
                 self._terminal.say(views.warnings_text(new), "yellow")
+            if plan.delivering:
+                plan = self.subject = await self._client.plan.wait(plan.id)
+            if plan.delivery:
+                self._terminal.say(views.delivery_text(plan.delivery))
             if plan.changes is Changes.PENDING:
-                applying = self._applying and plan.status is PlanStatus.COMPLETED
-                self.subject = await offer(self._client, self._terminal, plan, applying=applying)
+                await self._offer_changes(plan)
+
+    async def _offer_changes(self, plan: Plan) -> None:
+        applying = self._applying and plan.status is PlanStatus.COMPLETED
+        self.subject = await offer(self._client, self._terminal, plan, applying=applying)

@@ -1,20 +1,30 @@
 """Following a run: its transcript, as it is written."""
 
 from pilotd_client import AsyncClient, AsyncSubscription
+from pilotd_client.cli.change_commands import offer
 from pilotd_client.cli.follower import Follower
 from pilotd_client.cli.outages import outage_text, wait_text
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.questions import Action, ask_about_run
 from pilotd_client.cli.terminal import Terminal, indented
 from pilotd_client.cli.transcript_view import TranscriptView
+from pilotd_client.cli.views import warnings_text
 from pilotd_protocol import Event, Pending, Run
 
 
 class RunFollower(Follower[Run]):
     def __init__(
-        self, client: AsyncClient, terminal: Terminal, run: Run, *, history: bool, wait: bool
+        self,
+        client: AsyncClient,
+        terminal: Terminal,
+        run: Run,
+        *,
+        history: bool,
+        wait: bool,
+        apply: bool,
     ) -> None:
         super().__init__(client, terminal, run, wait=wait)
+        self._applying = apply
         self._history = history
         self._view = TranscriptView(self._print)
 
@@ -55,3 +65,10 @@ class RunFollower(Follower[Run]):
             self._terminal.say(indented("files: ", "\n".join(files), 2))
         if error := self.subject.error:
             self._terminal.say(indented("hint: ", f"{error.hint} ({error.kind})", 2))
+        if self.subject.final and self.subject.warnings:
+            self._terminal.say(warnings_text(self.subject.warnings), "yellow")
+        if "apply" in self.subject.actions:
+            applying = self._applying and error is None
+            self.subject = await offer(
+                self._client, self._terminal, self.subject, applying=applying
+            )

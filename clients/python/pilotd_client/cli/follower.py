@@ -19,6 +19,9 @@ T = TypeVar("T", Run, Plan)
 
 
 class Follower(ABC, Generic[T]):
+    # Whether its daemon outlasts this command.
+    can_come_back = True
+
     def __init__(self, client: AsyncClient, terminal: Terminal, subject: T, *, wait: bool) -> None:
         self.subject: T = subject
         self._client = client
@@ -37,11 +40,11 @@ class Follower(ABC, Generic[T]):
         finally:
             self._flush(pausing=True)
         await self._conclude()
-        if not self.subject.final:
+        if not self.subject.final and self.can_come_back:
             self._terminal.say(f"Come back with: {views.watch_command(self.subject)}")
         if self._terminal.as_json:
             self._terminal.data(self.subject)
-        return exit_for(self.subject.status, final=self.subject.final)
+        return exit_for(self.subject)
 
     @abstractmethod
     async def _begin(self) -> AsyncSubscription:
@@ -115,4 +118,7 @@ class Follower(ABC, Generic[T]):
             if pending.id not in self._announced:
                 self._announced.add(pending.id)
                 self._terminal.say(f"Waiting for a person: {one_line(pending.message)}", "yellow")
-                self._terminal.say(f"  Answer with: {views.next_command(pending, self.subject)}")
+                if self.can_come_back:
+                    self._terminal.say(
+                        f"  Answer with: {views.next_command(pending, self.subject)}"
+                    )

@@ -4,7 +4,8 @@ import argparse
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from datetime import UTC, datetime, timedelta
+from typing import Any, Protocol
 
 from pilotd_client import AsyncClient, connect_async
 from pilotd_client.address import Address
@@ -12,6 +13,7 @@ from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.local_daemon import ensure_running
 from pilotd_client.cli.terminal import Terminal
 from pilotd_protocol.decoding import BadInput
+from pilotd_protocol.durations import parse_duration
 
 
 class Subparsers(Protocol):
@@ -95,3 +97,29 @@ def pairs(given: list[str] | None, complaint: str) -> list[tuple[str, str]]:
     if not all("=" in pair for pair in given or ()):
         raise BadInput(complaint)
     return [pair.partition("=")[::2] for pair in given or ()]
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-s", "--search", metavar="WORDS", help="in titles, prompts and answers")
+    parser.add_argument("-C", "--workspace", metavar="DIR", help="only the work for this folder")
+    add_since(parser)
+
+
+def add_since(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--since", metavar="TIME", help="such as 12h, 7d or 2030-01-31")
+
+
+def search_filters(args: argparse.Namespace) -> dict[str, Any]:
+    return {"query": args.search, "workspace": args.workspace, "since": since(args.since)}
+
+
+def since(text: str | None) -> datetime | None:
+    """A time without a zone is local."""
+    if text is None:
+        return None
+    try:
+        if (seconds := parse_duration(text)) is not None:
+            return datetime.now(UTC) - timedelta(seconds=seconds)
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise BadInput(f'--since: write "{text}" like 12h, 7d or 2030-01-31.') from None

@@ -1,11 +1,14 @@
 """Starting and stopping the daemon of a state folder."""
 
+import ctypes
 import json
 import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -14,6 +17,7 @@ from pilotd_client.address import Address
 from pilotd_client.cli.terminal import Terminal
 from pilotd_client.cli.units import Installed, installed_for
 from pilotd_client.errors import ConnectionFailed, NotRunning
+from pilotd_protocol.decoding import BadInput
 from pilotd_protocol.discovery import Endpoint
 
 LOG_FILE = "daemon.log"
@@ -31,16 +35,41 @@ async def ensure_running(address: Address, terminal: Terminal) -> Endpoint:
             await _wake(address, unit)
         else:
             process = _spawn(address.folder, log)
+    endpoint = await _until_ready(address, process)
+    if process is not None and process.pid == endpoint.pid:
+        terminal.note(
+            f"Started pilotd (pid {endpoint.pid}); all its runs get this shell's "
+            f"environment. It logs to {log}, and `pilotctl daemon stop` stops it."
+        )
+    return endpoint
+
+
+@asynccontextmanager
+async def own_daemon(address: Address, config: str | None) -> AsyncIterator[None]:
+    """A daemon for the length of the block. It stops even if this process is killed."""
+    if address.held():
+        raise BadInput(f"A daemon is running on {address.folder} already. Name another folder.")
+    words = ["--listen", "127.0.0.1:0", *(["--config", config] if config else [])]
+    set_option, parent_death_signal = ctypes.CDLL(None).prctl, 1
+    at_start = partial(set_option, parent_death_signal, signal.SIGINT)
+    process = _spawn(address.folder, address.folder / LOG_FILE, words, at_start)
+    try:
+        await _until_ready(address, process)
+        yield
+    finally:
+        process.send_signal(signal.SIGINT)
+        try:
+            process.wait(_PATIENCE)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+async def _until_ready(address: Address, process: subprocess.Popen[bytes] | None) -> Endpoint:
+    log = address.folder / LOG_FILE
     with anyio.move_on_after(_PATIENCE):
         while True:
             with suppress(NotRunning):
-                endpoint = address.endpoint()
-                if process is not None and process.pid == endpoint.pid:
-                    terminal.note(
-                        f"Started pilotd (pid {endpoint.pid}); all its runs get this shell's "
-                        f"environment. It logs to {log}, and `pilotctl daemon stop` stops it."
-                    )
-                return endpoint
+                return address.endpoint()
             # Ours may have lost a race to another daemon, which will do as well.
             if (process is None or process.poll() is not None) and not address.held():
                 raise ConnectionFailed(f"pilotd did not start: {_last_words(log)}")
@@ -78,17 +107,20 @@ async def stop(address: Address, terminal: Terminal, *, now: bool) -> Endpoint:
     raise ConnectionFailed(f"pilotd (pid {endpoint.pid}) did not stop.")
 
 
-def _spawn(folder: Path, log: Path) -> subprocess.Popen[bytes]:
+def _spawn(
+    folder: Path, log: Path, words: Sequence[str] = (), at_start: Callable[[], object] | None = None
+) -> subprocess.Popen[bytes]:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as output:
             return subprocess.Popen(
                 # -P keeps the current folder, which may be a workspace, off the import path.
-                [sys.executable, "-P", "-m", "pilotd", "--state-dir", str(folder)],
+                [sys.executable, "-P", "-m", "pilotd", "--state-dir", str(folder), *words],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                preexec_fn=at_start,
             )
     except OSError as error:
         raise ConnectionFailed(f"Cannot start pilotd on {folder}: {error.strerror}.") from None

@@ -13,6 +13,8 @@ import anyio
 from pilotd_client import ConnectionFailed, RpcError
 from pilotd_client.cli import (
     auth_commands,
+    change_commands,
+    ci_command,
     daemon_commands,
     panel_command,
     permission_commands,
@@ -22,6 +24,7 @@ from pilotd_client.cli import (
     service_commands,
     skill_commands,
     token_commands,
+    usage_command,
 )
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import GLOBAL_DEFAULTS, Invocation, add_global_options
@@ -67,6 +70,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, Collection[str]]:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     plan = plan_commands.register(commands)
     run_commands.register(commands)
+    change_commands.register(commands)
+    ci_command.register(commands)
+    usage_command.register(commands)
     panel_command.register(commands)
     skill_commands.register(commands)
     permission_commands.register(commands)

@@ -1,13 +1,16 @@
 """`pilotctl plan`."""
 
+import argparse
+import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from pilotd_client import AsyncClient
-from pilotd_client.cli import change_commands, plan_file, views
+from pilotd_client import AsyncClient, RpcError
+from pilotd_client.cli import change_commands, plan_file, plan_options, result_commands, views
 from pilotd_client.cli.editor import edit_plan
-from pilotd_client.cli.exits import Exit
+from pilotd_client.cli.exits import Exit, exit_for
 from pilotd_client.cli.follow_plan import PlanFollower
 from pilotd_client.cli.invocation import (
     Invocation,
@@ -15,25 +18,16 @@ from pilotd_client.cli.invocation import (
     add_autonomy,
     add_command,
     add_group,
+    add_search,
     add_wait,
+    search_filters,
 )
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.terminal import table
-from pilotd_protocol import Plan, PlanStatus, StepStatus
+from pilotd_protocol import Comment, Plan, PlanStatus, StepStatus
 from pilotd_protocol.decoding import BadInput
 
-_BUDGETS = {"seconds": float, "tokens": int, "cost": float}
-_SETTINGS = (
-    "workspace",
-    "profile",
-    "max_parallel",
-    "max_iterations",
-    "on_failure",
-    "isolation",
-    "setup",
-    "leave_out",
-    "autonomy",
-)
+_OF_FOLLOW_UP = ("goal", "title", "verify")
 
 
 def register(commands: Subparsers) -> Subparsers:
@@ -44,32 +38,30 @@ def register(commands: Subparsers) -> Subparsers:
     source.add_argument("file", nargs="?", help="TOML or JSON; - for standard input")
     source.add_argument("--example", action="store_true", help="run the example plan")
     for parser in (new, run):
-        parser.add_argument("--profile", help="default: the daemon's default profile")
-        parser.add_argument("-C", "--workspace", metavar="DIR", help="default: this folder")
-        parser.add_argument("--max-parallel", type=int, metavar="N", help="steps at once")
-        parser.add_argument("--max-iterations", type=int, metavar="N", help="lower the cap")
-        parser.add_argument("--on-failure", metavar="MODE", help="auto, escalate or fail")
-        parser.add_argument("--isolation", metavar="MODE", help="copy (default) or none")
-        parser.add_argument("--setup", metavar="COMMAND", help="prepares the copy, before any step")
         parser.add_argument(
-            "--leave-out", action="append", metavar="PATTERN", help="untracked files not to copy"
+            "-C",
+            "--workspace",
+            action="append",
+            metavar="DIR",
+            help="default: this folder. Repeat it for a plan in each",
         )
+        plan_options.add_plan_options(parser)
     named = {
-        command.__name__: add_command(plan, command.__name__, command)
-        for command in (watch, show, approve, edit, revise, reject, cancel, resolve)
+        command.__name__: add_command(plan, command.__name__.replace("_", "-"), command)
+        for command in (watch, show, approve, edit, revise, reject, cancel, resolve, follow_up)
     }
     for parser in named.values():
         parser.add_argument("id", metavar="ID")
-    for parser in (new, run, named["watch"]):
+    _add_follow_up(named["follow_up"])
+    for parser in (new, run, named["follow_up"]):
+        parser.add_argument("-d", "--detach", action="store_true", help="do not follow the plan")
+    for parser in (new, run, named["watch"], named["follow_up"]):
         add_wait(parser)
         parser.add_argument(
             "--apply", action="store_true", help="apply the changes if it completes"
         )
-    for parser in (new, run, named["resolve"]):
-        for name, type_ in _BUDGETS.items():
-            parser.add_argument(f"--max-{name}", type=type_, metavar="N", help="the plan's budget")
-    for parser in (new, run, named["approve"]):
-        add_autonomy(parser)
+    plan_options.add_budget(named["resolve"])
+    add_autonomy(named["approve"])
     named["resolve"].add_argument("--guidance", help="told to the retried step, or the planner")
     named["approve"].add_argument("--revision", type=int, help="refuse if the plan has changed")
     named["edit"].add_argument("file", nargs="?", help="take the steps from here, not $EDITOR")
@@ -82,9 +74,21 @@ def register(commands: Subparsers) -> Subparsers:
     listing = add_command(plan, "list", list_plans)
     listing.add_argument("--status")
     listing.add_argument("--limit", type=int, default=20)
+    add_search(listing)
     change_commands.register(plan)
+    result_commands.register(plan)
     add_command(plan, "example", example)
     return plan
+
+
+def _add_follow_up(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("feedback", nargs="?", help="what to do next")
+    parser.add_argument("--steps", metavar="FILE", help="take the steps from here, not a planner")
+    parser.add_argument("--comment", action="append", metavar="PATH:LINE:TEXT", help="on a line")
+    parser.add_argument("--from-step", metavar="STEP", help="go back to just after this step")
+    parser.add_argument("--refresh", action="store_true", help="start on your folder as it is now")
+    plan_options.add_follow_up_options(parser)
+    add_autonomy(parser)
 
 
 async def from_goal(cli: Invocation) -> Exit:
@@ -101,6 +105,32 @@ async def from_file(cli: Invocation) -> Exit:
     return await _create(cli, msgspec.to_builtins(plan))
 
 
+async def follow_up(cli: Invocation) -> Exit:
+    """Go on from a plan that has ended: with feedback, comments on lines, or more steps."""
+    args = cli.args
+    _check_detach(cli)
+    if args.autonomy and not args.yes:
+        raise BadInput("--autonomy goes with --yes here. Otherwise, choose it when you approve.")
+    async with cli.client() as client:
+        file = plan_file.read_plan(args.steps) if args.steps else None
+        plan = await client.plan.follow_up(
+            args.id,
+            feedback=args.feedback or (file.goal if file else None) or None,
+            steps=plan_file.only_steps(file, await client.plan.get(args.id), _OF_FOLLOW_UP)
+            if file
+            else None,
+            comments=list(map(_comment, args.comment or ())),
+            from_step=args.from_step,
+            refresh=args.refresh,
+            title=file.title if file else None,
+            profile=args.profile,
+            max_parallel=args.max_parallel,
+            verify=file.verify if file and args.verify is None else args.verify,
+            files=args.attached,
+        )
+        return await _go_on(cli, client, [plan])
+
+
 async def watch(cli: Invocation) -> Exit:
     """Follow a plan, and answer what it asks."""
     async with cli.client() as client:
@@ -111,6 +141,7 @@ async def show(cli: Invocation) -> Exit:
     """Print a plan as it stands."""
     async with cli.client() as client:
         plan = await client.plan.get(cli.args.id)
+        await client.plan.mark_seen(plan.id, seq=plan.seq)
     cli.terminal.result(plan, views.plan_text(plan))
     return Exit.OK
 
@@ -118,14 +149,15 @@ async def show(cli: Invocation) -> Exit:
 async def list_plans(cli: Invocation) -> Exit:
     """List plans, newest first."""
     async with cli.client() as client:
-        page = await gather(client.plan.list, cli.args.limit, status=cli.args.status)
-    rows = [["ID", "STATUS", "STEPS", "CHANGES", "CREATED", "TITLE"]]
+        page = await gather(
+            client.plan.list, cli.args.limit, status=cli.args.status, **search_filters(cli.args)
+        )
+    rows = [["ID", "STATUS", "STEPS", "CHANGES", "CREATED", "FOLDER", "TITLE"]]
     for plan in page.items:
         done = sum(step.status is StepStatus.COMPLETED for step in plan.steps)
         created = views.local_time(plan.created_at)
-        rows.append(
-            [plan.id, plan.status, f"{done}/{len(plan.steps)}", plan.changes, created, plan.title]
-        )
+        progress, folder = f"{done}/{len(plan.steps)}", views.folder_text(plan.workspace)
+        rows.append([plan.id, plan.status, progress, plan.changes, created, folder, plan.title])
     cli.terminal.result(page, table(rows) if page.items else "No plans.")
     return Exit.OK
 
@@ -153,7 +185,12 @@ async def edit(cli: Invocation) -> Exit:
         file = plan_file.read_plan(cli.args.file)
         steps = plan_file.only_steps(file, plan) or []
         edited = await client.plan.edit(
-            plan.id, revision=plan.revision, steps=steps, setup=file.setup, notes=file.notes
+            plan.id,
+            revision=plan.revision,
+            steps=steps,
+            setup=file.setup,
+            notes=file.notes,
+            verify=file.verify,
         )
         return _report(cli, edited)
 
@@ -182,7 +219,9 @@ async def resolve(cli: Invocation) -> Exit:
     """Decide what follows a failed step."""
     args = cli.args
     async with cli.client() as client:
-        budget = _budget(cli, msgspec.to_builtins((await client.plan.get(args.id)).budget))
+        budget = plan_options.budget(
+            args, msgspec.to_builtins((await client.plan.get(args.id)).budget)
+        )
         plan = await client.plan.resolve(
             args.id,
             action=args.action,
@@ -201,36 +240,80 @@ async def example(cli: Invocation) -> Exit:
 
 
 async def _create(cli: Invocation, params: dict[str, Any]) -> Exit:
-    flags = {key: value for key in _SETTINGS if (value := getattr(cli.args, key)) is not None}
-    flags["budget"] = _budget(cli, params.get("budget", {}))
+    _check_detach(cli)
+    params, plans = plan_options.with_flags(params, cli.args), []
     async with cli.client() as client:
-        plan = await client.plan.create(**{"workspace": ".", **params, **flags})
-        return await _follow(cli, client, plan)
+        try:
+            for folder in dict.fromkeys(cli.args.workspace or [params.get("workspace", ".")]):
+                plans.append(await client.plan.create(**params | {"workspace": folder}))
+        except RpcError:
+            # None of them has been approved, so nothing is lost.
+            for plan in plans:
+                with suppress(RpcError):
+                    await client.plan.cancel(plan.id)
+            raise
+        return await _go_on(cli, client, plans)
 
 
-async def _follow(cli: Invocation, client: AsyncClient, plan: Plan) -> Exit:
+def _check_detach(cli: Invocation) -> None:
+    if cli.args.detach and cli.args.apply:
+        raise BadInput("--apply needs pilotctl to stay. With --detach, use --branch instead.")
+
+
+async def _go_on(cli: Invocation, client: AsyncClient, plans: list[Plan]) -> Exit:
+    """Several plans run side by side, and are shown one after another."""
+    if not (plans[1:] or cli.args.detach):
+        return await _follow(cli, client, plans[0])
+    cli.farewell = "Detached. Find them with: pilotctl plan list"
+    if cli.args.yes:
+        plans = [await _approved(cli, client, plan) for plan in plans]
+    if cli.args.detach:
+        text = "\n".join(map(_status_text, plans))
+        cli.terminal.result(plans if plans[1:] else plans[0], text)
+        return max(exit_for(plan) if plan.final else Exit.OK for plan in plans)
+    return max([await _follow(cli, client, await client.plan.get(p.id), yes=False) for p in plans])
+
+
+async def _approved(cli: Invocation, client: AsyncClient, plan: Plan) -> Plan:
+    if plan.status is PlanStatus.DRAFTING:
+        plan = await client.plan.wait(plan.id)
+    if plan.status is not PlanStatus.PROPOSED:
+        return plan
+    if plan.warnings:
+        cli.terminal.note(f"{_status_text(plan)}\n{views.warnings_text(plan.warnings)}")
+    return await client.plan.approve(plan.id, revision=plan.revision, autonomy=cli.args.autonomy)
+
+
+async def _follow(cli: Invocation, client: AsyncClient, plan: Plan, *, yes: bool = True) -> Exit:
     cli.farewell = f"Detached. Come back with: {views.watch_command(plan)}"
     # --yes never stands for a revision that is made after the plan has started.
-    approving = cli.args.yes and plan.status in (PlanStatus.DRAFTING, PlanStatus.PROPOSED)
+    approving = yes and cli.args.yes and plan.status in (PlanStatus.DRAFTING, PlanStatus.PROPOSED)
     follower = PlanFollower(
         client,
         cli.terminal,
         plan,
         approve=approving,
+        autonomy=getattr(cli.args, "autonomy", None),
         apply=getattr(cli.args, "apply", False),
         wait=cli.args.wait,
     )
-    return await follower.follow()
+    outcome = await follower.follow()
+    await client.plan.mark_seen(plan.id, seq=follower.subject.seq)
+    return outcome
 
 
-def _budget(cli: Invocation, before: dict[str, float]) -> dict[str, float]:
-    flags = {name: getattr(cli.args, f"max_{name}") for name in _BUDGETS}
-    return before | {name: value for name, value in flags.items() if value is not None}
+def _comment(text: str) -> Comment:
+    if not (found := re.fullmatch(r"(.+?):([1-9]\d{0,8}):\s*(.+)", text, re.DOTALL)):
+        raise BadInput("--comment takes PATH:LINE:TEXT, such as src/app.py:12:Use a set here.")
+    return Comment(path=found[1], line=int(found[2]), text=found[3])
+
+
+def _status_text(plan: Plan) -> str:
+    follow = "" if plan.final else f" Follow it with: pilotctl plan watch {plan.id}"
+    where = views.folder_text(plan.workspace)
+    return f"Plan {plan.id}, revision {plan.revision}, is {plan.status} (in {where}).{follow}"
 
 
 def _report(cli: Invocation, plan: Plan) -> Exit:
-    follow = "" if plan.final else f" Follow it with: pilotctl plan watch {plan.id}"
-    cli.terminal.result(
-        plan, f"Plan {plan.id}, revision {plan.revision}, is {plan.status}.{follow}"
-    )
+    cli.terminal.result(plan, _status_text(plan))
     return Exit.OK

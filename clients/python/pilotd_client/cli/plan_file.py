@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from pilotd_client.cli.terminal import one_line
 from pilotd_protocol import Plan, PlanDefinition, StepInput, StepSpec, StepStatus
 from pilotd_protocol.decoding import BadInput, convert, decode_json, decode_text, decode_toml
 
+EDITABLE = ("setup", "notes", "verify")
 _EDITING_HELP = """\
 # Reorder, add, change or remove steps. Only id and title are required.
-# Other keys: instruction, tool_hint, depends_on = ["id"], command, check, profile.
+# Other keys: instruction, tool_hint, depends_on = ["id"], command, check, profile, review.
 # Save the file unchanged, or empty, to keep the plan as it is.
 """
 
@@ -28,15 +30,17 @@ def example() -> bytes:
 
 
 def read_plan(name: str) -> PlanFile:
-    """`-` is standard input. A workspace in the file is relative to the file."""
+    """`-` is standard input. Paths in the file are relative to the file."""
     try:
         plan = parse_plan(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())
     except OSError as error:
         raise BadInput(f"{name}: {error.strerror}.") from None
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
+    folder = Path(name).absolute().parent
     if plan.workspace is not None:
-        plan.workspace = str(Path(name).absolute().parent / os.path.expanduser(plan.workspace))
+        plan.workspace = str(folder / os.path.expanduser(plan.workspace))
+    plan.files = [str(folder / os.path.expanduser(path)) for path in plan.files]
     return plan
 
 
@@ -60,7 +64,7 @@ def steps_as_toml(plan: Plan) -> str:
     steps = plan.steps
     done = [one_line(step.id) for step in steps if step.status is StepStatus.COMPLETED]
     parts = [_EDITING_HELP + (f"# Completed, and kept: {', '.join(done)}\n" if done else "")]
-    shared = {key: value for key in ("setup", "notes") if (value := getattr(plan, key))}
+    shared = {key: value for key in EDITABLE if (value := getattr(plan, key))}
     parts += [tomli_w.dumps(shared, multiline_strings=True)] if shared else []
     for step in steps:
         if step.status is not StepStatus.COMPLETED:
@@ -69,11 +73,13 @@ def steps_as_toml(plan: Plan) -> str:
     return "\n".join(parts)
 
 
-def only_steps(file: PlanFile, plan: Plan) -> list[StepInput] | None:
-    """An edit changes steps alone, so another change in its file must not seem to take effect."""
+def only_steps(
+    file: PlanFile, plan: Plan, changeable: Sequence[str] = EDITABLE
+) -> list[StepInput] | None:
+    """No other change in the file may seem to take effect."""
     for key, value in msgspec.to_builtins(file).items():
-        if key not in ("steps", "setup", "notes", "workspace") and value != msgspec.to_builtins(
-            getattr(plan, key)
-        ):
-            raise BadInput(f'an edit can change only the steps, setup and notes, not "{key}".')
+        is_same = key == "files" or value == msgspec.to_builtins(getattr(plan, key))
+        if not (is_same or key in ("steps", "workspace", *changeable)):
+            names = f"{', '.join(changeable[:-1])} and {changeable[-1]}"
+            raise BadInput(f'this can change only the steps, {names}, not "{key}".')
     return file.steps

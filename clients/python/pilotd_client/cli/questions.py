@@ -28,8 +28,8 @@ async def ask_about_plan(
         refreshing = {"f": "refresh and retry"} if plan.copy else {}
         more = {"c": "continue"} if can_continue(plan, pending) else {}
         choices = {**more, "t": "retry", **refreshing, "d": "adapt", "e": "edit", "b": "abort"}
-        other = "The setup" if pending.run_id == plan.setup_run_id else "The planner"
-        what = one_line(pending.step_id or other)
+        commands = {plan.setup_run_id: "The setup", plan.verify_run_id: "Verify", None: None}
+        what = one_line(pending.step_id or commands.get(pending.run_id) or "The planner")
         answer = await terminal.choose(f"{what} did not complete. Now:", choices)
     revision = plan.revision
     match answer:

@@ -14,9 +14,12 @@ from pilotd_client.cli.invocation import (
     Command,
     Invocation,
     Subparsers,
+    add_autonomy,
     add_command,
+    add_search,
     add_wait,
     pairs,
+    search_filters,
 )
 from pilotd_client.cli.outages import outage_text
 from pilotd_client.cli.paging import file_pieces, gather
@@ -35,12 +38,19 @@ def register(commands: Subparsers) -> None:
     start.add_argument("prompt", help="- reads standard input")
     start.add_argument("-i", "--interactive", action="store_true", help="reply after each turn")
     start.add_argument("--profile", help="default: the daemon's default profile")
-    start.add_argument("-C", "--workspace", metavar="DIR", default=".", help="default: this folder")
+    start.add_argument("-C", "--workspace", metavar="DIR", help="default: this folder")
+    start.add_argument("--isolation", metavar="MODE", help="copy, or none (default)")
+    start.add_argument("--apply", action="store_true", help="apply a copy's changes at the end")
+    start.add_argument(
+        "--continue", dest="continues", metavar="ID", help="go on from an ended chat"
+    )
+    add_autonomy(start)
     listing = add_command(commands, "runs", runs)
     for name in ("--status", "--backend", "--plan"):
         listing.add_argument(name)
     listing.add_argument("--archived", action="store_true", help="list the archived ones")
     listing.add_argument("--limit", type=int, default=20)
+    add_search(listing)
     add_command(commands, "inbox", inbox)
     add_command(commands, "acp", acp).add_argument(
         "--profile", help="default: the daemon's default"
@@ -85,12 +95,17 @@ async def run(cli: Invocation) -> Exit:
     async with cli.client() as client:
         started = await client.run.start(
             prompt=_text(args.prompt),
-            workspace=args.workspace,
+            workspace=args.workspace or (None if args.continues else "."),
+            isolation=args.isolation or ("copy" if args.autonomy else None),
+            autonomy=args.autonomy,
+            continues=args.continues,
             profile=args.profile,
             interactive=args.interactive,
             files=args.file,
             **_settings(args),
         )
+        if started.warnings:
+            cli.terminal.note(views.warnings_text(started.warnings))
         return await follow(cli, client, started)
 
 
@@ -136,6 +151,7 @@ async def runs(cli: Invocation) -> Exit:
     """List runs, newest first. A star marks news since you last looked."""
     args = cli.args
     filters = {"status": args.status, "backend": args.backend, "plan_id": args.plan}
+    filters |= search_filters(args)
     async with cli.client() as client:
         page = await gather(client.run.list, args.limit, archived=args.archived, **filters)
     cli.terminal.result(page, run_table(page.items) if page.items else "No runs.")
@@ -143,11 +159,12 @@ async def runs(cli: Invocation) -> Exit:
 
 
 async def inbox(cli: Invocation) -> Exit:
-    """List all that waits for a person."""
+    """List what waits for a person, unapplied changes, and failures that you have not seen."""
     async with cli.client() as client:
-        page = await gather(client.inbox.list)
+        page = await gather(client.inbox.list, include=["changes", "failures"])
     entries = (
-        f"{views.local_time(pending.created_at)} {pending.kind}\n"
+        f"{views.local_time(pending.created_at)} {pending.kind}, "
+        f"in {views.folder_text(pending.workspace or '')}\n"
         f"{indented('| ', pending.message, 2)}\n  {views.next_command(pending)}"
         for pending in page.items
     )
@@ -262,7 +279,14 @@ async def follow(
     if getattr(cli.args, "detach", False):
         return _report(cli, followed)
     cli.farewell = f"Detached. Come back with: {views.watch_command(followed)}"
-    follower = RunFollower(client, cli.terminal, followed, history=history, wait=cli.args.wait)
+    follower = RunFollower(
+        client,
+        cli.terminal,
+        followed,
+        history=history,
+        wait=cli.args.wait,
+        apply=getattr(cli.args, "apply", False),
+    )
     outcome = await follower.follow()
     await client.run.mark_seen(followed.id, seq=follower.subject.seq)
     return outcome

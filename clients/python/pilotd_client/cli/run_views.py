@@ -1,17 +1,20 @@
 """Runs and backends as lines of text."""
 
 from pilotd_client.cli.terminal import indented, one_line, table
-from pilotd_client.cli.views import failure_text, local_time, next_command
+from pilotd_client.cli.views import failure_text, folder_text, local_time, next_command
 from pilotd_protocol import Backend, Choices, Run, Usage
 
 
 def run_table(runs: list[Run]) -> str:
     """A star marks a run whose status has changed since it was last shown."""
     rows = [
-        ["*" if r.attention else "", r.id, r.status, r.backend, local_time(r.updated_at), r.title]
-        for r in runs
+        [
+            *("*" if run.attention else "", run.id, run.status, run.backend),
+            *(local_time(run.updated_at), folder_text(run.origin), run.title),
+        ]
+        for run in runs
     ]
-    return table([["", "ID", "STATUS", "BACKEND", "UPDATED", "TITLE"], *rows])
+    return table([["", "ID", "STATUS", "BACKEND", "UPDATED", "FOLDER", "TITLE"], *rows])
 
 
 def run_text(run: Run) -> str:
@@ -20,6 +23,9 @@ def run_text(run: Run) -> str:
         "plan": run.plan_id and " ".join(filter(None, (run.plan_id, run.step_id))),
         "backend": f"{run.backend} ({run.agent})" if run.agent else run.backend,
         "folder": run.workspace,
+        "changes": run.copy and f"{run.changes}, for {run.origin}",
+        "warning": "\n".join(run.warnings),
+        "follows": run.continues,
         "sandbox": "yes" if run.sandboxed else f"no: {run.sandbox_reason}",
         "skill": run.skill and ", with ".join([run.skill, *run.dependencies]),
         "files": "\n".join(filter(None, (run.result_path, *(a.path for a in run.artifacts)))),

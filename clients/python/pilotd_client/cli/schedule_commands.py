@@ -1,9 +1,7 @@
 """`pilotctl schedule`."""
 
 import argparse
-import os
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -19,9 +17,10 @@ from pilotd_client.cli.invocation import (
     add_group,
 )
 from pilotd_client.cli.paging import gather
+from pilotd_client.cli.plan_options import add_delivery, with_arguments_and_delivery
 from pilotd_client.cli.skill_commands import add_skill_values, skill_values
 from pilotd_client.cli.terminal import indented, one_line, table
-from pilotd_client.cli.views import local_time, warnings_text
+from pilotd_client.cli.views import deliver_text, local_time, local_zone, warnings_text
 from pilotd_protocol import FiringStatus, Schedule
 from pilotd_protocol.decoding import BadInput
 
@@ -70,6 +69,7 @@ def _add_work(parser: argparse.ArgumentParser, *, required: bool) -> None:
         "-C", "--workspace", metavar="DIR", help="default: this folder, or a skill's own"
     )
     add_autonomy(parser)
+    add_delivery(parser)
     parser.add_argument("--title")
     parser.add_argument("--overlap", choices=("skip", "allow"))
     parser.add_argument("--missed", choices=("run_once", "skip"))
@@ -79,7 +79,7 @@ def _add_work(parser: argparse.ArgumentParser, *, required: bool) -> None:
 
 async def create(cli: Invocation) -> Exit:
     """Schedule a prompt, a skill, a goal or a plan file."""
-    cli.args.timezone = cli.args.timezone or _local_zone()
+    cli.args.timezone = cli.args.timezone or local_zone()
     async with cli.client() as client:
         return _report(cli, await client.schedule.create(**await _given(cli, client)))
 
@@ -94,7 +94,7 @@ async def update(cli: Invocation) -> Exit:
 
 async def preview(cli: Invocation) -> Exit:
     """Print when a timing would fire."""
-    args, zone = cli.args, cli.args.timezone or _local_zone() or "UTC"
+    args, zone = cli.args, cli.args.timezone or local_zone() or "UTC"
     async with cli.client() as client:
         found = await client.schedule.preview(
             cron=args.cron, every=args.every, timezone=zone, count=args.count
@@ -169,22 +169,28 @@ async def _given(cli: Invocation, client: AsyncClient, old_work: object = None) 
     args = cli.args
     given = {name: getattr(args, name) for name in _SETTINGS}
     place, kept = _place_of(args), _place_of(old_work)
-    if (args.input or args.file or args.param) and args.skill is None:
-        raise BadInput("--input, --file and --param go with --skill.")
-    if args.autonomy and args.goal is None and args.plan is None:
-        raise BadInput("--autonomy goes with --goal or --plan, since only a plan has a copy.")
+    is_plan = args.goal is not None or args.plan is not None
+    if (args.input or args.file or (args.param and not is_plan)) and args.skill is None:
+        raise BadInput("--input and --file go with --skill, and --param with that or --plan.")
+    if (args.branch or args.to) and not is_plan:
+        raise BadInput("--branch and --to go with --goal or --plan.")
+    if args.autonomy and not (is_plan or args.prompt):
+        raise BadInput("--autonomy goes with --goal, --plan or --prompt.")
+    autonomy = args.autonomy or getattr(old_work, "autonomy", None)
     if args.skill is not None:
         skill = await client.skill.get(name=args.skill, **kept | place)
         given["run"] = {"skill": args.skill, **skill_values(args, skill), **kept, **place}
     elif args.prompt is not None:
         given["run"] = {"prompt": args.prompt, "workspace": ".", **kept, **place}
-    elif args.goal is not None or args.plan is not None:
+        given["run"] |= {"autonomy": autonomy, "isolation": "copy"} if autonomy else {}
+    elif is_plan:
         plan = (
             msgspec.to_builtins(plan_file.read_plan(args.plan))
             if args.plan
             else {"goal": args.goal}
         )
-        autonomy = args.autonomy or plan.get("autonomy") or getattr(old_work, "autonomy", None)
+        plan = with_arguments_and_delivery(plan, args)
+        autonomy = plan.get("autonomy") or autonomy
         given["plan"] = {"workspace": ".", **kept, **plan, **place, "autonomy": autonomy}
     elif place:
         raise BadInput("--profile and --workspace go with the work. Give that again too.")
@@ -204,7 +210,10 @@ def _report(cli: Invocation, schedule: Schedule) -> Exit:
             key: work.get(key)
             for key in ("workspace", "profile", "autonomy", "prompt", "skill", "input", "goal")
         },
+        "arguments": ", ".join(f"{k}={v}" for k, v in (work.get("arguments") or {}).items()),
         "setup": work.get("setup"),
+        "verify": work.get("verify"),
+        "deliver": schedule.plan and schedule.plan.deliver and deliver_text(schedule.plan.deliver),
         "leave out": ", ".join(work.get("leave_out") or ()),
         "steps": "\n".join(
             f"{step['id']}: {step.get('command') or step['title']}"
@@ -233,11 +242,3 @@ def _timing(schedule: Schedule) -> str:
 
 def _next(schedule: Schedule) -> str:
     return local_time(schedule.next_at) if schedule.next_at else "paused"
-
-
-def _local_zone() -> str | None:
-    linked = os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2]
-    try:
-        return ZoneInfo(os.environ.get("TZ", "").lstrip(":") or linked).key
-    except (KeyError, ValueError, OSError):
-        return None

@@ -45,13 +45,19 @@ class Terminal:
         self.live = not as_json and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         self.interactive = not as_json and sys.stdout.isatty() and os.isatty(0)
         self._colour = self.live and not os.environ.get("NO_COLOR")
+        self._stdout_is_taken = as_json
+
+    def unattended(self, *, data_on_stdout: bool) -> None:
+        """Ask nothing and draw nothing, even on a terminal."""
+        self.live = self.interactive = False
+        self._stdout_is_taken |= data_on_stdout
 
     def say(self, text: str = "", style: str | None = None, end: str = "\n") -> None:
         """For people. With --json it goes to standard error."""
         text = shown(text)
         if style and self._colour:
             text = f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
-        print(text, end=end, file=sys.stderr if self.as_json else sys.stdout, flush=True)
+        print(text, end=end, file=sys.stderr if self._stdout_is_taken else sys.stdout, flush=True)
 
     def note(self, text: str) -> None:
         print(shown(text), file=sys.stderr, flush=True)

@@ -1,18 +1,24 @@
 """Plans, steps and permission requests as lines of text."""
 
+import os
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from pilotd_client.cli.terminal import indented, one_line
 from pilotd_protocol import (
     Decision,
+    Deliver,
+    Delivery,
+    DeliveryState,
     Failure,
     FailureKind,
     Pending,
     PendingKind,
     Permission,
     Plan,
+    Review,
     Run,
     Step,
     StepStatus,
@@ -28,17 +34,29 @@ def plan_text(plan: Plan) -> str:
     lines = [f"Plan {plan.id}, revision {plan.revision}, {plan.status}: {one_line(plan.title)}"]
     if plan.goal and plan.goal != plan.title:
         lines.append(indented("goal:   ", plan.goal, 2))
-    where = f"in a private copy, changes {plan.changes}" if plan.isolation == "copy" else "in place"
+    copies = "a private copy for each step" if plan.isolation == "per_step" else "a private copy"
+    where = "in place" if plan.isolation == "none" else f"in {copies}, changes {plan.changes}"
     lines.append(f"  folder: {one_line(plan.workspace)} ({where})")
     if plan.contained:
         unasked = ", and its agents work there without asking" if plan.autonomy else ""
         lines.append(f"  contained: its sandbox is the boundary{unasked}")
-    if plan.notes:
-        lines.append(indented("notes:  ", plan.notes, 2))
-    if plan.setup:
-        lines.append(indented("setup:  ", plan.setup, 2))
-    if plan.leave_out:
-        lines.append(indented("leave out: ", ", ".join(plan.leave_out), 2))
+    verified = (
+        "" if plan.verify_status in (None, StepStatus.PENDING) else f" [{plan.verify_status}]"
+    )
+    after = f", from just after its step {plan.from_step}" if plan.from_step else ""
+    settings = {
+        "follows": plan.parent_id and plan.parent_id + after,
+        "overlaps": ", ".join(plan.overlaps),
+        "arguments": "\n".join(f"{name}={value}" for name, value in plan.arguments.items()),
+        "files": ", ".join(map(os.path.basename, plan.files)),
+        "notes": plan.notes,
+        "setup": plan.setup,
+        "verify": plan.verify and plan.verify + verified,
+        "review": plan.review and f"each agent's step, by {plan.review}",
+        "deliver": plan.deliver and deliver_text(plan.deliver),
+        "leave out": ", ".join(plan.leave_out),
+    }
+    lines += [indented(f"{key + ':':<7} ", str(text), 2) for key, text in settings.items() if text]
     if plan.profile:
         lines.append(f"  profile: {plan.profile}, at most {plan.max_iterations} iterations a step")
     if spending := spending_text(plan):
@@ -57,19 +75,47 @@ def plan_text(plan: Plan) -> str:
             "input": step.input,
             "params": step.parameters,
             "check": step.check,
+            "review": step.review,
             "summary": step.summary if step.error is None else None,
             "error": step.error and step.error.message,
             "run": step.run_id,
         }
         lines += [indented(f"{key + ':':<9}", str(v).strip("\n")) for key, v in fields.items() if v]
-        lines += _handover(step, 4)
+        lines += [*_handover(step, 4), *(review_text(step, one, 4) for one in step.reviews[-1:])]
     if plan.warnings:
         lines += ["", warnings_text(plan.warnings)]
     if plan.decisions:
         lines += ["", *map(decision_text, plan.decisions)]
     if plan.error:
         lines += ["", failure_text(plan.error)]
+    if plan.delivery:
+        lines += ["", delivery_text(plan.delivery)]
     return "\n".join(lines)
+
+
+def deliver_text(deliver: Deliver) -> str:
+    return f"on the branch {deliver.branch}" + (f", to {deliver.to}" if deliver.to else "")
+
+
+def delivery_text(delivery: Delivery) -> str:
+    if delivery.error:
+        return failure_text(delivery.error)
+    if delivery.state is DeliveryState.EMPTY:
+        return "Nothing was delivered, since nothing changed."
+    verb = "Delivered" if delivery.state is DeliveryState.DELIVERED else "Being delivered"
+    address = f": {delivery.address}" if delivery.address else "."
+    return one_line(f"{verb} on the branch {delivery.branch}{address}")
+
+
+def review_text(step: Step, review: Review, margin: int = 0) -> str:
+    verdict = "accepted" if review.accepted else "sent back"
+    head = " " * margin + one_line(f"{verdict:<9} {step.id}, by {review.profile}")
+    return f"{head}\n{indented('| ', review.findings, margin + 10)}" if review.findings else head
+
+
+def folder_text(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return one_line(f"~{path[len(home) :]}" if home and f"{path}/".startswith(f"{home}/") else path)
 
 
 def warnings_text(warnings: Iterable[str]) -> str:
@@ -90,7 +136,7 @@ def spending_text(plan: Plan) -> str:
 
 
 def decision_text(decision: Decision) -> str:
-    subject = one_line(decision.step_id or "the planner")
+    subject = one_line(decision.step_id or "the plan")
     return f"{decision.action:<9} {subject}, decided by {decision.by}: {one_line(decision.reason)}"
 
 
@@ -172,8 +218,20 @@ def next_command(pending: Pending, subject: Run | Plan | None = None) -> str:
         return f"pilotctl connect {pending.run_id}"
     if pending.kind is PendingKind.AUTH:
         return f"pilotctl auth {pending.run_id}"
+    if pending.kind is PendingKind.CHANGES:
+        return f"pilotctl diff|apply|discard {pending.plan_id or pending.run_id}"
+    if pending.kind is PendingKind.FAILED:
+        return f"pilotctl show {pending.plan_id or pending.run_id}"
     return "a newer pilotctl"
 
 
 def local_time(time: datetime) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def local_zone() -> str | None:
+    linked = os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2]
+    try:
+        return ZoneInfo(os.environ.get("TZ", "").lstrip(":") or linked).key
+    except (KeyError, ValueError, OSError):
+        return None

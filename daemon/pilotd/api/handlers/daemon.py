@@ -14,15 +14,17 @@ from pilotd_protocol import (
     DaemonStatus,
     Diagnosis,
     Hello,
+    InboxList,
     NoParams,
     Notice,
     NotificationTest,
     Page,
-    PageParams,
     Pending,
     Pruned,
     Reloaded,
     TokenScope,
+    UsageRequest,
+    UsageSummary,
     __version__,
     methods,
     openrpc_document,
@@ -88,9 +90,14 @@ async def test_notification(call: Call, params: NotificationTest) -> Notice:
 
 
 @method(methods.INBOX_LIST)
-async def inbox(call: Call, params: PageParams) -> Page[Pending]:
-    waiting, seq = await call.services.store.queries.inbox()
+async def inbox(call: Call, params: InboxList) -> Page[Pending]:
+    waiting, seq = await call.services.store.inbox.read(params.include, call.viewer.key)
     return page_of(waiting, lambda p: f"{p.created_at:%Y%m%d%H%M%S%f}.{p.id}", params, seq)
+
+
+@method(methods.USAGE_SUMMARY)
+async def usage(call: Call, params: UsageRequest) -> UsageSummary:
+    return await call.services.store.usage.summary(params)
 
 
 @method(methods.RPC_DISCOVER)

@@ -7,11 +7,15 @@ from pilotd_protocol import (
     PlanApply,
     PlanApprove,
     PlanCreate,
+    PlanDeliver,
     PlanDiff,
     PlanDiffRequest,
     PlanEdit,
+    PlanFollowUp,
     PlanList,
+    PlanMarkSeen,
     PlanRef,
+    PlanReport,
     PlanResolve,
     PlanRevise,
     PlanWait,
@@ -86,3 +90,29 @@ async def apply(call: Call, params: PlanApply) -> Plan:
 @method(methods.PLAN_DISCARD)
 async def discard(call: Call, params: PlanRef) -> Plan:
     return await call.services.plans.discard(params.plan_id)
+
+
+@method(methods.PLAN_FOLLOW_UP)
+async def follow_up(call: Call, params: PlanFollowUp) -> Plan:
+    return await call.services.follow_ups.create(params)
+
+
+@method(methods.PLAN_DELIVER)
+async def deliver(call: Call, params: PlanDeliver) -> Plan:
+    return await call.services.deliveries.by_hand(params)
+
+
+@method(methods.PLAN_REPORT)
+async def report(call: Call, params: PlanRef) -> PlanReport:
+    return PlanReport(
+        plan_id=params.plan_id, markdown=await call.services.reports.of(params.plan_id)
+    )
+
+
+@method(methods.PLAN_MARK_SEEN)
+async def mark_seen(call: Call, params: PlanMarkSeen) -> Plan:
+    store = call.services.store
+    plan = await store.queries.plan(params.plan_id)
+    seen = plan.seq if params.seq is None else params.seq
+    store.views.set(call.viewer.marking(), plan.id, "seen", seen)
+    return plan

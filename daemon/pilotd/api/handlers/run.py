@@ -12,9 +12,12 @@ from pilotd_protocol import (
     Item,
     Page,
     Run,
+    RunApply,
     RunArchive,
     RunConfigure,
     RunConnect,
+    RunDiff,
+    RunDiffRequest,
     RunDisconnect,
     RunFiles,
     RunList,
@@ -27,12 +30,15 @@ from pilotd_protocol import (
     RunStart,
     RunTranscript,
     RunWait,
+    TokenScope,
     methods,
 )
 
 
 @method(methods.RUN_START)
 async def start(call: Call, params: RunStart) -> Run:
+    if params.autonomy is not None:
+        call.caller.require([TokenScope.APPROVE], "A chat with an autonomy")
     return await call.services.standalone.start(params, Owner())
 
 
@@ -107,6 +113,21 @@ async def disconnect(call: Call, params: RunDisconnect) -> Run:
     return await controls.disconnect(params.run_id, call.principal, withdraw=params.withdraw)
 
 
+@method(methods.RUN_DIFF)
+async def diff(call: Call, params: RunDiffRequest) -> RunDiff:
+    return await call.services.standalone.copies.diff(params)
+
+
+@method(methods.RUN_APPLY)
+async def apply(call: Call, params: RunApply) -> Run:
+    return await call.services.standalone.copies.apply(params)
+
+
+@method(methods.RUN_DISCARD)
+async def discard(call: Call, params: RunRef) -> Run:
+    return await call.services.standalone.copies.discard(params.run_id)
+
+
 @method(methods.RUN_FILES)
 async def files(call: Call, params: RunFiles) -> Page[FileEntry]:
     workspace = await _workspace_of(call, params.run_id, params.path)
@@ -157,8 +178,7 @@ async def _workspace_of(call: Call, run_id: str, path: str) -> View:
 async def _mark(
     call: Call, run_id: str, column: Literal["archived", "seen", "draft"], value: object
 ) -> Run:
-    store, viewer = call.services.store, call.viewer
+    store = call.services.store
     run = await store.queries.run(run_id)
-    viewer.has_own_marks |= viewer.key == viewer.own
-    store.views.set(viewer.key, run_id, column, value)
+    store.views.set(call.viewer.marking(), run_id, column, value)
     return run

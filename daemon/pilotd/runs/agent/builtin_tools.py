@@ -147,6 +147,8 @@ class BuiltinTools:
         )
         self._unconfirmed |= {arguments.name} if unconfirmed else set()
         self._note("Saved", entry)
+        if not self._run.final:
+            self._record.update(skills_saved=sorted({*self._run.skills_saved, entry.skill.name}))
         return f"Saved as {entry.skill.path}."
 
     async def _ask_user(self, arguments: _Ask) -> str:

@@ -7,9 +7,9 @@ import anyio.to_thread
 import msgspec
 
 from pilotd.errors import RunFailed
-from pilotd.placement.sandbox_policy import cannot_contain
 from pilotd.runs.agent import skill_run
 from pilotd.runs.agent.executor import AgentExecutor
+from pilotd.runs.agent.history import retell
 from pilotd.runs.agent.skill_run import SkillRun
 from pilotd.runs.agent.turns import GO_ON
 from pilotd.runs.dependencies import RunDependencies
@@ -55,6 +55,7 @@ class ChatExecutor(AgentExecutor):
         # The limit on time for which the turn is being cut short.
         self._overrun: RunFailed | None = None
         self._wake = anyio.Event()
+        self._resumes_earlier_chat = False
 
     @classmethod
     def accepts(cls, spec: RunSpec) -> bool:
@@ -66,10 +67,10 @@ class ChatExecutor(AgentExecutor):
         profile.backend.require_agent()
         if isinstance(spec.work, SkillCall) and spec.work.scope == "server":
             raise BadInput(f'scope: the backend "{profile.backend.name}" is not a Skill-Runner.')
-        if spec.contained:
-            raise cannot_contain("it needs a copy, which only a plan has")
         if mode := spec.settings.get("mode"):
-            profile.backend.check_mode(mode, profile.rules.autonomy)
+            profile.backend.check_mode(
+                mode, "contained" if spec.works_unasked else profile.rules.autonomy
+            )
         profile.path_policy.files(spec.files)
 
     @classmethod
@@ -108,13 +109,16 @@ class ChatExecutor(AgentExecutor):
             images = spec.images and await anyio.to_thread.run_sync(
                 self.record.images.add_all, spec.images
             )
-            first = Reply(work.first_message, [*spec.files, *images])
+            files = await self.attached(spec.files)
+            first = Reply(work.first_message, [*files, *images])
         run.queued_replies = [first]
 
     async def run(self) -> None:
         run = self._run
         if run.skill is not None:
             self._skill = await SkillRun.load(self.record, self._workplace)
+        if run.continues:
+            await self._take_up_earlier_chat()
         while not self.closing:
             if self._leaving:
                 await self._disconnect()
@@ -124,6 +128,9 @@ class ChatExecutor(AgentExecutor):
                 try:
                     await self._work()
                 except RunFailed as error:
+                    lost = error.failure.kind is FailureKind.RESUME_FAILED and not run.turns
+                    if lost and await self._retell_earlier_chat():
+                        continue
                     # An agent that will not start again leaves the conversation as it was.
                     if self.record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
                         raise
@@ -263,6 +270,34 @@ class ChatExecutor(AgentExecutor):
                 self.record.update(queued_replies=[outcome, *run.queued_replies])
             else:
                 await skill.keep(outcome)
+
+    async def _take_up_earlier_chat(self) -> None:
+        """In the agent's own conversation if that is possible, and otherwise as text."""
+        run, earlier = self._run, await self._earlier_runs()
+        if not earlier:
+            return
+        last = earlier[0]
+        if run.turns:
+            if run.session_id == last.session_id:
+                self._connection.continue_from(earlier)
+            return
+        await self.record.committed()
+        # A second chat from the same one must not see what the first has said since.
+        is_first = await self._uses.queries.first_to_continue(last) == run.id
+        self._resumes_earlier_chat = True
+        if is_first and last.resumable and last.turns and last.backend == run.backend:
+            self._connection.continue_from(earlier)
+        else:
+            await self._retell_earlier_chat()
+
+    async def _retell_earlier_chat(self) -> bool:
+        """Returns False if there is none, or it has been retold."""
+        if not self._resumes_earlier_chat:
+            return False
+        self._resumes_earlier_chat = False
+        self._connection.begin_anew()
+        self._connection.history = await retell(self._uses.queries, self._run)
+        return True
 
     async def _starts_anew(self, error: RunFailed) -> bool:
         """Some agents keep no session in which every turn failed. A new one gets its prompts."""

@@ -34,6 +34,8 @@ class AgentConnection:
         self.session: Session | None = None
         # The list of skills that goes with the first prompt.
         self.introduction: str | None = None
+        # Likewise, an earlier chat that the agent cannot resume.
+        self.history: str | None = None
         # Why the agent wants a sign-in, if it does.
         self.refusal: RunFailed | None = None
         self._sign_ins = 0
@@ -41,6 +43,7 @@ class AgentConnection:
         self._earlier: list[Run] = []
         # For the current process. None until that is known.
         self._tools_listed: bool | None = None
+        self._begins_anew = False
         self._record = record
         self._profile = profile
         self._backend = profile.backend
@@ -67,6 +70,10 @@ class AgentConnection:
             message = f'The conversation was with "{backend}", which the profile no longer uses.'
             raise RunFailed(FailureKind.RESUME_FAILED, message, "Retry the step instead.")
         self._earlier = earlier
+
+    def begin_anew(self) -> None:
+        """Give the next process a new conversation."""
+        self._begins_anew, self._earlier = True, []
 
     async def connect(self, topic: str) -> None:
         """Take a slot, and start or restart the agent if need be. `topic` is the next prompt."""
@@ -154,7 +161,7 @@ class AgentConnection:
         self._endpoint = self._endpoint or await place.placement.expose_tools(self._list_tools)
         self._tools_listed = None
         # Agents save a session only once it has had a prompt.
-        resumed = run if run.turns else next(iter(self._earlier), None)
+        resumed = run if run.turns and not self._begins_anew else next(iter(self._earlier), None)
         spec = SessionSpec(
             place.placement,
             run.id,
@@ -178,7 +185,7 @@ class AgentConnection:
         process = AgentProcess(self._backend, self._tasks)
         with place.network.starting_agent() if place.network else nullcontext():
             session, greeting = await process.open(spec, self._listener, settings)
-        self._process, self.session = process, session
+        self._process, self.session, self._begins_anew = process, session, False
         self._record.update(
             agent=" ".join(filter(None, (greeting.name, greeting.version))) or None,
             session_id=greeting.session_id,

@@ -78,6 +78,8 @@ class Conversation:
         if (skills := self._connection.introduction) and not _SLASH_COMMAND.match(message.text):
             message = Reply(f"{message.text}\n\n{skills}", message.files)
             self._connection.introduction = None
+        if self._connection.history and record.run.turns == 1:
+            message = Reply(f"{self._connection.history}\n\n{message.text}", message.files)
         finished = False
         with anyio.CancelScope() as self._activity:
             try:

@@ -1,5 +1,7 @@
 """What chats and tasks share: an agent, its tools, its settings and its questions."""
 
+from contextlib import suppress
+
 import msgspec
 
 from pilotd.backends.interface import SETTINGS, Settings, check_choice, option_value
@@ -121,6 +123,20 @@ class AgentExecutor(Executor):
                 question.reply(reply)
                 return True
         return False
+
+    async def _earlier_runs(self) -> list[Run]:
+        """Those whose conversation this one goes on with, the latest first."""
+        runs = [self.record.run]
+        # The first of them may have been deleted for their age.
+        with suppress(RpcError):
+            while runs[-1].continues is not None:
+                runs.append(await self._uses.queries.run(runs[-1].continues))
+        return [run for run in runs[1:] if run.session_id == runs[1].session_id]
+
+    def _wait_for_another_run(self, what: str) -> None:
+        # That run may need this very slot.
+        self._connection.slot.release()
+        super()._wait_for_another_run(what)
 
     def _began_waiting(self) -> None:
         self.spec.required_profile.backend.slots.look_again()

@@ -1,4 +1,4 @@
-"""A plan's run on an agent: it takes turns until the answer fits and the check passes."""
+"""A plan's run on an agent: it takes turns until the answer fits and the work is accepted."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -17,7 +17,7 @@ from pilotd.runs.agent.skill_run import SkillRun
 from pilotd.runs.agent.turns import AT_CAP
 from pilotd.runs.answers import Contract
 from pilotd.runs.dependencies import RunDependencies
-from pilotd.runs.spec import RunSpec, SkillCall, Task
+from pilotd.runs.spec import Objection, RunSpec, SkillCall, Task
 from pilotd.text import ending, plain
 from pilotd_protocol import Failure, FailureKind, Reply, RpcError, RunKind
 from pilotd_protocol.decoding import BadInput
@@ -57,44 +57,59 @@ class TaskExecutor(AgentExecutor):
 
     async def run(self) -> None:
         work = self.spec.work
-        earlier = [self.record.run]
-        while earlier[-1].continues is not None:
-            earlier.append(await self._uses.queries.run(earlier[-1].continues))
-        if earlier[1:]:
-            self._connection.continue_from(earlier[1:])
+        if earlier := await self._earlier_runs():
+            self._connection.continue_from(earlier)
         if isinstance(work, Task):
-            await self._until_checked(work.prompt, partial(self._do_task, work))
+            await self._until_accepted(work.prompt, partial(self._do_task, work))
             return
         assert isinstance(work, SkillCall)
         task = await anyio.to_thread.run_sync(self._stage, work)
         skill = await SkillRun.load(self.record, self._workplace)
         await skill.provide_dependencies(self._shell)
-        await self._until_checked(f"{work.preface}\n\n{task}", partial(self._do_skill, skill))
+        await self._until_accepted(f"{work.preface}\n\n{task}", partial(self._do_skill, skill))
 
-    async def _until_checked(self, prompt: str, do: Callable[[str], Awaitable[None]]) -> None:
+    async def _until_accepted(self, task: str, do: Callable[[str], Awaitable[None]]) -> None:
         turns = self._turns
-        await do(prompt)
-        # Work that was cut short needs more proof than the agent's word.
-        if turns.closing and self.spec.check is None and self.spec.kind is RunKind.STEP:
-            self.record.retract_result()
-            raise turns.cap_failure("It says that the step is done, but no check can prove that.")
-        while check := await self._shell.failed_check(self.spec.check):
+        await do(f"{task}\n\n{self._briefing}".rstrip())
+        while True:
             claim = self.record.run.result
+            try:
+                if (objection := await self._why_not_done()) is None:
+                    return
+            except RunFailed:
+                self.record.retract_result()
+                raise
             self.record.retract_result()
             if turns.iterations.spent:
-                failure = check.failure(FailureKind.CHECK_FAILED).failure
-                said = claim.get("summary") if isinstance(claim, dict) else None
-                more = (
-                    f"\nThe agent had reported: {plain(str(said))[:_HANDOVER_CHARS]}"
-                    if said and not turns.closing
-                    else ""
-                )
-                raise RunFailed(failure.kind, failure.message + more, failure.hint)
-            await do(
+                raise objection.failure if turns.closing else _with_claim(objection.failure, claim)
+            prompt = objection.prompt or await self._prepared_again(task)
+            await self._conversation.connect(prompt)
+            await do(prompt)
+
+    async def _why_not_done(self) -> Objection | None:
+        # Work that was cut short needs more proof than the agent's word.
+        if self._turns.closing and self.spec.check is None and self.spec.kind is RunKind.STEP:
+            why = "It says that the step is done, but no check can prove that."
+            return Objection(self._turns.cap_failure(why))
+        if check := await self._shell.failed_check(self.spec.check):
+            return Objection(
+                check.failure(FailureKind.CHECK_FAILED),
                 f"The step is not done: its check {describe_exit(check.code)}. "
                 f"Mend the cause, not the check.\n\nCheck:\n{self.spec.check}\n\n"
-                f"Output:\n{ending(plain(check.output.text), _CHECK_OUTPUT_CHARS)}"
+                f"Output:\n{ending(plain(check.output.text), _CHECK_OUTPUT_CHARS)}",
             )
+        return await self._objection()
+
+    async def _prepared_again(self, task: str) -> str:
+        """Returns the next prompt."""
+        assert self.spec.supervisor is not None
+        # A process could put a link where the daemon is about to write.
+        await self._connection.close()
+        briefing = await self.spec.supervisor.prepare()
+        if self.record.run.resumable:
+            return briefing
+        self._connection.begin_anew()
+        return f"{task}\n\nThat work has been done. {briefing}"
 
     async def _do_task(self, task: Task, prompt: str) -> None:
         contract = task.contract
@@ -116,7 +131,8 @@ class TaskExecutor(AgentExecutor):
 
     async def _ask(self, prompt: str, contract: Contract[T]) -> T:
         """Take turns until the agent's answer fits, or its rounds are used up."""
-        message: T | Reply = Reply(f"{prompt}\n\n{contract.form}", from_daemon=True)
+        files = [] if self.record.run.turns else self.spec.files
+        message: T | Reply = Reply(f"{prompt}\n\n{contract.form}", files, from_daemon=True)
         while isinstance(message, Reply):
             if self._turns.iterations.spent:
                 return await self._close(contract)
@@ -157,3 +173,9 @@ class TaskExecutor(AgentExecutor):
             return skill_run.stage(skill, call, self.spec, self._workplace)
         except (BadInput, RpcError) as error:
             raise RunFailed(FailureKind.INVALID_INPUT, str(error), "Change the step.") from None
+
+
+def _with_claim(error: RunFailed, claim: object) -> RunFailed:
+    said, failure = claim.get("summary") if isinstance(claim, dict) else None, error.failure
+    more = f"\nThe agent had reported: {plain(str(said))[:_HANDOVER_CHARS]}" if said else ""
+    return RunFailed(failure.kind, failure.message + more, failure.hint)

@@ -95,6 +95,7 @@ class Turns:
     def record_end(self, turn: Turn, *, finished: bool) -> None:
         self._record.run.turn_unfinished = not finished
         self.record_answer(turn)
+        self._record.transcript.make_searchable(turn.said.text)
 
     def record_answer(self, turn: Turn) -> None:
         run = self._record.run

@@ -24,5 +24,4 @@ class CommandExecutor(Executor):
         )
         if result.code:
             raise result.failure(FailureKind.COMMAND_FAILED)
-        if check := await self._shell.failed_check(self.spec.check):
-            raise check.failure(FailureKind.CHECK_FAILED)
+        await self._require_acceptance()

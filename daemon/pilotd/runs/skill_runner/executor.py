@@ -90,7 +90,7 @@ class SkillRunnerExecutor(Executor):
     def check(cls, uses: RunDependencies, spec: RunSpec) -> None:
         if spec.contained:
             raise cannot_contain("a Skill-Runner works on a server, outside the sandbox")
-        if given := [*spec.settings, *(["files"] if spec.files else [])]:
+        if given := [*spec.settings, *(["files"] if spec.files and spec.standalone else [])]:
             raise BadInput(
                 f"{given[0]}: a Skill-Runner takes files as inputs, and the config's model."
             )
@@ -146,9 +146,12 @@ class SkillRunnerExecutor(Executor):
             raise
         self._sign_in.end(SignInStatus.SUCCEEDED)
         # A job that has ended takes no more prompts, so a failed check is final.
-        if check := await self._shell.failed_check(self.spec.check):
+        self._slot.release()
+        try:
+            await self._require_acceptance()
+        except RunFailed:
             self.record.retract_result()
-            raise check.failure(FailureKind.CHECK_FAILED)
+            raise
 
     async def execute(self) -> Failure | None:
         try:

@@ -1,4 +1,4 @@
-"""What a person should know about a plan before approving or applying it. Pure."""
+"""What a person should know about a plan or a chat before approving or applying it. Pure."""
 
 import os
 import shlex
@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable
 from enum import StrEnum
 from graphlib import TopologicalSorter
 
+from pilotd.changes.refusals import noun
 from pilotd.placement.sandbox_policy import TURNED_OFF
 from pilotd.processes.sandbox import remedy
 from pilotd.storable import storable
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.leftovers import Leftovers
 from pilotd.workspaces.records import Layout
-from pilotd_protocol import Plan, StepStatus
+from pilotd_protocol import Plan, Run, StepStatus
 
 _NAMES_SHOWN = 20
 
@@ -27,17 +28,20 @@ class Topic(StrEnum):
     LEFT_OUT = "Left out of the copy"
     PARALLEL = "Parallel steps share one"
     PROJECT_FILE = "pilotd.toml"
+    DELIVERY = "The delivery will fail"
     REFRESH = "A refresh could not keep both sides"
     OLDER_GIT = "The copy's git was not refreshed"
     NOT_IN_DIFF = "Not in the diff"
     COMMITS = "Commits that steps made"
+    NOT_MERGED = "Never merged"
     BRANCH = "You have changed branch"
 
 
 Warnings = dict[Topic, str | None]
+AT_APPLY = (Topic.NOT_IN_DIFF, Topic.COMMITS, Topic.NOT_MERGED)
 
 
-def update(plan: Plan, warnings: Warnings) -> bool:
+def update(plan: Plan | Run, warnings: Warnings) -> bool:
     """Each text follows its topic's words, and None withdraws one. Returns whether any changed."""
     before = plan.warnings
     kept = [text for text in before if not text.startswith(tuple(warnings))]
@@ -68,9 +72,11 @@ def about_steps(plan: Plan) -> Warnings:
     to_do = {s.id: s.depends_on for s in plan.steps if s.status is not StepStatus.COMPLETED}
     place = "copy" if plan.isolation == "copy" else "folder"
     text = (
-        f" {place}, so they can overwrite each other's work. Order those that edit the same files."
+        f" {place}, so they can overwrite each other's work. Order those that edit the same files, "
+        'or use the isolation "per_step".'
     )
-    return {Topic.PARALLEL: text if plan.max_parallel > 1 and _can_overlap(to_do) else None}
+    shared = plan.max_parallel > 1 and plan.isolation != "per_step"
+    return {Topic.PARALLEL: text if shared and _can_overlap(to_do) else None}
 
 
 def about_copy(inventory: Inventory, prefix: str) -> Warnings:
@@ -115,38 +121,47 @@ def about_refresh(layout: Layout, prefix: str, *, git_is_older: bool) -> Warning
     }
 
 
-def about_leftovers(leftovers: Leftovers, plan_id: str, tree: str, prefix: str) -> Warnings:
-    until = "until you discard the plan"
+def about_leftovers(leftovers: Leftovers, work: Plan | Run, tree: str, prefix: str) -> Warnings:
+    until = f"until you discard the {noun(work)}"
+    who = "Steps" if isinstance(work, Plan) else "The agent"
     ignored = "ignored files" + (" and files outside the workspace" if prefix else "")
     modes = [f"{name} ({mode:o})" for name, mode in leftovers.modes.items()]
     place = os.path.normpath(f"{tree}/{prefix}")
     parts = [
         sentence.replace("NAMES", _listed(names, prefix), 1)
         for sentence, names in (
-            (f"Steps wrote {ignored}: NAMES. They are in {place} {until}.", leftovers.written),
-            (f"Steps deleted {ignored}: NAMES.", leftovers.removed),
-            ("Steps changed modes: NAMES.", modes),
-            ("Steps made empty folders: NAMES.", leftovers.empty_folders),
+            (f"{who} wrote {ignored}: NAMES. They are in {place} {until}.", leftovers.written),
+            (f"{who} deleted {ignored}: NAMES.", leftovers.removed),
+            (f"{who} changed modes: NAMES.", modes),
+            (f"{who} made empty folders: NAMES.", leftovers.empty_folders),
         )
         if names
     ]
     if leftovers.git:
-        parts.append(f"Steps changed git's own state: {_listed(leftovers.git, None)}.")
+        parts.append(f"{who} changed git's own state: {_listed(leftovers.git, None)}.")
     if leftovers.git_files:
         parts.append(f"Kept in {tree} {until}: {_listed(leftovers.git_files, None)}.")
-    fetch = shlex.join(["git", "fetch", tree, f"refs/heads/*:refs/remotes/{plan_id}/*"])
+    fetch = shlex.join(["git", "fetch", tree, f"refs/heads/*:refs/remotes/{work.id}/*"])
     commits = (
         f" are not applied ({_listed(leftovers.commits, None)}). The copy is kept for them "
         f"{until}. To get its branches: {fetch}"
     )
+    steps = [f'"{name}" in {folder}' for name, folder in leftovers.steps.items()]
+    unmerged = (
+        ": the work of steps that did not complete, and what parallel steps did in git where that "
+        f"clashed. It stays in their own copies {until}: {_listed(steps, None)}."
+    )
     return {
+        Topic.NOT_MERGED: unmerged if steps else None,
         Topic.NOT_IN_DIFF: f", so not applied. {' '.join(parts)}" if parts else None,
         Topic.COMMITS: commits if leftovers.commits else None,
     }
 
 
-def about_branch(then: str | None, now: str | None) -> Warnings:
-    text = f": the plan began on {then}, and your folder is on {now}. Its changes land there."
+def about_branch(work: Plan | Run, then: str | None, now: str | None) -> Warnings:
+    text = (
+        f": the {noun(work)} began on {then}, and your folder is on {now}. Its changes land there."
+    )
     return {Topic.BRANCH: text if then and now and then != now else None}
 
 

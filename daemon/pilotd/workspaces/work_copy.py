@@ -1,4 +1,4 @@
-"""One plan's copy. Its folder holds the files in `tree`, and their snapshots in `ledger`."""
+"""One copy of a project. Its folder holds the files in `tree`, and their snapshots in `ledger`."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -28,27 +28,33 @@ from pilotd.workspaces.tracking import Tracked, Tracker
 USERS_FOLDER, THE_PLAN = "your folder", "the plan's copy"
 
 
-class PlanCopy:
-    """One task uses it at a time. Its methods raise OSError and RpcError."""
+class WorkCopy:
+    """One task uses it at a time. Its methods raise OSError and RpcError.
 
-    def __init__(self, git: Git, home: Path, source: Source) -> None:
+    A step's copy uses the layout, the ledger and the borrowed objects of its plan's, in `shared`.
+    """
+
+    def __init__(self, git: Git, home: Path, source: Source, shared: Path | None = None) -> None:
         self.git = git
         self.home = home
         self.source = source
         self.tree = home / "tree"
-        self.borrowed = home / "borrowed"
+        self._shared = shared or home
+        self.borrowed = self._shared / "borrowed"
+        self.index = home / "index" if shared else home / "ledger/index"
 
     @cached_property
     def layout(self) -> Layout:
-        return records.load(self.home, Layout)
+        return records.load(self._shared, Layout)
 
     @property
     def snapshots(self) -> Snapshots:
-        return Snapshots(self.git, self.home / "ledger", self.borrowed / "0/objects")
+        return Snapshots(self.git, self._shared / "ledger", self.borrowed / "0/objects")
 
     @property
     def tracker(self) -> Tracker:
-        return Tracker(self.snapshots, self.tree, self.source.prefix, self.layout.unrecorded)
+        unrecorded = self.layout.unrecorded
+        return Tracker(self.snapshots, self.tree, self.index, self.source.prefix, unrecorded)
 
     @property
     def is_closed(self) -> bool:
@@ -75,9 +81,14 @@ class PlanCopy:
         """A snapshot of the copy as it is."""
         return (await self.tracker.take(base))[1]
 
-    async def checkpoint(self, base: str) -> tuple[str, str]:
-        """The last checkpoint, and a new one."""
-        return await self.tracker.take(base, checkpoint=True)
+    async def checkpoint(self, base: str, brought: Collection[str] = ()) -> tuple[str, str]:
+        """The last checkpoint, and a new one. It holds the `brought` files, even ignored ones."""
+        return await self.tracker.take(base, checkpoint=True, brought=brought)
+
+    async def recorded(self) -> list[str]:
+        """The files of the latest snapshot."""
+        git = self.snapshots.over(self.tree).within(GIT_INDEX_FILE=self.index)
+        return await git.names("ls-files", "-z")
 
     def note_setup(self) -> None:
         """What is there now was made for the steps, and is no product of theirs. Blocks."""
@@ -107,7 +118,7 @@ class PlanCopy:
             return await run(records.load, self.home, Leftovers)
         if not records.exists(self.home, Tracked):
             await self.take(base)
-        recorded = await self.snapshots.over(self.tree).names("ls-files", "-z")
+        recorded = await self.recorded()
         state = await run(records.load, self.home, Tracked)
         now = await run(list_everything, self.tree, set(self.layout.read_only))
 
@@ -137,14 +148,16 @@ class PlanCopy:
         # On a full disk, deleting matters more.
         with suppress(OSError):
             await run(records.save, self.home, leftovers)
-        if not leftovers.worth_keeping:
+        if not (leftovers.files or leftovers.commits):
             await run(remove_tree, self.tree)
         # Only until the first close is complete. What is there later, the user has put there.
         elif not leftovers.commits and records.exists(self.home, Tracked):
             await run(remove_all_but, self.tree, leftovers.files)
+        if not leftovers.steps:
+            await run(remove_tree, self.home / "steps")
         if not diffs:
             await run(remove_tree, snapshots.folder)
-        elif self.tracker.index.exists():
+        elif self.index.exists():
             with suppress(GitFailed, OSError):
                 await snapshots.shrink(diffs)
         await run(records.remove, self.home, Manifest, GitState, Tracked)

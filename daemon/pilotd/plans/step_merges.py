@@ -1,0 +1,131 @@
+"""With a copy for each step: forking those from the plan's copy, and merging them back."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+import anyio.to_thread
+
+from pilotd.changes import refusals
+from pilotd.errors import RunFailed
+from pilotd.plans.changes import PlanChanges
+from pilotd.store.journal import Journal
+from pilotd.workspaces import records
+from pilotd.workspaces.applying import Overlap, Side
+from pilotd.workspaces.copies import explaining
+from pilotd.workspaces.step_copy import THIS_STEP, Fork, Merging, StepCopy, write_changes
+from pilotd_protocol import Checkpoint, FailureKind, RpcError, StepStatus
+
+
+class StepMerges:
+    """Steps take turns at the plan's copy. The methods raise RunFailed.
+
+    One that is merged keeps its turn until `end_turn`, which follows the recording of its end.
+    So the next finds only the work of completed steps there.
+    """
+
+    def __init__(self, changes: PlanChanges, journal: Journal) -> None:
+        self._changes = changes
+        self._journal = journal
+        self._turn = anyio.Lock()
+        self._holder: str | None = None
+
+    def copy_of(self, step_id: str) -> StepCopy:
+        changes = self._changes
+        return StepCopy(changes.files, step_id, at_project_path=changes.copy.at_project_path)
+
+    async def prepare(self, step_id: str, *, anew: bool) -> None:
+        """Give a step all that has been merged. Unless `anew`, it keeps its own earlier work."""
+        copy = self.copy_of(step_id)
+        try:
+            async with self._plans_copy(step_id, "The step's copy could not be made") as current:
+                if anew or not copy.exists:
+                    await copy.fork(current)
+                else:
+                    with anyio.CancelScope(shield=True):
+                        await copy.catch_up(current)
+        finally:
+            self.end_turn(step_id)
+
+    async def overlaps(self, step_id: str) -> dict[str, str]:
+        """If there are none, the step keeps its turn, so that none can arise."""
+        async with self._plans_copy(step_id, "The step's work could not be merged") as current:
+            found = await self.copy_of(step_id).overlaps_with(current)
+        if found:
+            self.end_turn(step_id)
+        return found
+
+    async def merge(self, step_id: str, run_id: str) -> list[str]:
+        """Returns the files that it adds. Take a checkpoint next, or else call `take_back`."""
+        async with self._plans_copy(step_id, "The step's work could not be merged") as current:
+            return await self.copy_of(step_id).merge(current, run_id)
+
+    async def own_work(self, step_id: str) -> Checkpoint | None:
+        """Of a step that was not merged. None if it has no copy."""
+        copy = self.copy_of(step_id)
+        try:
+            with explaining("Cannot read the copy"):
+                return Checkpoint(*await copy.take()) if copy.exists else None
+        except RpcError as error:
+            raise refusals.checkpoint_failure(error) from None
+
+    async def take_back(self) -> None:
+        """Undo a merge whose step has not completed, as after a crash."""
+        async with self._changes.lock:
+            # If it fails, it is tried again before the next fork or merge.
+            with suppress(RpcError, OSError, Overlap):
+                await self._take_back()
+
+    def end_turn(self, step_id: str) -> None:
+        if self._holder == step_id:
+            self._holder = self._changes.just_merged = None
+            self._turn.release()
+
+    async def remove_copy(self, step_id: str) -> None:
+        """Of a step that has completed."""
+        await self._journal.committed()
+        copy = self.copy_of(step_id)
+        with suppress(RpcError, OSError):
+            if not records.load(copy.files.home, Fork).holds_git_state:
+                await copy.remove()
+
+    def conflict(self, overlaps: dict[str, str]) -> RunFailed:
+        found = refusals.in_workspace(overlaps, self._changes.copy.prefix)
+        return RunFailed(
+            FailureKind.MERGE_CONFLICT,
+            f"Its changes overlap others in {refusals.overlap_names(found)}, and were not merged."
+            + refusals.overlap_lines(found),
+            "Retry it. An agent is then given the overlaps, and a command gets the merged files.",
+        )
+
+    @asynccontextmanager
+    async def _plans_copy(self, step_id: str, what: str) -> AsyncIterator[str]:
+        """Takes the step's turn, and gives a snapshot of the plan's copy."""
+        changes = self._changes
+        if self._holder != step_id:
+            await self._turn.acquire()
+            self._holder = step_id
+            await self._journal.committed()
+        async with changes.lock:
+            try:
+                with explaining("Cannot use the copy"):
+                    # A cancel must not leave half of this done.
+                    with anyio.CancelScope(shield=True):
+                        await self._take_back()
+                        _, current = await changes.files.checkpoint(changes.copy.base)
+                    yield current
+            except RpcError as error:
+                raise refusals.checkpoint_failure(error, what) from None
+            except Overlap as overlap:
+                raise self.conflict(overlap.files) from None
+
+    async def _take_back(self) -> None:
+        changes, files = self._changes, self._changes.files
+        last = records.load(files.home, Merging)
+        merged = (
+            s.status is StepStatus.COMPLETED and s.run_id == last.run_id for s in changes.work.steps
+        )
+        if last.run_id and not any(merged):
+            await write_changes(files, last.after, last.before, Side(files.tree, THIS_STEP))
+            await anyio.to_thread.run_sync(records.remove, files.home, Merging)
+            await files.checkpoint(changes.copy.base)

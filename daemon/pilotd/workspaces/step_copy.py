@@ -1,0 +1,135 @@
+"""A step's own copy, in `steps/` beside its plan's: forked from that, and merged back."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+from msgspec import Struct
+
+from pilotd.workspaces import overlaps, records, unrecorded
+from pilotd.workspaces.applying import Overlap, Side, apply_to_folder
+from pilotd.workspaces.files import MODE, remove_tree
+from pilotd.workspaces.forking import fork
+from pilotd.workspaces.merging import merge
+from pilotd.workspaces.records import Manifest
+from pilotd.workspaces.work_copy import WorkCopy
+
+THIS_STEP, OTHER_STEPS = "this step", "the other steps"
+
+
+class Fork(Struct, kw_only=True):
+    """It is saved last, so a copy that lacks it is not whole."""
+
+    step_id: str = ""
+    # The snapshot of the plan's copy that this one has caught up with.
+    base: str = ""
+    # It was merged, but for what it did in git.
+    holds_git_state: bool = False
+
+
+class Merging(Struct, kw_only=True):
+    """The last merge into a plan's copy, to take it back unless its step has completed."""
+
+    step_id: str = ""
+    run_id: str = ""
+    before: str = ""
+    after: str = ""
+
+
+class StepCopy:
+    """No process may be running in a copy that a method writes to. They raise OSError and RpcError.
+
+    Where one takes `current`, that is a snapshot of the plan's copy as it is.
+    """
+
+    def __init__(self, plan: WorkCopy, step_id: str, *, at_project_path: bool) -> None:
+        home = plan.home / "steps" / hashlib.sha256(step_id.encode()).hexdigest()[:12]
+        self.files = WorkCopy(plan.git, home, plan.source, plan.home)
+        self._plan = plan
+        self._step_id = step_id
+        self._at_project_path = at_project_path
+
+    @property
+    def exists(self) -> bool:
+        return records.exists(self.files.home, Fork) and self.files.tree.is_dir()
+
+    async def fork(self, current: str) -> None:
+        """Begin anew."""
+        run, files = anyio.to_thread.run_sync, self.files
+        await self.remove()
+        await anyio.Path(files.home).mkdir(parents=True)
+        forked = await fork(self._plan, files, current, at_project_path=self._at_project_path)
+
+        def save() -> None:
+            files.tracker.begin(current, forked.stamps)
+            folders = {name: stamp[MODE] for name, stamp in forked.originals.folders.items()}
+            records.save(files.home, Manifest(files=forked.stamps, folders=folders))
+            records.save(files.home, Fork(step_id=self._step_id, base=current))
+
+        await run(save)
+
+    async def catch_up(self, current: str) -> None:
+        """Bring in what was merged since. Overlaps are left for the step's agent."""
+        run, files = anyio.to_thread.run_sync, self.files
+        base, _ = await self.take()
+        source = Side(self._plan.tree, OTHER_STEPS)
+        await overlaps.bring(files, base, current, source, THIS_STEP)
+        await run(records.save, files.home, Fork(step_id=self._step_id, base=current))
+        await self.take()
+        then = await run(records.load, files.home, Manifest)
+        await unrecorded.to_step(self._plan, files, then, at_project_path=self._at_project_path)
+        await run(records.save, files.home, then)
+
+    async def take(self) -> tuple[str, str]:
+        """The snapshots before and after the step's own work."""
+        base = records.load(self.files.home, Fork).base
+        return base, await self.files.take(base)
+
+    async def overlaps_with(self, current: str) -> dict[str, str]:
+        base, own = await self.take()
+        labels = OTHER_STEPS, THIS_STEP
+        return (await merge(self._plan.snapshots, base, current, own, labels)).overlaps
+
+    async def merge(self, current: str, run_id: str) -> list[str]:
+        """Into the plan's copy. Returns the files that it adds. Raises Overlap."""
+        run, plan, files = anyio.to_thread.run_sync, self._plan, self.files
+        base, own = await self.take()
+        changes = await plan.snapshots.changes(base, own) if own != base else []
+        if changes:
+            merged = await merge(plan.snapshots, base, current, own, (OTHER_STEPS, THIS_STEP))
+            if merged.overlaps:
+                raise Overlap(merged.overlaps)
+            begun = Merging(
+                step_id=self._step_id, run_id=run_id, before=current, after=merged.snapshot
+            )
+            await run(records.save, plan.home, begun)
+            await write_changes(plan, current, merged.snapshot, Side(files.tree, THIS_STEP))
+        then, paths = await run(records.load, files.home, Manifest), {c.path for c in changes}
+        if not await unrecorded.to_plan(
+            files, plan, then, paths, at_project_path=self._at_project_path
+        ):
+            kept = Fork(step_id=self._step_id, base=base, holds_git_state=True)
+            await run(records.save, files.home, kept)
+        return [change.path for change in changes if not change.old]
+
+    async def remove(self) -> None:
+        await anyio.to_thread.run_sync(remove_step_copy, self.files.home)
+
+
+async def write_changes(copy: WorkCopy, start: str, end: str, source: Side) -> None:
+    """Raises Overlap if the copy is at neither snapshot."""
+    target = Side(copy.tree, OTHER_STEPS)
+    await apply_to_folder(copy.snapshots, start, end, source, target, copy.home / "staging")
+
+
+def step_copies(plan: WorkCopy) -> Iterator[tuple[Path, Fork]]:
+    """Each one's home and record. Blocks."""
+    return ((home, records.load(home, Fork)) for home in sorted(plan.home.glob("steps/*")))
+
+
+def remove_step_copy(home: Path) -> None:
+    """Blocks."""
+    records.remove(home, Fork)
+    remove_tree(home)
