@@ -28,7 +28,7 @@ _PLAN_MEANINGS = {
     PlanStatus.PROPOSED: "A revision waits for approval",
     PlanStatus.RUNNING: "It is approved, and its work is under way",
     PlanStatus.WAITING_USER: "Something failed, and a person must decide what follows",
-    PlanStatus.COMPLETED: "Every step completed",
+    PlanStatus.COMPLETED: "Every step completed, and any `verify` passed",
     PlanStatus.FAILED: "It ended with an `error`",
     PlanStatus.REJECTED: "A person turned the proposal down",
     PlanStatus.CANCELLED: "A person stopped it",

@@ -40,6 +40,28 @@ def copies(bench):
     yield Row("... what an applied plan of one line keeps, KiB", kept / 1024)
 
 
+def parallel_steps(bench):
+    seconds = 0.1 if bench.small else 2
+    with Pilotd(bench.folder(), defaults={}) as pilotd:
+        Project(pilotd, bench.sized(5000))
+        commands = [f"sleep {seconds}; echo {n} >> p0/m0/f{n}.py" for n in range(8)]
+
+        def whole_plan():
+            plan = Project.proposed(pilotd, *commands, isolation="per_step", max_parallel=8)
+            os.sync()
+            began = time.perf_counter()
+            pilotd.control.call("plan.approve", plan_id=plan["id"], revision=1)
+            assert pilotd.control.call("plan.wait", plan_id=plan["id"])["status"] == "completed"
+            took = time.perf_counter() - began
+            assert pilotd.control.call("plan.diff", plan_id=plan["id"])["total_files"] == 8
+            pilotd.control.call("plan.discard", plan_id=plan["id"])
+            return took
+
+        [ours] = bench.interleave(whole_plan)
+    name = "Eight parallel steps, each in a copy of 5,000 files: approval to completion, s"
+    yield Row(name, ours, "the critical path", seconds, at_most=2)
+
+
 def large_file(bench):
     size = bench.sized(300)
 
@@ -76,9 +98,11 @@ class Project:
         self._git(_SETTLED)
 
     @staticmethod
-    def proposed(pilotd, *commands):
+    def proposed(pilotd, *commands, **params):
         steps = [{"id": f"s{n}", "title": "A", "command": c} for n, c in enumerate(commands)]
-        return pilotd.control.call("plan.create", workspace=pilotd.job["workspace"], steps=steps)
+        return pilotd.control.call(
+            "plan.create", workspace=pilotd.job["workspace"], steps=steps, **params
+        )
 
     @staticmethod
     def carried_out(pilotd, *commands):

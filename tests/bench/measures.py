@@ -22,7 +22,7 @@ from tests.bench.contenders import (
     seconds_of,
     unrelayed,
 )
-from tests.bench.copies import copies, large_file
+from tests.bench.copies import copies, large_file, parallel_steps
 from tests.bench.large_plans import dense_graph, failing_steps, many_permissions
 from tests.bench.report import Row
 from tests.bench.stamps import Arrivals, event_texts, events_in, round_trip_ms
@@ -246,12 +246,21 @@ def store(bench):
 
         with pilotd:
             listing, page = typical_ms("run.list"), typical_ms("run.transcript", run_id=run_id)
-            return 1000 * pilotd.ready_seconds, listing, page
+            # Nearly every run has the first word, and ten have the second.
+            searches = [typical_ms("run.list", query=word) for word in ("nothing", "load")]
+            return 1000 * pilotd.ready_seconds, listing, page, *searches
 
     runs = max(200, bench.sized(10_000))
     large, small = fill(runs), fill(runs // 10)
     figures = bench.interleave(lambda: read(*large), lambda: read(*small))
-    for what, *pair in zip(("start", "`run.list`", "a transcript page"), *figures, strict=True):
+    reads = (
+        "start",
+        "`run.list`",
+        "a transcript page",
+        "a search for a common word",
+        "for a rare one",
+    )
+    for what, *pair in zip(reads, *figures, strict=True):
         name = f"10,000 runs and a million events: {what}, ms"
         yield Row(name, pair[0], "a tenth of them", pair[1], at_most=2)
 
@@ -315,6 +324,6 @@ MEASURES = {
     for measure in (
         *(chunks, tools, delay, permission, ruled_permission, memory, start),
         *(stall, plan, failing_steps, many_permissions, dense_graph),
-        *(message, store, copies, large_file, contained, crowd),
+        *(message, store, copies, parallel_steps, large_file, contained, crowd),
     )
 }

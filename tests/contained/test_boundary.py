@@ -283,3 +283,26 @@ def test_a_planner_sees_its_own_repository_and_nothing_beside_it(start, idle_dae
     )
     notes = daemon.client.plan.wait(plan.id).notes
     assert "first-commit" in notes and "secret" not in notes
+
+
+def test_a_chat_in_a_copy_can_be_contained_and_reads_only_what_was_attached(start, idle_daemon):
+    home = idle_daemon.root / "home"
+    put(home / "notes.txt", "attached")
+    put(home / "key", "secret")
+    daemon = start()
+    source = """
+        received = open(os.path.expanduser("~/received.jsonl")).read()
+        [path] = re.findall(r'file://([^"]+/notes.txt)', received)
+        write("out", f"{open(path).read()} {os.path.exists(os.path.expanduser('~/key'))}")
+    """
+    run = daemon.chat(source, isolation="copy", autonomy="contained", files=[home / "notes.txt"])
+    run = daemon.client.run.wait(run.id)
+    assert (run.status, run.contained) == ("completed", True), run.error
+    assert "+attached False" in daemon.client.run.diff(run.id).patch
+
+
+def test_an_argument_shows_nothing_of_the_home_folder(start, idle_daemon):
+    put(key := idle_daemon.root / "home/keys/key", "secret")
+    step = {"id": "a", "command": 'test -n "$folder" && ! ls "$folder"'}
+    values = {"params": [{"name": "folder"}], "arguments": {"folder": str(key.parent)}}
+    assert run_contained(start(), step, isolation="per_step", **values).status == "completed"

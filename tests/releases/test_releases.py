@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from copy import deepcopy
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,8 @@ from tests.releases import contract
 from tests.releases.record import PLACE, start_in_place
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+# SQLite reads a stored time to the millisecond.
+SLACK = timedelta(milliseconds=2)
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
@@ -49,6 +51,15 @@ def test_what_was_stored_opens_whole_and_can_go_on(release, idle_daemon):
     for method, params, answer in answers["reads"]:
         assert within(answer, client.call(method, params)) == answer, method
     assert daemon.connect(answers["token"]).plan.list().items
+    for listing in (client.run.list, client.plan.list):
+        for one in listing().items:
+            filters = {
+                "workspace": getattr(one, "origin", one.workspace),
+                "since": one.created_at - SLACK,
+            }
+            query = one.title + " " + getattr(one, "output_text", "")
+            assert one.id in [found.id for found in listing(query=query, **filters).items]
+    assert client.usage.summary().total.incomplete[0] == "seconds"
     restored = client.skill.restore(name="test-it", workspace=f"{PLACE}/workspace")
     assert restored.body == "Run make."
     (daemon.workspace / "mended").touch()

@@ -1,5 +1,6 @@
-"""The seven promises, checked against a round's log, its trace and the process table."""
+"""The promises, checked against a round's log, its trace and the process table."""
 
+import subprocess
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -129,10 +130,32 @@ def what_was_told_stays_true(history):
             retries = [d for d in asked if d["action"] == "retry" and d["by"] != "daemon"]
             assert step["attempts"] <= len(retries), run
             assert history.did[run["id"]].count("began") <= 1, run
+
+
+def changes_arrive_whole_and_once(history):
     for plan in history.all("plan_"):
-        for step in plan["steps"] if plan["changes"] == "applied" else ():
-            if step["command"] and step["status"] == "completed":
-                assert Path(plan["workspace"], f"made-{step['id']}").exists(), plan
+        delivery, folder = plan["delivery"], Path(plan["workspace"])
+        calls = folder.parent / f"calls-{plan['id']}"
+        called = len(calls.read_text()) if calls.exists() else 0
+        if delivery and delivery["state"] == "delivered":
+            assert called == 1, plan
+        elif delivery and delivery["state"] == "failed":
+            # Only a kill during the command makes one fail, or a branch that a relative has moved.
+            assert called <= 1 and (delivery["command_started"] or plan["parent_id"]), plan
+        else:
+            assert not called and (not delivery or delivery["state"] == "empty"), plan
+        assert bool(delivery) == bool(plan["deliver"] and plan["status"] == "completed"), plan
+        if plan["changes"] not in ("applied", "continued"):
+            continue
+        arrived = {path.name for path in folder.iterdir()}
+        if branch := plan["copy"]["branch"]:
+            listing = ["git", "-C", folder.parent / "remote", "ls-tree", "--name-only", branch]
+            arrived |= set(subprocess.check_output(listing, text=True).split())
+        for step in (step for step in plan["steps"] if step["command"]):
+            if step["status"] == "completed":
+                assert f"made-{step['id']}" in arrived, plan
+            elif plan["isolation"] == "per_step" and not plan["schedule_id"]:
+                assert f"made-{step['id']}" not in arrived, plan
 
 
 def work_starts_once(history):
@@ -156,6 +179,7 @@ def check(round_, read):
     slow_clients_miss_nothing(history)
     faults_stay_local(history)
     what_was_told_stays_true(history)
+    changes_arrive_whole_and_once(history)
     work_starts_once(history)
     return history
 

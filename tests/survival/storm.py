@@ -39,6 +39,7 @@ class Storm:
         self._work = Work(daemon, random)
         self._start_seconds = 0.5
         self._calls = 0
+        self._followed_up = set()
         self._connection = ExitStack()
         self._unanswered = None
         self._dial()
@@ -136,15 +137,23 @@ class Storm:
         self._seen = runs["seq"]
         plans = self._client.call("plan.list", {"limit": 200})["items"]
         self._round.replies += runs["items"]
-        self._to_apply = [p["id"] for p in plans if p["final"] and p["changes"] == "pending"]
-        going = [plan["id"] for plan in plans if not plan["final"]]
+        self._to_apply = [plan["id"] for plan in plans if "apply" in plan["actions"]]
+        delivering = (p for p in plans if p["delivery"] and p["delivery"]["state"] == "pending")
+        going = [plan["id"] for plan in (*delivering, *(p for p in plans if not p["final"]))]
         return [*going, *self._to_apply, *(r["id"] for r in runs["items"] if not r["plan_id"])]
 
     def _answer(self):
         """Returns whether there was anything to answer."""
         waiting = self._client.call("inbox.list")["items"]
-        if self._to_apply:
-            self._change("plan.apply", {"plan_id": self._to_apply[0]}, keyed=False)
+        to_apply = self._random.choice(self._to_apply or [None])
+        if to_apply and to_apply not in self._followed_up and self._random.random() < 0.4:
+            self._followed_up.add(to_apply)
+            self._change(*self._work.follow_up(to_apply))
+        # Sometimes the follow-up is applied first, and sometimes its parent.
+        elif to_apply and not (
+            waiting and to_apply in self._followed_up and self._random.random() < 0.9
+        ):
+            self._change("plan.apply", {"plan_id": to_apply}, keyed=False)
         elif waiting:
             self._change(*self._reply_to(self._random.choice(waiting)))
         return bool(waiting or self._to_apply)

@@ -10,6 +10,7 @@ import pytest
 
 from tests.survival import promises
 from tests.survival.storm import Storm
+from tests.survival.work import FORGE
 
 KILLS_A_ROUND = 5
 SPARE_ROUNDS = 10
@@ -22,7 +23,7 @@ def test_the_promises_hold_through_random_faults(idle_daemon, pytestconfig):
     (trace := daemon.root / "trace").mkdir()
     (trace / "lines").touch()
     boxed = {"backend": "scripted", "autonomy": "auto", "sandbox": "on", "writable": [str(trace)]}
-    daemon.configure({"profiles": {"boxed": boxed}})
+    daemon.configure({"profiles": {"boxed": boxed}, "deliveries": {"forge": FORGE}})
     rounds, unproven = 120 if pytestconfig.option.long else 2, _forgeries(daemon)
     with closing(Storm(daemon.start(), Random(pytestconfig.option.seed))) as storm:
         # On a slow machine, a round may hold too little to show anything.
@@ -35,6 +36,13 @@ def test_the_promises_hold_through_random_faults(idle_daemon, pytestconfig):
             seen["events"] += len(round_.events)
             for noun in ("run", "plan", "perm", "firing"):
                 seen.update(f"{noun} {one['status']}" for one in history.all(f"{noun}_"))
+            for plan in history.all("plan_"):
+                seen[
+                    f"delivery {plan['delivery']['state']}" if plan["delivery"] else "no delivery"
+                ] += 1
+                seen["follow-ups"] += bool(plan["parent_id"])
+                merged = (step["status"] == "completed" for step in plan["steps"])
+                seen["merges"] += sum(merged) * (plan["isolation"] == "per_step")
             missing = [*unproven, *(outcome for outcome in OUTCOMES if not seen[outcome])]
             if done >= rounds and not missing:
                 break
@@ -59,8 +67,14 @@ def _forgeries(daemon):
         promises.slow_clients_miss_nothing: lambda forged: forged.watched[0].pop(),
         promises.faults_stay_local: change("run", error={"kind": "internal"}),
         promises.what_was_told_stays_true: change("run", status="queued"),
+        promises.changes_arrive_whole_and_once: _invent_a_delivery,
         promises.work_starts_once: change("run", title="Twice"),
     }
+
+
+def _invent_a_delivery(forged):
+    for plan in filter(None, (event["data"].get("plan") for event in forged.events)):
+        plan["delivery"] = {"state": "delivered", "branch": "none", "command_started": True}
 
 
 def _catches(check, forge, round_):

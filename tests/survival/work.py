@@ -1,7 +1,9 @@
 """Work of every kind. Each piece writes what it really did to a trace, under its run's id."""
 
+import shutil
 from itertools import count
 
+from tests.support.projects import INIT, SAVE, sh
 from tests.support.skills import install
 
 AGENT = """
@@ -20,6 +22,8 @@ WORKS = "say('Working'); act(); time.sleep(0.05); act(); trace('ended')\n"
 # After a failed check, the agent says the same again.
 REPORT = "while True: report(); end_turn()"
 DONE = "while True: say(dict(__SKILL_DONE__=True, summary='done')); end_turn()"
+# Notes each call, in the folder above the project.
+FORGE = {"remote": "../remote", "command": ["sh", "-c", 'sleep 0.05; echo >> "../calls-$PLAN_ID"']}
 
 
 class Work:
@@ -30,6 +34,10 @@ class Work:
         self._daemon = daemon
         self._random = random
         self._numbers = count()
+        self._project = daemon.root / "project"
+        self._project.mkdir()
+        start = f"{INIT}; touch a; {SAVE}; git init -q --bare ../remote"
+        sh(daemon, start, self._project)
         agent = AGENT.format(trace=str(self.trace))
         self._works = daemon.script(f"{agent}{WORKS}{REPORT}")
         self._loops = daemon.script(f"{agent}while not cancelled.is_set(): act()")
@@ -47,12 +55,18 @@ class Work:
             steps=self.steps(),
             max_parallel=pick((1, 3)),
             on_failure=pick(("auto", "auto", "escalate", "fail")),
-            isolation=pick(("none", "none", "copy")),
+            isolation=pick(("none", "none", "copy", "per_step")),
         )
-        if params["isolation"] == "copy":
+        if params["isolation"] != "none":
             params["workspace"] = self._daemon.root / params["title"]
-            params["workspace"].mkdir()
+            shutil.copytree(self._project, params["workspace"])
+            params |= pick(({}, {"deliver": {"to": "forge"}})) | pick(({}, {"verify": "true"}))
         return "plan.create", params
+
+    def follow_up(self, plan_id):
+        title, refresh = f"work-{next(self._numbers)}", self._random.random() < 0.3
+        params = {"plan_id": plan_id, "title": title, "steps": self.steps(), "refresh": refresh}
+        return "plan.follow_up", params
 
     def goal(self):
         goal = self._daemon.script(f"say({ {'steps': self.steps()}!r})")
@@ -74,8 +88,8 @@ class Work:
 
     def steps(self):
         random, steps = self._random, []
-        for n in range(random.randint(1, 4)):
-            step = {"id": f"s{n}", "title": f"Step {n}"}
+        for _ in range(random.randint(1, 4)):
+            step = {"id": f"s{(n := next(self._numbers))}", "title": f"Step {n}"}
             step["depends_on"] = [other["id"] for other in steps if random.random() < 0.5]
             step |= random.choices(
                 [

@@ -41,7 +41,9 @@ def test_one_plan_for_each_folder(daemon):
     ] == ["cancelled"]
     assert daemon.pilotctl(*words, "two", "--apply", input=PLAN).returncode == 0
     assert sh(daemon, "cat one/out two/out") == "tide\ntide\n"
-    detached = json.loads(daemon.pilotctl(*words, "two", "-d", "--json", input=PLAN).stdout)
+    detached = map(
+        json.loads, daemon.pilotctl(*words, "two", "-d", "--json", input=PLAN).stdout.splitlines()
+    )
     assert [daemon.client.plan.wait(plan["id"]).status for plan in detached] == ["completed"] * 2
 
 

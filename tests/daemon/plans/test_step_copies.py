@@ -148,7 +148,8 @@ def test_a_failed_step_keeps_its_work_to_itself_and_catches_up_at_its_retry(daem
 def test_what_no_diff_shows_comes_along_too(daemon):
     repository(daemon, "touch a", ignored="*.out\n")
     sh(daemon, "touch gone.out")
-    first = "chmod 600 a; mkdir empty; rm gone.out; echo f > f.out; git add -f f.out; git commit -qm two"
+    first = "chmod 600 a; mkdir empty; rm gone.out; echo f > f.out; git add -f f.out; "
+    first += "git commit -qm two"
     second = "ls -l a | cut -c 1-10; ls; git log -1 --format=%s"
     plan = per_step(
         daemon, {"id": "a", "command": first}, {"id": "b", "command": second, "depends_on": ["a"]}

@@ -147,7 +147,7 @@ def test_a_copy_with_commits_outlasts_apply_and_the_user_is_told(daemon, work, h
     told = daemon.pilotctl("plan", "apply", plan.id).stderr
     assert f"Commits that steps made are not applied ({holder})" in told
     plan = tidied(daemon, plan)
-    assert (plan.changes, plan.actions) == ("applied", ["diff", "discard"])
+    assert (plan.changes, plan.actions) == ("applied", ["diff", "discard", "follow_up"])
     assert "f.py" in sh(daemon, "git log --all --reflog --name-only", plan.copy.folder)
     if "side" in work:
         sh(daemon, warning(plan, "Commits").partition("branches: ")[2] + " -q")

@@ -268,8 +268,8 @@ async def _go_on(cli: Invocation, client: AsyncClient, plans: list[Plan]) -> Exi
     if cli.args.yes:
         plans = [await _approved(cli, client, plan) for plan in plans]
     if cli.args.detach:
-        text = "\n".join(map(_status_text, plans))
-        cli.terminal.result(plans if plans[1:] else plans[0], text)
+        for plan in plans:
+            _report(cli, plan)
         return max(exit_for(plan) if plan.final else Exit.OK for plan in plans)
     return max([await _follow(cli, client, await client.plan.get(p.id), yes=False) for p in plans])
 
