@@ -12,6 +12,8 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_docs_list_exactly_the_events_that_are_logged():
     source = "".join(path.read_text() for path in (ROOT / "daemon").rglob("*.py"))
+    # Plans and chats share some events, which the docs list once.
+    source = re.sub(r'f"\{(name|noun\([\w.]+\))\}\.', '"plan.', source)
     logged = set(re.findall(r'log\.(?:debug|info|warning|error|exception)\(\s*"([^"]+)"', source))
     table = (
         (ROOT / "docs/monitoring.md").read_text().partition("### Events")[2].partition("\n## ")[0]

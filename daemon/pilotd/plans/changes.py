@@ -9,6 +9,7 @@ import anyio.to_thread
 
 from pilotd.changes import refusals, warnings
 from pilotd.changes.copy_changes import CopyChanges
+from pilotd.plans import settling
 from pilotd.plans.record import PlanRecord
 from pilotd.storable import storable
 from pilotd.store.journal import Journal
@@ -45,7 +46,7 @@ class PlanChanges(CopyChanges[Plan]):
 
     async def note_setup(self) -> None:
         """Raises RunFailed."""
-        if not any(step.attempts for step in self.work.steps):
+        if not any(step.attempts for step in self.work.steps if step.id != settling.STEP_ID):
             async with self.lock:
                 try:
                     with explaining("Cannot read the copy"):

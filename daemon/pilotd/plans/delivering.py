@@ -158,10 +158,8 @@ class Deliveries:
         # An earlier commit on this branch may have been pushed, so anything newer goes on top.
         if follows := _commits_on(delivery.branch, tried):
             start, to_commit = (tried and tried.snapshot) or start, []
-        elif copy.inherited and (
-            follows := _commits_on(delivery.branch, await self._of_parent(live))
-        ):
-            start, to_commit = copy.inherited, commits.own_commits(changes)
+        elif follows := await self._commits_of_ancestor(live.plan, delivery.branch):
+            start, to_commit = await commits.not_yet_on(delivery.branch, changes)
         if states := await commits.states_of(changes, to_commit, start, result):
             await branching.require_free(git, delivery.branch, follows)
             parent = follows[-1] if follows else copy.commit
@@ -174,10 +172,14 @@ class Deliveries:
             raise RpcError(ErrorKind.INVALID_STATE, "The copy no longer holds any change.")
         delivery.snapshot, delivery.follows = result, follows
 
-    async def _of_parent(self, live: LivePlan) -> Delivery | None:
+    async def _commits_of_ancestor(self, plan: Plan, branch: str) -> list[str]:
+        """Those that the nearest earlier plan has put on the branch."""
         with suppress(RpcError):
-            return (await self._store.queries.plan(live.plan.parent_id or "")).delivery
-        return None
+            while plan.parent_id:
+                plan = await self._store.queries.plan(plan.parent_id)
+                if found := _commits_on(branch, plan.delivery):
+                    return found
+        return []
 
     async def _succeed(self, live: LivePlan, delivery: Delivery) -> None:
         changes = live.changes
@@ -194,8 +196,11 @@ class Deliveries:
     def _end(self, live: LivePlan, delivery: Delivery, failure: Failure | None) -> None:
         delivery.state = DeliveryState.FAILED if failure else DeliveryState.DELIVERED
         delivery.error = failure
-        tell = live.record.log.warning if failure else live.record.log.info
-        tell("plan.delivery", status=delivery.state, branch=delivery.branch, to=delivery.to)
+        log = live.record.log.bind(branch=delivery.branch, to=delivery.to)
+        if failure:
+            log.warning("plan.delivery_failed")
+        else:
+            log.info("plan.delivered")
         live.record.save_delivery()
 
     def _target(self, delivery: Delivery) -> DeliveryConfig | None:

@@ -7,7 +7,7 @@ import anyio.abc
 import msgspec
 
 from pilotd.keyed_locks import KeyedLocks
-from pilotd.plans.commits import Lineage
+from pilotd.plans.commits import Lineage, Taken
 from pilotd.plans.live_plan import LivePlan
 from pilotd.plans.registry import LivePlans
 from pilotd.store.database import Store
@@ -32,41 +32,48 @@ class Families:
         async with self.held(live.plan):
             await self._store.journal.committed()
             covered = await self._covered_by(live)
-            others = await self._others([live, *(ancestor for ancestor, _ in covered)])
+            others = await self._others(live, covered)
             yield
             if live.plan.changes is not Changes.APPLIED:
                 return
             branch = live.changes.copy.branch
-            for ancestor, snapshot in covered:
+            for ancestor, taken in covered:
                 if ancestor.plan.changes is Changes.PENDING:
                     copy = ancestor.changes.copy
-                    copy.applied, copy.applied_by, copy.branch = snapshot, live.plan.id, branch
+                    copy.applied, copy.applied_by, copy.branch = taken.last, live.plan.id, branch
                     ancestor.changes.set_state(Changes.CONTINUED)
                     self._plans.tidy_soon(ancestor)
             # A branch leaves the folder without the changes, so the others still bring them.
             for other, base in others if branch is None else ():
                 self._move_base(other, base)
 
-    async def _covered_by(self, live: LivePlan) -> list[tuple[LivePlan, str]]:
-        """The plans before it whose unapplied changes it has, each with its snapshot."""
+    async def _covered_by(self, live: LivePlan) -> list[tuple[LivePlan, Taken]]:
+        """The plans before it whose unapplied changes it has."""
         covered = []
-        with suppress(RpcError, OSError):
-            while live.plan.parent_id and live.plan.copy:
-                taken = records.load(live.changes.files.home, Lineage).parents_snapshot
-                live = await self._plans.load(live.plan.parent_id)
-                async with live.changes.lock:
-                    if live.plan.changes is not Changes.PENDING:
-                        break
+        lineage = records.load(live.changes.files.home, Lineage) if live.plan.copy else Lineage()
+        for plan_id, taken in lineage.taken.items():
+            with suppress(RpcError, OSError):
+                ancestor = await self._plans.load(plan_id)
+                changes = ancestor.changes
+                async with changes.lock:
+                    is_pending = ancestor.plan.changes is Changes.PENDING
                     # A person may have edited its copy since.
-                    if taken != await live.changes.files.take(live.changes.copy.base):
-                        break
-                covered.append((live, taken))
+                    if is_pending and taken.last == await changes.files.take(changes.copy.base):
+                        covered.append((ancestor, taken))
         return covered
 
-    async def _others(self, line: list[LivePlan]) -> list[tuple[LivePlan, str]]:
-        """The other follow-ups of these plans, at any distance, each with what it has of them."""
-        found, in_line = [], {live.plan.id for live in line}
-        waiting: list[tuple[str, str | None, str | None]] = [(id_, None, None) for id_ in in_line]
+    async def _others(
+        self, applied: LivePlan, covered: list[tuple[LivePlan, Taken]]
+    ) -> list[tuple[LivePlan, str]]:
+        """The other follow-ups of these plans, at any distance, each with its new base."""
+        found, in_line = [], {applied.plan.id, *(live.plan.id for live, _ in covered)}
+        waiting: list[tuple[str, str | None, str | None]] = [(applied.plan.id, None, None)]
+        for live, taken in covered:
+            if taken.wanted == taken.last:
+                waiting.append((live.plan.id, None, None))
+            else:
+                # What was taken back has not reached the folder.
+                waiting.append((live.plan.id, live.changes.copy.base, taken.wanted))
         while waiting:
             parent_id, old_base, new_base = waiting.pop()
             for plan_id in set(await self._store.queries.follow_ups_of(parent_id)) - in_line:
@@ -74,8 +81,10 @@ class Families:
                 copy = live.plan.copy
                 # One that was refreshed has snapshots of its own.
                 if copy and copy.inherited and old_base in (None, copy.base):
-                    found.append((live, new_base or copy.inherited))
-                    waiting.append((plan_id, copy.base, new_base or copy.inherited))
+                    base = new_base or copy.inherited
+                    if await live.changes.files.snapshots.exists(base):
+                        found.append((live, base))
+                    waiting.append((plan_id, copy.base, base))
         return found
 
     def _move_base(self, live: LivePlan, base: str) -> None:

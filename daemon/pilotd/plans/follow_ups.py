@@ -10,7 +10,14 @@ from pilotd.backends.catalog import Catalog
 from pilotd.changes import refusals, warnings
 from pilotd.plans import checking, history, settling
 from pilotd.plans.changes import PlanChanges
-from pilotd.plans.commits import Commit, Lineage, all_commits, on_current_base
+from pilotd.plans.commits import (
+    Commit,
+    Lineage,
+    Taken,
+    all_commits,
+    delivered_state,
+    on_current_base,
+)
 from pilotd.plans.families import Families
 from pilotd.plans.preparing import Preparation
 from pilotd.plans.registry import LivePlans
@@ -115,23 +122,29 @@ class FollowUps:
                 wanted = await on_current_base(
                     parent, until.checkpoint.base, until.checkpoint.after
                 )
-            if (
-                state is Changes.PENDING
-                and not refresh
-                and inheriting.can_be_inherited(parent.files)
-            ):
+            if not refresh and self._can_fork(plan, steps, parent):
                 files = await self._fork(plan, parent, last, wanted)
-                commits = all_commits(parent, until)
+                commits = [*all_commits(parent, until), *filter(None, [delivered_state(parent)])]
             else:
                 start = last if in_folder else parent.copy.base
                 files, commits = await self._lay_over(plan, steps, parent, start, last, wanted)
-            lineage = Lineage(commits=commits, parents_snapshot=last)
+            taken = records.load(parent.files.home, Lineage).taken
+            lineage = Lineage(commits=commits, taken=taken | {parent.work.id: Taken(last, wanted)})
             await anyio.to_thread.run_sync(records.save, files.home, lineage)
             assert plan.copy is not None
             changed = await files.take(plan.copy.base) != plan.copy.base
             plan.changes = Changes.PENDING if changed else Changes.NONE
             left = refusals.in_workspace(await unsettled(files), plan.copy.prefix)
         plan.overlaps = sorted({name.removeprefix(ASIDE) for name in left})[:_MOST_OVERLAPS_NAMED]
+
+    def _can_fork(self, plan: Plan, steps: list[Step], parent: PlanChanges) -> bool:
+        """A copy is made for its profiles: it may hold what others deny, or need their sandbox."""
+        if parent.work.changes is not Changes.PENDING or not inheriting.can_be_inherited(
+            parent.files
+        ):
+            return False
+        old, new = parent.files.layout.selection, self._preparation.selection(plan, steps)
+        return old.sandboxed == new.sandboxed and set(new.deny_paths) <= set(old.deny_paths)
 
     async def _fork(self, plan: Plan, parent: PlanChanges, last: str, wanted: str) -> WorkCopy:
         """From the parent's copy, with all that its setup and steps have built."""
@@ -159,13 +172,25 @@ class FollowUps:
         if files.source != parent.files.source:
             message = "The folder has become a repository, or ceased to be one. Start a new plan."
             raise RpcError(ErrorKind.INVALID_STATE, message)
-        pair = await inheriting.lay_over(parent.files, files, base, start, last)
-        copy.inherited = carried = await inheriting.on_base(files, base, *pair)
-        if wanted != last:
-            pair = await inheriting.lay_over(parent.files, files, base, start, wanted)
-            carried = await inheriting.on_base(files, base, *pair)
+
+        async def carried(snapshot: str) -> str:
+            pair = await inheriting.lay_over(parent.files, files, start, snapshot)
+            return await inheriting.on_base(files, base, *pair)
+
+        copy.inherited = await carried(last)
+        begins = copy.inherited if wanted == last else await carried(wanted)
+        commits = [Commit(parent.commit_message(), base, begins)]
+        own = delivered_state(parent)
+        earlier = (commit for commit in reversed(all_commits(parent)) if commit.on_branch)
+        # A closed copy has kept only its last state.
+        state = own or next(earlier, None)
+        if state and (state.snapshot == last or not parent.files.is_closed):
+            snapshot = await on_current_base(parent, state.base, state.snapshot)
+            on_branch = Commit("", base, await carried(snapshot), state.on_branch)
+            commits.insert(1 if own else 0, on_branch)
+        pair = await inheriting.lay_over(parent.files, files, start, wanted)
         await inheriting.bring(parent.files, files, base, *pair)
-        return files, [Commit(parent.commit_message(), base, carried)]
+        return files, commits
 
 
 def _step_to_go_back_to(parent: PlanChanges, step_id: str | None) -> Step | None:

@@ -68,13 +68,15 @@ class Preparation:
             raise cannot_contain(obstacle)
         return wanted
 
-    async def survey(self, plan: Plan, steps: Sequence[StepSpec]) -> tuple[Source, Inventory]:
-        """Refuses a folder that cannot be copied, and warns of what its copy would lack."""
+    def selection(self, plan: Plan, steps: Sequence[StepSpec]) -> Selection:
         profiles = self._with_fallbacks(self._profiles(plan, steps))
         reason = self._no_sandbox_because(profiles)
         denied = list(dict.fromkeys(path for rules in profiles for path in rules.deny_paths))
-        selection = Selection(leave_out=plan.leave_out, deny_paths=denied, sandboxed=not reason)
-        source, inventory = await self._copies.survey(plan.workspace, selection)
+        return Selection(leave_out=plan.leave_out, deny_paths=denied, sandboxed=not reason)
+
+    async def survey(self, plan: Plan, steps: Sequence[StepSpec]) -> tuple[Source, Inventory]:
+        """Refuses a folder that cannot be copied, and warns of what its copy would lack."""
+        source, inventory = await self._copies.survey(plan.workspace, self.selection(plan, steps))
         warnings.update(plan, warnings.about_copy(inventory, source.prefix))
         await self.check_delivery(plan, source)
         return source, inventory

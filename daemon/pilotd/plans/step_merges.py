@@ -13,7 +13,7 @@ from pilotd.store.journal import Journal
 from pilotd.workspaces import records
 from pilotd.workspaces.applying import Overlap, Side
 from pilotd.workspaces.copies import explaining
-from pilotd.workspaces.step_copy import THIS_STEP, Fork, Merging, StepCopy, write_changes
+from pilotd.workspaces.step_copy import THIS_STEP, Merging, StepCopy, write_changes
 from pilotd_protocol import Checkpoint, FailureKind, RpcError, StepStatus
 
 
@@ -34,13 +34,13 @@ class StepMerges:
         changes = self._changes
         return StepCopy(changes.files, step_id, at_project_path=changes.copy.at_project_path)
 
-    async def prepare(self, step_id: str, *, anew: bool) -> None:
-        """Give a step all that has been merged. Unless `anew`, it keeps its own earlier work."""
+    async def prepare(self, step_id: str, *, for_agent: bool) -> None:
+        """Give a step all that has been merged. A command does all its own work again."""
         copy = self.copy_of(step_id)
         try:
             async with self._plans_copy(step_id, "The step's copy could not be made") as current:
-                if anew or not copy.exists:
-                    await copy.fork(current)
+                if not (copy.exists and (for_agent or copy.record.holds_agents_work)):
+                    await copy.fork(current, for_agent=for_agent)
                 else:
                     with anyio.CancelScope(shield=True):
                         await copy.catch_up(current)
@@ -56,7 +56,7 @@ class StepMerges:
         return found
 
     async def merge(self, step_id: str, run_id: str) -> list[str]:
-        """Returns the files that it adds. Take a checkpoint next, or else call `take_back`."""
+        """As `StepCopy.merge`. Take a checkpoint next, or else call `take_back`."""
         async with self._plans_copy(step_id, "The step's work could not be merged") as current:
             return await self.copy_of(step_id).merge(current, run_id)
 
@@ -86,7 +86,7 @@ class StepMerges:
         await self._journal.committed()
         copy = self.copy_of(step_id)
         with suppress(RpcError, OSError):
-            if not records.load(copy.files.home, Fork).holds_git_state:
+            if not copy.record.holds_git_state:
                 await copy.remove()
 
     def conflict(self, overlaps: dict[str, str]) -> RunFailed:

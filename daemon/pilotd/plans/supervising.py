@@ -58,8 +58,7 @@ class StepSupervisor:
     async def prepare(self) -> str:
         step, again, self._has_begun = self._step, self._has_begun, True
         if self._merges:
-            # A command does all its work again.
-            await self._merges.prepare(step.id, anew=not graph.needs_agent(step))
+            await self._merges.prepare(step.id, for_agent=graph.needs_agent(step))
         with _recording():
             if self._reviewed_by and not self._merges:
                 await self._note_start()

@@ -23,6 +23,8 @@ from pilotd.workspaces.work_copy import WorkCopy
 class Forked:
     originals: Listing
     stamps: dict[str, Stamp]
+    # Those of the snapshot's files.
+    recorded: dict[str, Stamp]
 
 
 async def fork(
@@ -38,10 +40,10 @@ async def fork(
     recorded = () if at_project_path else set(await original.recorded())
     stamps = await copy_between(original, new, listing, recorded, at_project_path=at_project_path)
 
-    def copy_records() -> None:
+    def copy_records() -> dict[str, Stamp]:
         algorithm = "sha1" if len(snapshot) == 40 else "sha256"
         shutil.copy2(original.index, new.index)
-        restamp_index(new.index, "", listing.files, stamps, algorithm)
+        names = restamp_index(new.index, "", listing.files, stamps, algorithm)
         if (name := ".git/index") in stamps and stat.S_ISREG(stamps[name][MODE]):
             # This only saves git some reading, and a step may have left any bytes there.
             with suppress(struct.error, ValueError, IndexError):
@@ -49,9 +51,9 @@ async def fork(
             stamps[name] = stamp_of((new.tree / name).lstat())
         if records.exists(original.home, Overlaps):
             records.save(new.home, records.load(original.home, Overlaps))
+        return {name: stamps[name] for name in names if name in stamps}
 
-    await run(copy_records)
-    return Forked(listing, stamps)
+    return Forked(listing, stamps, await run(copy_records))
 
 
 async def copy_between(

@@ -48,15 +48,19 @@ def restamp_index(
     originals: Mapping[str, Stamp],
     copies: Mapping[str, Stamp],
     algorithm: str,
-) -> None:
-    """Make the copied index of `folder` know each copied file whose original it knew."""
+) -> list[str]:
+    """Make the copied index of `folder` know each copied file whose original it knew.
+
+    Returns the names that it holds.
+    """
     id_size, info = hashlib.new(algorithm).digest_size, path.stat()
     data, owner = (
         bytearray(path.read_bytes()[:-id_size]),
         struct.pack(">2I", info.st_uid, info.st_gid),
     )
+    names = []
     for start, encoded in _entries(data, id_size):
-        name = folder + encoded.decode(errors="surrogateescape")
+        names.append(name := folder + encoded.decode(errors="surrogateescape"))
         original, copy = originals.get(name), copies.get(name)
         if original and copy and original[:INODE] == copy[:INODE]:
             _, size, modified, inode, changed = original
@@ -67,6 +71,23 @@ def restamp_index(
     _write(path, data, algorithm)
     # git doubts every entry that is as new as the index.
     os.utime(path, ns=(info.st_atime_ns, info.st_mtime_ns))
+    return names
+
+
+def staged(path: Path, id_size: int) -> list[tuple[bytes, bytearray, bytearray]] | None:
+    """The name, mode and blob of each entry. None if it is no index."""
+    try:
+        data = bytearray(path.read_bytes())
+        return [
+            (
+                name,
+                data[at + _MODE : at + _OWNER],
+                data[at + _STAT_BYTES : at + _STAT_BYTES + id_size],
+            )
+            for at, name in _entries(data, id_size)
+        ]
+    except (OSError, struct.error, ValueError, IndexError):
+        return None
 
 
 def _identity(stamp: Stamp, device: int) -> bytes:

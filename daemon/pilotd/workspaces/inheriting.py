@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from pilotd.workspaces.git_state import GitState
 from pilotd.workspaces.merging import merge
 from pilotd.workspaces.records import Manifest
 from pilotd.workspaces.repositories import git_folders
-from pilotd.workspaces.snapshots import Change
 from pilotd.workspaces.tracking import Tracked
 from pilotd.workspaces.work_copy import USERS_FOLDER, WorkCopy
 
@@ -46,25 +44,25 @@ async def inherit(parent: WorkCopy, child: WorkCopy, base: str, *, at_project_pa
     return snapshot
 
 
-async def lay_over(
-    parent: WorkCopy, child: WorkCopy, base: str, start: str, end: str
-) -> tuple[str, str]:
-    """Two snapshots like `base` of a new copy, which differ as the parent's `start` and `end` do.
+async def lay_over(parent: WorkCopy, child: WorkCopy, start: str, end: str) -> tuple[str, str]:
+    """Two snapshots in a new copy, of only the files in which the parent's two differ.
 
     The parent's own cannot be used there, since a closed copy keeps only what its diffs need.
     """
     await anyio.to_thread.run_sync(_link_objects, parent, child)
-    changes: Collection[Change] = await parent.snapshots.changes(start, end)
+    changes = await parent.snapshots.changes(start, end)
+    empty = await child.snapshots.empty()
     return (
-        await child.snapshots.changed(base, {change.path: change.old for change in changes}),
-        await child.snapshots.changed(base, {change.path: change.new for change in changes}),
+        await child.snapshots.changed(empty, {change.path: change.old for change in changes}),
+        await child.snapshots.changed(empty, {change.path: change.new for change in changes}),
     )
 
 
 async def bring(parent: WorkCopy, child: WorkCopy, base: str, start: str, end: str) -> None:
     """Bring the changes between two of the child's snapshots into it. Overlaps are marked."""
     source = Side(parent.tree, _EARLIER_PLAN)
-    await child.checkpoint(base, await overlaps.bring(child, start, end, source, USERS_FOLDER))
+    added = await overlaps.bring(child, start, end, source, USERS_FOLDER)
+    await child.checkpoint(base, await child.ignored(added))
 
 
 async def on_base(copy: WorkCopy, base: str, start: str, end: str) -> str:
@@ -96,7 +94,7 @@ def _copy_records(parent: WorkCopy, child: WorkCopy, forked: Forked) -> None:
     records.save(child.home, records.load(parent.home, GitState))
     state = records.load(parent.home, Tracked)
     state.checkpoint = state.snapshot
-    child.tracker.begin(state.base, forked.stamps, state)
+    child.tracker.begin(state.base, forked.recorded, state)
     folders = git_folders(child.tree, forked.originals.repositories)
     for name in real_files(child.tree, (f"{folder}objects/info/alternates" for folder in folders)):
         _replace_path(child.tree / name, parent.borrowed, child.borrowed)

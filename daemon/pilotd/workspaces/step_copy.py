@@ -7,6 +7,7 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pilotd.workspaces import overlaps, records, unrecorded
 from pilotd.workspaces.applying import Overlap, Side, apply_to_folder
@@ -14,6 +15,7 @@ from pilotd.workspaces.files import MODE, remove_tree
 from pilotd.workspaces.forking import fork
 from pilotd.workspaces.merging import merge
 from pilotd.workspaces.records import Manifest
+from pilotd.workspaces.tracking import Tracked
 from pilotd.workspaces.work_copy import WorkCopy
 
 THIS_STEP, OTHER_STEPS = "this step", "the other steps"
@@ -27,6 +29,8 @@ class Fork(Struct, kw_only=True):
     base: str = ""
     # It was merged, but for what it did in git.
     holds_git_state: bool = False
+    # Unlike a command's work, that cannot simply be done again.
+    holds_agents_work: bool = False
 
 
 class Merging(Struct, kw_only=True):
@@ -55,7 +59,11 @@ class StepCopy:
     def exists(self) -> bool:
         return records.exists(self.files.home, Fork) and self.files.tree.is_dir()
 
-    async def fork(self, current: str) -> None:
+    @property
+    def record(self) -> Fork:
+        return records.load(self.files.home, Fork)
+
+    async def fork(self, current: str, *, for_agent: bool) -> None:
         """Begin anew."""
         run, files = anyio.to_thread.run_sync, self.files
         await self.remove()
@@ -63,10 +71,11 @@ class StepCopy:
         forked = await fork(self._plan, files, current, at_project_path=self._at_project_path)
 
         def save() -> None:
-            files.tracker.begin(current, forked.stamps)
+            files.tracker.begin(current, forked.recorded)
             folders = {name: stamp[MODE] for name, stamp in forked.originals.folders.items()}
             records.save(files.home, Manifest(files=forked.stamps, folders=folders))
-            records.save(files.home, Fork(step_id=self._step_id, base=current))
+            record = Fork(step_id=self._step_id, base=current, holds_agents_work=for_agent)
+            records.save(files.home, record)
 
         await run(save)
 
@@ -75,16 +84,17 @@ class StepCopy:
         run, files = anyio.to_thread.run_sync, self.files
         base, _ = await self.take()
         source = Side(self._plan.tree, OTHER_STEPS)
-        await overlaps.bring(files, base, current, source, THIS_STEP)
-        await run(records.save, files.home, Fork(step_id=self._step_id, base=current))
-        await self.take()
+        added = await overlaps.bring(files, base, current, source, THIS_STEP)
+        record = Fork(step_id=self._step_id, base=current, holds_agents_work=True)
+        await run(records.save, files.home, record)
+        await files.checkpoint(current, await files.ignored(added))
         then = await run(records.load, files.home, Manifest)
         await unrecorded.to_step(self._plan, files, then, at_project_path=self._at_project_path)
         await run(records.save, files.home, then)
 
     async def take(self) -> tuple[str, str]:
         """The snapshots before and after the step's own work."""
-        base = records.load(self.files.home, Fork).base
+        base = self.record.base
         return base, await self.files.take(base)
 
     async def overlaps_with(self, current: str) -> dict[str, str]:
@@ -93,10 +103,14 @@ class StepCopy:
         return (await merge(self._plan.snapshots, base, current, own, labels)).overlaps
 
     async def merge(self, current: str, run_id: str) -> list[str]:
-        """Into the plan's copy. Returns the files that it adds. Raises Overlap."""
+        """Into the plan's copy. Raises Overlap.
+
+        Returns the files that it adds and that count even if they are ignored.
+        """
         run, plan, files = anyio.to_thread.run_sync, self._plan, self.files
         base, own = await self.take()
         changes = await plan.snapshots.changes(base, own) if own != base else []
+        then, paths = await run(records.load, files.home, Manifest), {c.path for c in changes}
         if changes:
             merged = await merge(plan.snapshots, base, current, own, (OTHER_STEPS, THIS_STEP))
             if merged.overlaps:
@@ -105,14 +119,20 @@ class StepCopy:
                 step_id=self._step_id, run_id=run_id, before=current, after=merged.snapshot
             )
             await run(records.save, plan.home, begun)
-            await write_changes(plan, current, merged.snapshot, Side(files.tree, THIS_STEP))
-        then, paths = await run(records.load, files.home, Manifest), {c.path for c in changes}
+            await run(unrecorded.clear_replaced_folders, plan, then, changes)
+            try:
+                await write_changes(plan, current, merged.snapshot, Side(files.tree, THIS_STEP))
+            except Overlap:
+                # Nothing was written, so there is nothing to take back.
+                await run(records.remove, plan.home, Merging)
+                raise
         if not await unrecorded.to_plan(
             files, plan, then, paths, at_project_path=self._at_project_path
         ):
-            kept = Fork(step_id=self._step_id, base=base, holds_git_state=True)
+            kept = replace(self.record, holds_git_state=True)
             await run(records.save, files.home, kept)
-        return [change.path for change in changes if not change.old]
+        state = await run(records.load, files.home, Tracked)
+        return sorted({*state.in_git, *state.moved}.intersection(state.added))
 
     async def remove(self) -> None:
         await anyio.to_thread.run_sync(remove_step_copy, self.files.home)

@@ -11,20 +11,25 @@ from collections.abc import Collection, Container
 
 import anyio.to_thread
 
+from pilotd.workspaces import records
 from pilotd.workspaces.copying import copyable
 from pilotd.workspaces.files import (
     MODE,
     Listing,
     Stamp,
     is_real_folder,
+    is_under,
     real_files,
     remove_empty,
     same_bytes,
     same_file,
 )
 from pilotd.workspaces.forking import copy_between, list_with_git
+from pilotd.workspaces.index_file import staged
 from pilotd.workspaces.leftovers import is_cache
 from pilotd.workspaces.records import Manifest
+from pilotd.workspaces.snapshots import Change
+from pilotd.workspaces.tracking import Tracked
 from pilotd.workspaces.work_copy import WorkCopy
 
 _IN_GIT_FOLDER = re.compile(r"((?:.*?/)??\.git/)(.+)", re.DOTALL)
@@ -50,7 +55,7 @@ async def to_plan(
     def changed() -> set[str]:
         names = {n for n in now.files.keys() | then.files if now.files.get(n) != then.files.get(n)}
         _copy_modes(plan, then, now, names)
-        return {name for name in names.difference(merged) if not is_cache(name)}
+        return {name for name in names.difference(merged) if _matters(name, now)}
 
     names = await run(changed)
     if not names and now.folders.keys() == then.folders.keys():
@@ -79,11 +84,27 @@ async def to_step(plan: WorkCopy, step: WorkCopy, then: Manifest, *, at_project_
         newer = {n for n in names if not same_file(now.files.get(n), then.files.get(n))}
         there = real_files(step.tree, newer)
         own = {name for name in newer if there.get(name) != then.files.get(name)}
-        return {name for name in newer - own if not is_cache(name)}
+        return {name for name in newer - own if _matters(name, now)}
 
     names = await run(choose)
     stamps = await _carry(plan, step, then, now, names, at_project_path)
     then.files = {n: stamp for n, stamp in then.files.items() if n not in names} | stamps
+
+
+def clear_replaced_folders(plan: WorkCopy, then: Manifest, changes: Collection[Change]) -> None:
+    """Delete the ignored files that a step deleted with a folder, to put a file there. Blocks."""
+    added = (change.path for change in changes if not change.old)
+    if replaced := {name for name in added if f"{name}/" in then.folders}:
+        names = then.files.keys() - {change.path for change in changes}
+        inside = (name for name in names if is_under(name, replaced))
+        for name, stamp in real_files(plan.tree, inside).items():
+            if same_file(stamp, then.files[name]):
+                os.unlink(plan.tree / name)
+
+
+def _matters(name: str, now: Listing) -> bool:
+    """A cache is built again. But one that was deleted would keep its folder alive."""
+    return name not in now.files or not is_cache(name)
 
 
 async def _carry(
@@ -128,7 +149,19 @@ def _git_left_out(
         telling = [name for name in changed if not _INCIDENTAL.fullmatch(name[len(folder) :])]
         both = (name for name in telling if name in newer)
         clashes = not all(same_bytes(step.tree / name, plan.tree / name) for name in both)
-        if clashes or (not telling and folder in then.folders):
+        index = f"{folder}index"
+        stages = index in changed and index not in newer and _stages_more(step, plan, index)
+        if clashes or (not (telling or stages) and folder in then.folders):
             left_out |= changed
         is_whole &= not clashes
     return left_out, is_whole
+
+
+def _stages_more(step: WorkCopy, plan: WorkCopy, index: str) -> bool:
+    id_size = len(records.load(step.home, Tracked).base) // 2
+
+    def entries(copy: WorkCopy) -> object:
+        stamp = real_files(copy.tree, [index]).get(index)
+        return stamp and stat.S_ISREG(stamp[MODE]) and staged(copy.tree / index, id_size)
+
+    return entries(step) != entries(plan)

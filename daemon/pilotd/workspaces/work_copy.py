@@ -85,6 +85,9 @@ class WorkCopy:
         """The last checkpoint, and a new one. It holds the `brought` files, even ignored ones."""
         return await self.tracker.take(base, checkpoint=True, brought=brought)
 
+    async def ignored(self, names: Collection[str]) -> set[str]:
+        return await self.snapshots.over(self.tree).within(GIT_INDEX_FILE=self.index).ignored(names)
+
     async def recorded(self) -> list[str]:
         """The files of the latest snapshot."""
         git = self.snapshots.over(self.tree).within(GIT_INDEX_FILE=self.index)

@@ -133,3 +133,15 @@ def test_what_cannot_be_delivered_is_refused_at_once(daemon):
     sh(daemon, "rm -rf .git")
     with refused("invalid_params", "not in a git repository"):
         delivered(daemon, "true")
+
+
+@pytest.mark.parametrize("refresh", [False, True])
+def test_the_branch_goes_on_after_a_follow_up_that_delivered_nothing(daemon, refresh):
+    plan = delivered(daemon, "echo 1 >> a", to="plain")
+    for commands in (["echo 2 >> a", "false"], ["echo 3 >> a"]):
+        steps = [{"id": f"s{n}", "title": line, "command": line} for n, line in enumerate(commands)]
+        plan = daemon.client.plan.follow_up(plan.id, steps=steps, refresh=refresh)
+        daemon.client.plan.approve(plan.id, revision=1)
+        plan = daemon.client.plan.wait(plan.id)
+    assert plan.delivery.state == "delivered", plan.delivery.error
+    assert (len(on_remote(daemon)), sh(daemon, "git show work:a")) == (4, "0\n1\n2\n3\n")

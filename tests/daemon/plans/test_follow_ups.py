@@ -113,8 +113,8 @@ def test_the_planner_gets_the_comments_the_history_and_the_files(daemon, parent)
 
 @pytest.mark.parametrize("isolation", ["copy", "per_step"])
 def test_refresh_is_the_way_out_of_a_refused_apply(daemon, isolation):
-    repository(daemon, "echo 0 > a")
-    setup = "! grep '<' a"
+    repository(daemon, "echo 0 > a", ignored="built\n")
+    setup = "touch built; ! grep '<' a"
     parent = in_copy(
         daemon, "echo plan > a; touch b", profile="auto", isolation=isolation, setup=setup
     )
@@ -126,6 +126,7 @@ def test_refresh_is_the_way_out_of_a_refused_apply(daemon, isolation):
     assert (child.overlaps, [step.id for step in child.steps]) == (["a"], ["settle-overlaps"])
     child = approved(daemon, child)
     assert (child.status, changed_files(daemon, child)) == ("completed", ["a", "b"]), child.error
+    assert not child.copy.kept
     daemon.client.plan.apply(child.id)
     assert sh(daemon, "cat a b") == "mine\nplan\n"
     assert daemon.client.plan.get(parent.id).changes == "continued"
@@ -156,3 +157,38 @@ def test_bad_follow_ups_are_refused_and_leave_nothing(daemon, parent):
     with refused("invalid_state", "proposed"):
         daemon.client.plan.follow_up(daemon.propose({"id": "a", "command": ":"}).id, feedback="x")
     assert set((daemon.state / "copies").iterdir()) <= before
+
+
+def test_an_ignored_file_that_it_changes_stays_out_of_the_diff(daemon, parent):
+    assert changed_files(daemon, follow(daemon, parent, "echo again >> built")) == ["a", "b"]
+
+
+def test_a_refresh_never_puts_a_file_over_the_users_folder(daemon, parent):
+    sh(daemon, "mkdir b; echo mine > b/mine")
+    child = daemon.client.plan.follow_up(parent.id, refresh=True)
+    assert (child.overlaps, read(child, "b/mine")) == (["b"], "mine\n")
+
+
+def test_an_apply_covers_the_plans_before_one_that_was_discarded(daemon, parent):
+    child = follow(daemon, parent, "touch c")
+    grandchild = follow(daemon, child, "touch d")
+    daemon.client.plan.discard(child.id)
+    daemon.client.plan.apply(grandchild.id)
+    assert daemon.client.plan.get(parent.id).changes == "continued"
+
+
+def test_what_one_follow_up_took_back_another_still_brings(daemon, parent):
+    back, other = follow(daemon, parent, "touch c", from_step="s0"), follow(daemon, parent, ":> d")
+    daemon.client.plan.apply(back.id)
+    assert "+1" not in daemon.client.plan.diff(other.id).patch.split("\n")
+    daemon.client.plan.apply(other.id)
+    assert sh(daemon, "cat a; ls").split() == ["0", "1", "2", "a", "b", "c", "d"]
+
+
+@pytest.mark.parametrize("profiles", [("boxed", "auto"), ("auto", "boxed")])
+def test_its_copy_suits_its_own_profile(daemon, profiles):
+    repository(daemon)
+    parent = in_copy(daemon, "touch b", profile=profiles[0])
+    child = follow(daemon, parent, "ls", profile=profiles[1])
+    assert child.steps[0].summary.split() == ["a.txt", "b"]
+    assert child.copy.at_project_path == (profiles[1] == "boxed")

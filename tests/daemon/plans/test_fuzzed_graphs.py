@@ -62,7 +62,7 @@ def test_no_completed_work_is_lost_and_each_step_saw_its_dependencies(daemon, re
     for name in FILES:
         lines = sh(daemon, f"cat {name}").split("\n")[:-1]
         expected = [f"line {n}" for n in range(1, 7)] + [i for i in completed if name in wrote[i]]
-        assert sorted(lines) == expected
+        assert sorted(lines) == sorted(expected)
     for id_ in completed:
         seen = set(sh(daemon, f"cat saw-{id_}").split())
         for other in before[id_]:

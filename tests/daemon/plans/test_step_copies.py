@@ -220,3 +220,60 @@ def test_it_is_the_default_only_for_a_goal_whose_steps_may_run_side_by_side(daem
         ("per_step", "True"),
         *[("copy", "False")] * 3,
     ]
+
+
+def in_order(daemon, *commands, **params):
+    steps = [
+        {"id": f"s{n}", "command": command, "depends_on": [f"s{n - 1}"][:n]}
+        for n, command in enumerate(commands)
+    ]
+    return per_step(daemon, *steps, **params)
+
+
+@pytest.mark.parametrize(
+    ("commands", "printed", "changed"),
+    [
+        (["echo 1 > n.out", "echo 2 >> n.out", "cat n.out"], "1 2", []),
+        (["touch log", "echo log >> .gitignore", "ls log"], "log", [".gitignore"]),
+        (["touch b; git add b", "git diff --cached --name-only"], "b", ["b"]),
+        (["rm -r pkg", "ls"], "a", ["pkg/m.py"]),
+        (["rm -r pkg; echo file > pkg", "cat pkg"], "file", ["pkg", "pkg/m.py"]),
+    ],
+    ids=["ignored", "ignored later", "staged", "cache", "folder to file"],
+)
+def test_steps_in_order_end_as_in_one_copy(daemon, commands, printed, changed):
+    files = "mkdir -p pkg/__pycache__; touch a pkg/m.py pkg/__pycache__/m.pyc"
+    repository(daemon, files, ignored="*.out\n__pycache__\n")
+    plan = in_order(daemon, *commands)
+    assert (plan.status, plan.steps[-1].summary.split()) == ("completed", printed.split())
+    assert changed_files(daemon, plan) == changed
+
+
+def test_a_refused_merge_does_not_hold_up_the_other_steps(daemon):
+    repository(daemon, ignored="x\n")
+    meet, (gate, release) = meeting(daemon, 2), after_step(daemon, "a")
+    plan = daemon.approved(
+        {"id": "a", "command": f"{meet}; echo built > x"},
+        {"id": "b", "command": f"{meet}; echo b > x; git add -f x; {gate.command}"},
+        isolation="per_step",
+        max_parallel=2,
+    )
+    assert release(plan).steps[1].error.kind == "merge_conflict"
+    edit(
+        daemon, plan, {"id": "a", "command": plan.steps[0].command}, {"id": "b", "command": "cat x"}
+    )
+    assert daemon.client.plan.wait(plan.id).steps[1].summary == "built"
+
+
+def edit(daemon, plan, *steps):
+    steps = [{"title": step["id"], **step} for step in steps]
+    edited = daemon.client.plan.edit(plan.id, revision=plan.revision, steps=steps)
+    daemon.client.plan.approve(plan.id, revision=edited.revision)
+
+
+def test_a_step_that_is_edited_into_a_command_keeps_its_agents_work(daemon):
+    repository(daemon)
+    source = "open('half', 'w').write('h'); report(status='failed')"
+    plan = per_step(daemon, daemon.agent_step(source), profile="auto")
+    edit(daemon, plan, {"id": "a", "command": "cp half whole"})
+    assert changed_files(daemon, daemon.client.plan.wait(plan.id)) == ["half", "whole"]

@@ -44,6 +44,8 @@ async def ci(cli: Invocation) -> Exit:
         raise BadInput("--url: ci starts a daemon of its own.")
     if args.report and not Path(args.report).absolute().parent.is_dir():
         raise BadInput(f"--report: the folder of {args.report} does not exist.")
+    if args.goal is not None and not args.goal.strip():
+        raise BadInput("--goal: it is empty.")
     given = (
         {"goal": args.goal} if args.goal else msgspec.to_builtins(plan_file.read_plan(args.file))
     )
