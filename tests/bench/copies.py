@@ -46,20 +46,21 @@ def parallel_steps(bench):
         Project(pilotd, bench.sized(5000))
         commands = [f"sleep {seconds}; echo {n} >> p0/m0/f{n}.py" for n in range(8)]
 
-        def whole_plan():
-            plan = Project.proposed(pilotd, *commands, isolation="per_step", max_parallel=8)
+        def whole_plan(steps):
+            plan = Project.proposed(pilotd, *commands[:steps], isolation="per_step", max_parallel=8)
             os.sync()
             began = time.perf_counter()
             pilotd.control.call("plan.approve", plan_id=plan["id"], revision=1)
             assert pilotd.control.call("plan.wait", plan_id=plan["id"])["status"] == "completed"
             took = time.perf_counter() - began
-            assert pilotd.control.call("plan.diff", plan_id=plan["id"])["total_files"] == 8
+            assert pilotd.control.call("plan.diff", plan_id=plan["id"])["total_files"] == steps
             pilotd.control.call("plan.discard", plan_id=plan["id"])
             return took
 
-        [ours] = bench.interleave(whole_plan)
+        ours, one = bench.interleave(lambda: whole_plan(8), lambda: whole_plan(1))
     name = "Eight parallel steps, each in a copy of 5,000 files: approval to completion, s"
-    yield Row(name, ours, "the critical path", seconds, at_most=2)
+    yield Row(name, ours, "the critical path, as a plan of one step", one, at_most=2)
+    yield Row(name, ours, "that step's command alone", seconds, at_most=2)
 
 
 def large_file(bench):

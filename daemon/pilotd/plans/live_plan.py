@@ -201,7 +201,11 @@ class LivePlan:
         if step and merges:
             merges.end_turn(step.id)
             if result.status is StepStatus.COMPLETED:
-                await merges.remove_copy(step.id)
+                merges.merged.append(step.id)
+            # While the last steps run, no room is needed, and deleting would slow their merges.
+            is_last = not any(s.status is StepStatus.PENDING for s in reversed(self.plan.steps))
+            if not (is_last and self.state.open):
+                await merges.remove_merged_copies()
 
     def _step_of(self, attempt: Attempt) -> Step | None:
         return self.state.step_of(attempt) if attempt.phase is Phase.STEP else None

@@ -1,7 +1,7 @@
 """With a copy for each step: forking those from the plan's copy, and merging them back."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import anyio
 import anyio.to_thread
@@ -13,8 +13,11 @@ from pilotd.store.journal import Journal
 from pilotd.workspaces import records
 from pilotd.workspaces.applying import Overlap, Side
 from pilotd.workspaces.copies import explaining
+from pilotd.workspaces.forking import Original
 from pilotd.workspaces.step_copy import THIS_STEP, Merging, StepCopy, write_changes
 from pilotd_protocol import Checkpoint, FailureKind, RpcError, StepStatus
+
+_NO_COPY, _NOT_MERGED = "The step's copy could not be made", "The step's work could not be merged"
 
 
 class StepMerges:
@@ -29,6 +32,10 @@ class StepMerges:
         self._journal = journal
         self._turn = anyio.Lock()
         self._holder: str | None = None
+        # Steps that are forked one right after the other share one reading of the plan's copy.
+        self._original: Original | None = None
+        # The steps that have completed, and whose copies are still there.
+        self.merged: list[str] = []
 
     def copy_of(self, step_id: str) -> StepCopy:
         changes = self._changes
@@ -36,20 +43,25 @@ class StepMerges:
 
     async def prepare(self, step_id: str, *, for_agent: bool) -> None:
         """Give a step all that has been merged. A command does all its own work again."""
-        copy = self.copy_of(step_id)
+        run, copy = anyio.to_thread.run_sync, self.copy_of(step_id)
         try:
-            async with self._plans_copy(step_id, "The step's copy could not be made") as current:
-                if not (copy.exists and (for_agent or copy.record.holds_agents_work)):
-                    await copy.fork(current, for_agent=for_agent)
-                else:
+            if copy.exists and (for_agent or copy.record.holds_agents_work):
+                async with self._plans_copy(step_id, _NO_COPY) as current:
                     with anyio.CancelScope(shield=True):
                         await copy.catch_up(current)
+                return
+            async with self._plans_copy(step_id, _NO_COPY, only_reads=True) as current:
+                original = self._original or await run(Original, self._changes.files, current)
+                self._original = original
+                stamps = await copy.fork(original)
         finally:
             self.end_turn(step_id)
+        with _explained(_NO_COPY):
+            await run(copy.finish_fork, original, stamps, for_agent)
 
     async def overlaps(self, step_id: str) -> dict[str, str]:
         """If there are none, the step keeps its turn, so that none can arise."""
-        async with self._plans_copy(step_id, "The step's work could not be merged") as current:
+        async with self._plans_copy(step_id, _NOT_MERGED) as current:
             found = await self.copy_of(step_id).overlaps_with(current)
         if found:
             self.end_turn(step_id)
@@ -57,8 +69,11 @@ class StepMerges:
 
     async def merge(self, step_id: str, run_id: str) -> list[str]:
         """As `StepCopy.merge`. Take a checkpoint next, or else call `take_back`."""
-        async with self._plans_copy(step_id, "The step's work could not be merged") as current:
-            return await self.copy_of(step_id).merge(current, run_id)
+        copy = self.copy_of(step_id)
+        with _explained(_NOT_MERGED):
+            work = await copy.work()
+        async with self._plans_copy(step_id, _NOT_MERGED) as current:
+            return await copy.merge(work, current, run_id)
 
     async def own_work(self, step_id: str) -> Checkpoint | None:
         """Of a step that was not merged. None if it has no copy."""
@@ -79,15 +94,18 @@ class StepMerges:
     def end_turn(self, step_id: str) -> None:
         if self._holder == step_id:
             self._holder = self._changes.just_merged = None
+            if not self._turn.statistics().tasks_waiting:
+                self._original = None
             self._turn.release()
 
-    async def remove_copy(self, step_id: str) -> None:
-        """Of a step that has completed."""
+    async def remove_merged_copies(self) -> None:
+        """Those of the steps that have completed."""
         await self._journal.committed()
-        copy = self.copy_of(step_id)
-        with suppress(RpcError, OSError):
-            if not copy.record.holds_git_state:
-                await copy.remove()
+        while self.merged:
+            copy = self.copy_of(self.merged.pop())
+            with suppress(RpcError, OSError):
+                if not copy.record.holds_git_state:
+                    await copy.remove()
 
     def conflict(self, overlaps: dict[str, str]) -> RunFailed:
         found = refusals.in_workspace(overlaps, self._changes.copy.prefix)
@@ -99,7 +117,9 @@ class StepMerges:
         )
 
     @asynccontextmanager
-    async def _plans_copy(self, step_id: str, what: str) -> AsyncIterator[str]:
+    async def _plans_copy(
+        self, step_id: str, what: str, *, only_reads: bool = False
+    ) -> AsyncIterator[str]:
         """Takes the step's turn, and gives a snapshot of the plan's copy."""
         changes = self._changes
         if self._holder != step_id:
@@ -107,17 +127,19 @@ class StepMerges:
             self._holder = step_id
             await self._journal.committed()
         async with changes.lock:
+            self._original = self._original if only_reads else None
             try:
-                with explaining("Cannot use the copy"):
-                    # A cancel must not leave half of this done.
-                    with anyio.CancelScope(shield=True):
-                        await self._take_back()
-                        _, current = await changes.files.checkpoint(changes.copy.base)
-                    yield current
-            except RpcError as error:
-                raise refusals.checkpoint_failure(error, what) from None
+                with _explained(what):
+                    yield self._original.snapshot if self._original else await self._snapshot()
             except Overlap as overlap:
                 raise self.conflict(overlap.files) from None
+
+    async def _snapshot(self) -> str:
+        # A cancel must not leave half of this done.
+        with anyio.CancelScope(shield=True):
+            await self._take_back()
+            _, current = await self._changes.files.checkpoint(self._changes.copy.base)
+        return current
 
     async def _take_back(self) -> None:
         changes, files = self._changes, self._changes.files
@@ -129,3 +151,12 @@ class StepMerges:
             await write_changes(files, last.after, last.before, Side(files.tree, THIS_STEP))
             await anyio.to_thread.run_sync(records.remove, files.home, Merging)
             await files.checkpoint(changes.copy.base)
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    try:
+        with explaining("Cannot use the copy"):
+            yield
+    except RpcError as error:
+        raise refusals.checkpoint_failure(error, what) from None

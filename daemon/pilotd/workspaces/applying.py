@@ -65,9 +65,12 @@ async def apply_to_folder(
         await run(remove_tree, staging)
         seen = await run(real_files, root, names)
         overlaps = await run(_obstacles, root, changes, target.label)
-        async with snapshots.index_of(base) as index:
-            absent = [name for name in names if name not in seen]
-            ours = await snapshots.take(root, index, seen, absent, like=base)
+        ours, olds = base, {change.path: change.old for change in changes if change.old}
+        # Mostly the files are as they were, and a whole snapshot takes far longer to tell that.
+        if seen.keys() != olds.keys() or await snapshots.versions(root, seen) != olds:
+            async with snapshots.index_of(base) as index:
+                absent = [name for name in names if name not in seen]
+                ours = await snapshots.take(root, index, seen, absent, like=base)
         merged = await merge(snapshots, base, ours, result, (target.label, source.label))
         if overlaps := overlaps | merged.overlaps:
             raise Overlap(overlaps)

@@ -6,7 +6,6 @@ It reads a marshalled job, and writes for each name an errno, or the copy's stam
 import errno
 import fcntl
 import gc
-import hashlib
 import marshal
 import os
 import stat
@@ -23,9 +22,16 @@ class Copier:
         self._roots = os.fsencode(f"{source}/"), os.fsencode(f"{target}/")
         self._source = os.open(source, os.O_DIRECTORY)
         self._target = os.open(target, os.O_DIRECTORY)
-        self._hash = getattr(hashlib, algorithm)
+        self._algorithm = algorithm
         self._relinks = relinks
         self._clones = True
+
+    def make_folder(self, name: str, mode: int) -> None:
+        # Another process may have been quicker.
+        try:  # noqa: SIM105, since contextlib is slow to load
+            os.mkdir(name, mode, dir_fd=self._target)
+        except FileExistsError:
+            pass
 
     def copy(self, name: str, hashed: bool) -> Copied:
         try:
@@ -41,7 +47,7 @@ class Copier:
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
             target = os.open(name, flags, info.st_mode & 0o777, dir_fd=self._target)
             try:
-                content = self._fill(target, source, info.st_size)
+                content = self._fill(target, source, info.st_size, hashed)
                 os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))
                 info = os.fstat(target)
                 return _stamp(info), self._blob_id(target, info.st_size, content) if hashed else b""
@@ -50,7 +56,7 @@ class Copier:
         finally:
             os.close(source)
 
-    def _fill(self, target: int, source: int, size: int) -> bytes:
+    def _fill(self, target: int, source: int, size: int, hashed: bool) -> bytes:
         """Returns as much of the content as it had to read."""
         if self._clones:
             try:
@@ -58,8 +64,8 @@ class Copier:
                 return b""
             except OSError:
                 self._clones = False
-        start = os.read(source, min(size, _PIECE))
-        if os.write(target, start) < len(start):
+        start = os.read(source, min(size, _PIECE)) if hashed else b""
+        if start and os.write(target, start) < len(start):
             raise OSError(errno.ENOSPC, "")
         size -= len(start)
         while size > 0 and (sent := os.sendfile(target, source, None, size)):
@@ -67,7 +73,10 @@ class Copier:
         return start
 
     def _blob_id(self, descriptor: int, size: int, start: bytes) -> bytes:
-        digest = self._hash(b"blob %d\0%s" % (size, start))
+        # Loading it takes as long as copying a hundred files, and a fork has no use for it.
+        import hashlib
+
+        digest = getattr(hashlib, self._algorithm)(b"blob %d\0%s" % (size, start))
         for offset in range(len(start), size, _PIECE):
             digest.update(os.pread(descriptor, min(_PIECE, size - offset), offset))
         return bytes(digest.digest())
@@ -80,7 +89,7 @@ class Copier:
         os.symlink(to, name, dir_fd=self._target)
         times = info.st_atime_ns, info.st_mtime_ns
         os.utime(name, ns=times, dir_fd=self._target, follow_symlinks=False)
-        digest = self._hash(b"blob %d\0%s" % (len(to), to)).digest()
+        digest = self._blob_id(-1, len(to), to) if hashed else b""
         return _stamp(os.lstat(name, dir_fd=self._target)), digest
 
 
@@ -89,10 +98,15 @@ def _stamp(info: os.stat_result) -> tuple[int, int, int, int, int]:
 
 
 def main() -> None:
-    settings, files = marshal.loads(sys.stdin.buffer.read())
+    settings, folders, files = marshal.loads(sys.stdin.buffer.read())
     os.umask(0)
     gc.disable()
     copier = Copier(*settings)
+    for name, mode in folders:
+        try:
+            copier.make_folder(name, mode)
+        except OSError as error:
+            sys.exit(f"{error.strerror} ({name})")
     results: list[Copied | int | None] = []
     for name, hashed in files:
         try:

@@ -5,7 +5,6 @@ import marshal
 import os
 import sys
 from collections.abc import Collection, Container
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -91,7 +90,7 @@ async def copy_files(
         argv = [sys.executable, "-IS", _PROGRAM]
         launch = Launch(run_id="copy", role="copy", label="Copying", hint="", argv=argv, folder="/")
         try:
-            job = marshal.dumps((settings, share))
+            job = marshal.dumps((settings, folders, share))
             code, output, errors = await launcher.capture(launch, job, TIMEOUT)
         except RunFailed as error:
             raise OSError(errno.EIO, str(error)) from None
@@ -99,11 +98,7 @@ async def copy_files(
             raise OSError(errno.EIO, errors.decode(errors="replace")[-300:])
         await anyio.to_thread.run_sync(keep, share, output)
 
-    groups = await anyio.to_thread.run_sync(hard_links, source, listing.files)
-    # Only the first of each group is copied, so it must be one that is hashed, if any is.
-    groups = [sorted(names, key=lambda name: name not in hashed) for names in groups]
-    linked = {name for names in groups for name in names[1:]}
-    shares = await anyio.to_thread.run_sync(_prepare, target, listing, hashed, linked)
+    folders, groups, shares = await anyio.to_thread.run_sync(_prepare, source, listing, hashed)
     await together(partial(copy, share) for share in shares)
     await anyio.to_thread.run_sync(_link, target, groups, hashed, copied)
     return copied
@@ -121,13 +116,13 @@ def _link(
 
 
 def _prepare(
-    target: Path, listing: Listing, hashed: Container[str], linked: Container[str]
-) -> list[_Share]:
-    """Makes the folders, and divides the files. Neighbours stay together."""
-    for name, stamp in sorted(listing.folders.items()):
-        with suppress(FileExistsError):
-            os.mkdir(path := f"{target}/{name}")
-            os.chmod(path, stamp[MODE] & 0o777 | 0o700)
+    source: Path, listing: Listing, hashed: Container[str]
+) -> tuple[list[tuple[str, int]], list[list[str]], list[_Share]]:
+    """The folders, the groups of hard links, and each process's files. Neighbours stay together."""
+    folders = sorted((name, stamp[MODE] & 0o777 | 0o700) for name, stamp in listing.folders.items())
+    # Only the first of each group is copied, so it must be one that is hashed, if any is.
+    groups = [sorted(g, key=lambda n: n not in hashed) for g in hard_links(source, listing.files)]
+    linked = {name for names in groups for name in names[1:]}
     total = listing.size + len(listing.files) * _FILE_COST
     count = min(_MOST_PROCESSES, os.cpu_count() or 1, 1 + total // _COST_WORTH_A_PROCESS)
     shares: list[_Share] = [[] for _ in range(count)]
@@ -136,4 +131,4 @@ def _prepare(
         if name not in linked:
             shares[done * count // total].append((name, name in hashed))
         done += stamp[SIZE] + _FILE_COST
-    return [share for share in shares if share]
+    return folders, groups, list(filter(None, shares)) or [[] for _ in folders[:1]]

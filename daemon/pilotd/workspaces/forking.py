@@ -1,11 +1,9 @@
 """Making one copy from another, with its ignored files and its git folders."""
 
-import shutil
 import stat
 import struct
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass
 
 import anyio.to_thread
 
@@ -13,47 +11,51 @@ from pilotd.workspaces import records
 from pilotd.workspaces.copying import copy_files
 from pilotd.workspaces.environments import relocate
 from pilotd.workspaces.files import MODE, Listing, Stamp, real_files, scan, stamp_of
-from pilotd.workspaces.index_file import restamp_index
+from pilotd.workspaces.index_file import KnownFiles
 from pilotd.workspaces.leftovers import list_everything
 from pilotd.workspaces.overlaps import Overlaps
+from pilotd.workspaces.tracking import Tracked
 from pilotd.workspaces.work_copy import WorkCopy
 
-
-@dataclass(frozen=True)
-class Forked:
-    originals: Listing
-    stamps: dict[str, Stamp]
-    # Those of the snapshot's files.
-    recorded: dict[str, Stamp]
+_GIT_INDEX = ".git/index"
 
 
-async def fork(
-    original: WorkCopy, new: WorkCopy, snapshot: str, *, at_project_path: bool
-) -> Forked:
-    """Fill `new`, whose home exists.
+class Original:
+    """A copy as it was at a snapshot, just taken. It serves for forks until the copy changes."""
 
-    `snapshot` is that of the original, just taken. The caller begins the new copy's tracker.
-    """
-    run = anyio.to_thread.run_sync
-    listing = await run(list_with_git, original)
-    await run(new.tree.mkdir)
-    recorded = () if at_project_path else set(await original.recorded())
-    stamps = await copy_between(original, new, listing, recorded, at_project_path=at_project_path)
-
-    def copy_records() -> dict[str, Stamp]:
-        algorithm = "sha1" if len(snapshot) == 40 else "sha256"
-        shutil.copy2(original.index, new.index)
-        names = restamp_index(new.index, "", listing.files, stamps, algorithm)
-        if (name := ".git/index") in stamps and stat.S_ISREG(stamps[name][MODE]):
+    def __init__(self, copy: WorkCopy, snapshot: str) -> None:
+        """Blocks."""
+        self.snapshot = snapshot
+        self.listing = list_with_git(copy)
+        self._copy = copy
+        files, algorithm = self.listing.files, "sha1" if len(snapshot) == 40 else "sha256"
+        self._index = KnownFiles(copy.index, "", files, algorithm)
+        self._git_index = None
+        if _GIT_INDEX in files and stat.S_ISREG(files[_GIT_INDEX][MODE]):
             # This only saves git some reading, and a step may have left any bytes there.
             with suppress(struct.error, ValueError, IndexError):
-                restamp_index(new.tree / name, "", listing.files, stamps, algorithm)
-            stamps[name] = stamp_of((new.tree / name).lstat())
-        if records.exists(original.home, Overlaps):
-            records.save(new.home, records.load(original.home, Overlaps))
-        return {name: stamps[name] for name in names if name in stamps}
+                self._git_index = KnownFiles(copy.tree / _GIT_INDEX, "", files, algorithm)
+        has_overlaps = records.exists(copy.home, Overlaps)
+        self._overlaps = records.load(copy.home, Overlaps) if has_overlaps else None
 
-    return Forked(listing, stamps, await run(copy_records))
+    async def copy_files(self, new: WorkCopy, *, at_project_path: bool) -> dict[str, Stamp]:
+        """Only this reads the original copy again."""
+        await anyio.Path(new.tree).mkdir(parents=True)
+        recorded = () if at_project_path else set(self._index.names)
+        return await copy_between(
+            self._copy, new, self.listing, recorded, at_project_path=at_project_path
+        )
+
+    def copy_records(self, new: WorkCopy, stamps: dict[str, Stamp], state: Tracked) -> None:
+        """`stamps` are those of the copied files, and are kept up to date. Blocks."""
+        self._index.write(new.index, stamps)
+        if self._git_index and _GIT_INDEX in stamps:
+            self._git_index.write(new.tree / _GIT_INDEX, stamps)
+            stamps[_GIT_INDEX] = stamp_of((new.tree / _GIT_INDEX).lstat())
+        if self._overlaps:
+            records.save(new.home, self._overlaps)
+        recorded = {name: stamps[name] for name in self._index.names if name in stamps}
+        new.tracker.begin(state.base, recorded, state)
 
 
 async def copy_between(

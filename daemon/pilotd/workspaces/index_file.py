@@ -42,36 +42,37 @@ def write_index(
     _write(path, b"".join(entries), algorithm)
 
 
-def restamp_index(
-    path: Path,
-    folder: str,
-    originals: Mapping[str, Stamp],
-    copies: Mapping[str, Stamp],
-    algorithm: str,
-) -> list[str]:
-    """Make the copied index of `folder` know each copied file whose original it knew.
+class KnownFiles:
+    """An index of `folder`, read once to be written for any number of copies. It blocks."""
 
-    Returns the names that it holds.
-    """
-    id_size, info = hashlib.new(algorithm).digest_size, path.stat()
-    data, owner = (
-        bytearray(path.read_bytes()[:-id_size]),
-        struct.pack(">2I", info.st_uid, info.st_gid),
-    )
-    names = []
-    for start, encoded in _entries(data, id_size):
-        names.append(name := folder + encoded.decode(errors="surrogateescape"))
-        original, copy = originals.get(name), copies.get(name)
-        if original and copy and original[:INODE] == copy[:INODE]:
-            _, size, modified, inode, changed = original
-            known = changed // _SECOND, modified // _SECOND, inode & _WORD, size & _WORD
-            if _KNOWN.unpack_from(data, start) == known:
-                data[start : start + _MODE] = _identity(copy, info.st_dev)
+    def __init__(
+        self, path: Path, folder: str, originals: Mapping[str, Stamp], algorithm: str
+    ) -> None:
+        id_size, info = hashlib.new(algorithm).digest_size, path.stat()
+        self.names: list[str] = []
+        self._algorithm = algorithm
+        self._times = info.st_atime_ns, info.st_mtime_ns
+        self._data = bytearray(path.read_bytes()[:-id_size])
+        self._known: list[tuple[int, str, tuple[int, ...]]] = []
+        for start, encoded in _entries(self._data, id_size):
+            self.names.append(name := folder + encoded.decode(errors="surrogateescape"))
+            if original := originals.get(name):
+                _, size, modified, inode, changed = original
+                known = changed // _SECOND, modified // _SECOND, inode & _WORD, size & _WORD
+                if _KNOWN.unpack_from(self._data, start) == known:
+                    self._known.append((start, name, original[:INODE]))
+
+    def write(self, path: Path, copies: Mapping[str, Stamp]) -> None:
+        """The new index knows each copied file whose original the old one knew."""
+        data, info = self._data.copy(), path.parent.stat()
+        device, owner = info.st_dev, struct.pack(">2I", info.st_uid, info.st_gid)
+        for start, name, original in self._known:
+            if (copy := copies.get(name)) and copy[:INODE] == original:
+                data[start : start + _MODE] = _identity(copy, device)
                 data[start + _OWNER : start + _SIZE] = owner
-    _write(path, data, algorithm)
-    # git doubts every entry that is as new as the index.
-    os.utime(path, ns=(info.st_atime_ns, info.st_mtime_ns))
-    return names
+        _write(path, data, self._algorithm)
+        # git doubts every entry that is as new as the index.
+        os.utime(path, ns=self._times)
 
 
 def staged(path: Path, id_size: int) -> list[tuple[bytes, bytearray, bytearray]] | None:

@@ -10,7 +10,7 @@ import anyio.to_thread
 from pilotd.workspaces import overlaps, records
 from pilotd.workspaces.applying import Side
 from pilotd.workspaces.files import Stamp, real_files
-from pilotd.workspaces.forking import Forked, fork
+from pilotd.workspaces.forking import Original
 from pilotd.workspaces.git_state import GitState
 from pilotd.workspaces.merging import merge
 from pilotd.workspaces.records import Manifest
@@ -39,8 +39,9 @@ async def inherit(parent: WorkCopy, child: WorkCopy, base: str, *, at_project_pa
         records.save(child.home, parent.layout)
 
     await run(share)
-    forked = await fork(parent, child, snapshot, at_project_path=at_project_path)
-    await run(_copy_records, parent, child, forked)
+    original = await run(Original, parent, snapshot)
+    stamps = await original.copy_files(child, at_project_path=at_project_path)
+    await run(_copy_records, parent, child, original, stamps)
     return snapshot
 
 
@@ -81,21 +82,22 @@ def _link_objects(parent: WorkCopy, child: WorkCopy) -> None:
     shutil.copytree(next(folders), next(folders), copy_function=link, dirs_exist_ok=True)
 
 
-def _copy_records(parent: WorkCopy, child: WorkCopy, forked: Forked) -> None:
+def _copy_records(
+    parent: WorkCopy, child: WorkCopy, original: Original, stamps: dict[str, Stamp]
+) -> None:
+    state = records.load(parent.home, Tracked)
+    state.checkpoint = state.snapshot
+    original.copy_records(child, stamps, state)
+
     def restamped(name: str, stamp: Stamp) -> Stamp:
-        return (
-            forked.stamps.get(name, stamp) if forked.originals.files.get(name) == stamp else stamp
-        )
+        return stamps.get(name, stamp) if original.listing.files.get(name) == stamp else stamp
 
     manifest = records.load(parent.home, Manifest)
     manifest.files = {name: restamped(name, stamp) for name, stamp in manifest.files.items()}
     manifest.prepared = {n: s and restamped(n, s) for n, s in manifest.prepared.items()}
     records.save(child.home, manifest)
     records.save(child.home, records.load(parent.home, GitState))
-    state = records.load(parent.home, Tracked)
-    state.checkpoint = state.snapshot
-    child.tracker.begin(state.base, forked.recorded, state)
-    folders = git_folders(child.tree, forked.originals.repositories)
+    folders = git_folders(child.tree, original.listing.repositories)
     for name in real_files(child.tree, (f"{folder}objects/info/alternates" for folder in folders)):
         _replace_path(child.tree / name, parent.borrowed, child.borrowed)
 

@@ -14,7 +14,7 @@ import anyio.to_thread
 from pilotd.workspaces.files import Stamp, is_real_folder, remove_tree
 from pilotd.workspaces.git import Git
 from pilotd.workspaces.git_config import config_for_copy, credential_files, last_value, read_config
-from pilotd.workspaces.index_file import restamp_index
+from pilotd.workspaces.index_file import KnownFiles
 
 # The first are borrowed or written anew. The others name remotes, or the user's other work trees.
 _NOT_COPIED = (
@@ -91,9 +91,9 @@ class GitFolders:
                     places[module] = target / module.relative_to(repository.own)
                     await self._copy_one(module, module, places[module], folders.get(module))
             if (index := places[repository.own] / "index").is_file():
-                await anyio.to_thread.run_sync(
-                    restamp_index, index, folder, originals, copies, repository.algorithm
-                )
+                run = anyio.to_thread.run_sync
+                known = await run(KnownFiles, index, folder, originals, repository.algorithm)
+                await run(known.write, index, copies)
 
     def _link(self, link: Path, target: Path) -> None:
         link.symlink_to(target)

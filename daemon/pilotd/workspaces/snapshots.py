@@ -120,6 +120,16 @@ class Snapshots:
             await _set_entries(git, files)
             await git.run("checkout-index", "--all", "--force")
 
+    async def versions(self, folder: Path, names: Collection[str]) -> dict[str, Version]:
+        """Of some files of a folder, as they are. Nothing is stored."""
+        if not names:
+            return {}
+        async with self.draft() as draft:
+            git = self.over(folder).within(GIT_INDEX_FILE=draft / "index")
+            await git.update_index(names, (), "--info-only")
+            parted = (entry.split("\t", 1) for entry in await git.names("ls-files", "-z", "-s"))
+        return {path: Version(*head.split()[:2]) for head, path in parted}
+
     async def files_named(self, snapshot: str, name: str) -> dict[str, Version]:
         entries = await self.git.names("ls-tree", "-r", "-z", snapshot)
         ends = f"\t{name}", f"/{name}"

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -11,10 +12,11 @@ from msgspec.structs import replace
 
 from pilotd.workspaces import overlaps, records, unrecorded
 from pilotd.workspaces.applying import Overlap, Side, apply_to_folder
-from pilotd.workspaces.files import MODE, remove_tree
-from pilotd.workspaces.forking import fork
+from pilotd.workspaces.files import MODE, Listing, Stamp, remove_tree
+from pilotd.workspaces.forking import Original, list_with_git
 from pilotd.workspaces.merging import merge
 from pilotd.workspaces.records import Manifest
+from pilotd.workspaces.snapshots import Change
 from pilotd.workspaces.tracking import Tracked
 from pilotd.workspaces.work_copy import WorkCopy
 
@@ -42,6 +44,17 @@ class Merging(Struct, kw_only=True):
     after: str = ""
 
 
+@dataclass(frozen=True)
+class Work:
+    """What a step did in its copy: in snapshots, and in all its files."""
+
+    base: str
+    own: str
+    changes: list[Change]
+    then: Manifest
+    now: Listing
+
+
 class StepCopy:
     """No process may be running in a copy that a method writes to. They raise OSError and RpcError.
 
@@ -63,21 +76,21 @@ class StepCopy:
     def record(self) -> Fork:
         return records.load(self.files.home, Fork)
 
-    async def fork(self, current: str, *, for_agent: bool) -> None:
-        """Begin anew."""
-        run, files = anyio.to_thread.run_sync, self.files
-        await self.remove()
-        await anyio.Path(files.home).mkdir(parents=True)
-        forked = await fork(self._plan, files, current, at_project_path=self._at_project_path)
+    async def fork(self, original: Original) -> dict[str, Stamp]:
+        """Begin anew. It is whole after `finish_fork`, which no longer needs the plan's copy."""
+        if self.files.home.exists():
+            await self.remove()
+        return await original.copy_files(self.files, at_project_path=self._at_project_path)
 
-        def save() -> None:
-            files.tracker.begin(current, forked.recorded)
-            folders = {name: stamp[MODE] for name, stamp in forked.originals.folders.items()}
-            records.save(files.home, Manifest(files=forked.stamps, folders=folders))
-            record = Fork(step_id=self._step_id, base=current, holds_agents_work=for_agent)
-            records.save(files.home, record)
-
-        await run(save)
+    def finish_fork(self, original: Original, stamps: dict[str, Stamp], for_agent: bool) -> None:
+        """Blocks."""
+        files, base = self.files, original.snapshot
+        original.copy_records(files, stamps, Tracked(base=base, snapshot=base, checkpoint=base))
+        folders = {name: stamp[MODE] for name, stamp in original.listing.folders.items()}
+        records.save(files.home, Manifest(files=stamps, folders=folders))
+        records.save(
+            files.home, Fork(step_id=self._step_id, base=base, holds_agents_work=for_agent)
+        )
 
     async def catch_up(self, current: str) -> None:
         """Bring in what was merged since. Overlaps are left for the step's agent."""
@@ -102,17 +115,22 @@ class StepCopy:
         labels = OTHER_STEPS, THIS_STEP
         return (await merge(self._plan.snapshots, base, current, own, labels)).overlaps
 
-    async def merge(self, current: str, run_id: str) -> list[str]:
+    async def work(self) -> Work:
+        run, files = anyio.to_thread.run_sync, self.files
+        base, own = await self.take()
+        changes = await files.snapshots.changes(base, own) if own != base else []
+        then, now = await run(records.load, files.home, Manifest), await run(list_with_git, files)
+        return Work(base, own, changes, then, now)
+
+    async def merge(self, work: Work, current: str, run_id: str) -> list[str]:
         """Into the plan's copy. Raises Overlap.
 
         Returns the files that it adds and that count even if they are ignored.
         """
         run, plan, files = anyio.to_thread.run_sync, self._plan, self.files
-        base, own = await self.take()
-        changes = await plan.snapshots.changes(base, own) if own != base else []
-        then, paths = await run(records.load, files.home, Manifest), {c.path for c in changes}
+        then, changes, labels = work.then, work.changes, (OTHER_STEPS, THIS_STEP)
         if changes:
-            merged = await merge(plan.snapshots, base, current, own, (OTHER_STEPS, THIS_STEP))
+            merged = await merge(plan.snapshots, work.base, current, work.own, labels)
             if merged.overlaps:
                 raise Overlap(merged.overlaps)
             begun = Merging(
@@ -127,7 +145,12 @@ class StepCopy:
                 await run(records.remove, plan.home, Merging)
                 raise
         if not await unrecorded.to_plan(
-            files, plan, then, paths, at_project_path=self._at_project_path
+            files,
+            plan,
+            then,
+            work.now,
+            {c.path for c in changes},
+            at_project_path=self._at_project_path,
         ):
             kept = replace(self.record, holds_git_state=True)
             await run(records.save, files.home, kept)

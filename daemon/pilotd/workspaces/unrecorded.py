@@ -41,6 +41,7 @@ async def to_plan(
     step: WorkCopy,
     plan: WorkCopy,
     then: Manifest,
+    now: Listing,
     merged: Collection[str],
     *,
     at_project_path: bool,
@@ -50,7 +51,6 @@ async def to_plan(
     Returns False if git's state was left out, since another step had changed it too.
     """
     run = anyio.to_thread.run_sync
-    now = await run(list_with_git, step)
 
     def changed() -> set[str]:
         names = {n for n in now.files.keys() | then.files if now.files.get(n) != then.files.get(n)}
