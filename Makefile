@@ -9,7 +9,7 @@ IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 unexport GOAL
 export PLAN_GOAL := $(value GOAL)
 
-.PHONY: run install test test-tools test-quick test-agents test-long bench lint generate
+.PHONY: run install test test-tools test-quick test-agents test-long test-systemd bench lint generate
 
 run: install
 ifeq ($(value GOAL),)
@@ -39,6 +39,10 @@ test-long: .venv/.installed-dev
 	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
 	$(BIN)/pytest -n 3 --long -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon
 	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py
+
+test-systemd: .venv/.installed-dev
+	$(BIN)/python -m tests.support.tools mmdebstrap qemu-system-x86 opencode
+	$(BIN)/python -m tests.systemd.machine
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap acpx

@@ -17,6 +17,8 @@ from tests.support.tools import search_path  # noqa: E402
 
 # test_contained_work.py runs them, in a network namespace.
 collect_ignore = [] if offline.MARK in os.environ else ["contained"]
+# These need the guest of `make test-systemd`.
+collect_ignore += ["systemd"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

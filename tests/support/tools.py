@@ -32,6 +32,8 @@ SYSTEM = {
     "openssl": "openssl",
     "chromium": "chromium",
     "git-lfs": "git-lfs",
+    "mmdebstrap": "mmdebstrap",
+    "qemu-system-x86": "qemu-system-x86_64",
 }
 # conda-forge has these too, and needs no root.
 _ON_CONDA_FORGE = ("bubblewrap", "openssl", "git-lfs")
@@ -112,8 +114,8 @@ def _install_program(package):
         _run("apt-get", "update", "--quiet")
         _run("apt-get", "install", "--quiet", "--yes", "--no-install-recommends", package)
     elif not (package in _ON_CONDA_FORGE and _from_conda_forge(TOOLS / package, package)):
-        path = search_path()
-        missing = " ".join(name for name in SYSTEM if not shutil.which(SYSTEM[name], path=path))
+        path, asked = search_path(), (name for name in SYSTEM if name in (package, *sys.argv))
+        missing = " ".join(name for name in asked if not shutil.which(SYSTEM[name], path=path))
         sys.exit(
             f"The tests need {package}, which only root can install here. Use your system's "
             f"package manager, such as: sudo apt-get install {missing}"
