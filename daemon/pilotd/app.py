@@ -18,6 +18,7 @@ from pilotd.backends.catalog import Catalog
 from pilotd.config import Config
 from pilotd.config.source import ConfigSource
 from pilotd.errors import CannotStart
+from pilotd.event_loop import keep_ticking
 from pilotd.logs import log
 from pilotd.notifications.notifier import Notifier
 from pilotd.path_policy import PathPolicy
@@ -45,13 +46,15 @@ from pilotd.schedules.service import Schedules
 from pilotd.service_manager import ServiceManager
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
-from pilotd.store.database import Store, open_store
+from pilotd.store.database import Store, open_store, prepare_database
 from pilotd.tools.loans import Loans
 from pilotd.tools.server import ToolServer
 from pilotd.upkeep.backups import Backups
 from pilotd.upkeep.doctor import Doctor
 from pilotd.upkeep.health import Health
+from pilotd.upkeep.restoring import follow_move
 from pilotd.upkeep.retention import Retention
+from pilotd.upkeep.scheduled_backups import ScheduledBackups
 from pilotd.workspaces.copies import Copies
 from pilotd_protocol import __version__
 from pilotd_protocol.base import now
@@ -72,11 +75,15 @@ class Daemon:
     async def run(self, address: tuple[str, int] | None) -> None:
         with self._folder.held(), self._manager.activated_socket() or bind(address) as bound:
             listener = Listener(bound, self._config)
-            async with open_store(self._folder.database) as store:
+            prepare_database(self._folder)
+            follow_move(self._folder)
+            async with open_store(self._folder) as store:
                 tasks = anyio.create_task_group()
                 placement, catalog = self._backends(store, tasks)
                 async with anyio.create_task_group() as writing:
                     writing.start_soon(store.writer.run, name="writer")
+                    writing.start_soon(store.writer.watch_files, name="state folder")
+                    writing.start_soon(keep_ticking, name="clock")
                     writing.start_soon(self._manager.feed_watchdog, name="watchdog")
                     with anyio.open_signal_receiver(
                         signal.SIGTERM, signal.SIGINT, signal.SIGHUP
@@ -136,7 +143,9 @@ class Daemon:
         families, reports = Families(live_plans, store, tasks), Reports(live_plans, queries)
         plans = Plans(live_plans, families, runs, catalog, copies, preparation, folder)
         notifier = Notifier(store, catalog, launcher, reports, tasks)
-        health = Health(folder, store.writer, catalog, runs)
+        health = Health(folder, store, catalog, runs)
+        backups = Backups(folder, journal)
+        scheduled_backups = ScheduledBackups(backups, catalog, health)
         firings = Firings(store, standalone, plans, notifier, health.admit_work, tasks)
         services = Services(
             store=store,
@@ -157,9 +166,11 @@ class Daemon:
             tokens=Tokens(folder.token(), await queries.tokens(), journal),
             loans=loans,
             health=health,
-            doctor=Doctor(self._source, catalog, placement, health, copies.git),
+            doctor=Doctor(
+                self._source, catalog, placement, health, copies.git, folder, scheduled_backups
+            ),
             retention=Retention(store, catalog, runs, copies, folder),
-            backups=Backups(folder, journal),
+            backups=backups,
             reload=reloader.reload,
             folder=folder,
             config=self._source,
@@ -176,6 +187,8 @@ class Daemon:
         self._services = services
         self._manager.notify("READY=1", f"STATUS=Listening on {listener.url}")
         log.info("daemon.ready", url=listener.url, version=__version__, state_dir=folder.path)
+        tasks.start_soon(health.finish_checking, name="integrity")
+        tasks.start_soon(scheduled_backups.keep_making, name="backups")
 
     async def _obey(
         self, signals: AsyncIterator[signal.Signals], tasks: anyio.abc.TaskGroup

@@ -17,6 +17,10 @@ PROVIDER_OUT = frozenset(
 )
 
 
+class StateLost(Exception):
+    """The state folder can no longer be trusted, so the daemon must end."""
+
+
 class CannotStart(Exception):
     """The daemon cannot start. The message is for the operator."""
 

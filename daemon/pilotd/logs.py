@@ -3,6 +3,7 @@
 Each event is also counted, whatever the level, and /metrics shows the counts.
 """
 
+import json
 import logging
 import os
 import re
@@ -11,6 +12,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partialmethod
 from typing import Any
 
 import structlog
@@ -28,6 +30,8 @@ durations: defaultdict[tuple[str, str, str], float] = defaultdict(float)
 _TOKEN = re.compile(rf"{TOKEN_PREFIX}[\w-]{{43}}")
 # Fields with what a person or an agent wrote.
 _PROMPT_FIELDS = ("prompt", "text")
+# The journal splits a line at 48 KiB.
+_JOURNAL_LINE_BYTES = 40_000
 
 
 def configure_logs(
@@ -52,6 +56,7 @@ def configure_logs(
     def mask(_: object, __: str, text: Any) -> str:
         return _TOKEN.sub(MASK, masked.mask(known_secrets.mask(text)))
 
+    output = _Stderr()
     processors: list[Processor] = [
         structlog.processors.add_log_level,
         count_and_filter,
@@ -63,7 +68,7 @@ def configure_logs(
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(min(least, logging.INFO)),
-        logger_factory=lambda *_: _Stderr(),
+        logger_factory=lambda *_: output,
     )
     # Libraries stay at warning: websockets prints request headers, and so tokens, at debug.
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
@@ -117,11 +122,40 @@ class _LibraryHandler(logging.Handler):
 
 
 class _Stderr:
-    def msg(self, line: str) -> None:
+    def __init__(self) -> None:
+        self._is_journal = _goes_to_journal()
+
+    def _write(self, priority: int, text: str) -> None:
+        if self._is_journal:
+            # The journal takes the prefix for the line's priority, and removes it.
+            text = "\n".join(f"<{priority}>{line}" for line in _shortened(text).split("\n"))
         try:
-            sys.stderr.write(line + "\n")
+            sys.stderr.write(text + "\n")
             sys.stderr.flush()
         except OSError:
             pass  # A closed pipe or a full disk must not fail the work that was being logged.
 
-    debug = info = warning = error = critical = exception = msg
+    debug = partialmethod(_write, 7)
+    info = partialmethod(_write, 6)
+    warning = partialmethod(_write, 4)
+    error = exception = partialmethod(_write, 3)
+
+
+def _goes_to_journal() -> bool:
+    """A program whose output goes elsewhere can have inherited the variable."""
+    try:
+        info = os.fstat(2)
+    except OSError:
+        return False
+    return os.environ.get("JOURNAL_STREAM") == f"{info.st_dev}:{info.st_ino}"
+
+
+def _shortened(text: str) -> str:
+    """A JSON line that is too long loses the middle of its long values."""
+    if len(text) <= _JOURNAL_LINE_BYTES or not text.startswith("{"):
+        return text
+    line, kept = json.loads(text), _JOURNAL_LINE_BYTES // 2
+    while len(text) > _JOURNAL_LINE_BYTES and (kept := kept // 2):
+        long = {key: str(value) for key, value in line.items() if len(str(value)) > 2 * kept}
+        text = json.dumps(line | {key: f"{v[:kept]}...{v[-kept:]}" for key, v in long.items()})
+    return text

@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import gc
 import sys
+from pathlib import Path
 
 from pilotd_protocol import __version__
 
@@ -16,6 +17,9 @@ def main() -> None:
     parser.add_argument("--state-dir", metavar="DIR", help="default: ~/.local/state/pilotd")
     parser.add_argument(
         "--listen", metavar="HOST:PORT", help="default: 127.0.0.1:7431; port 0 picks a free one"
+    )
+    parser.add_argument(
+        "--restore", metavar="BACKUP", help="put a backup in the state folder, and exit"
     )
     parser.add_argument("--version", action="version", version=f"pilotd {__version__}")
     sys.exit(_run(parser.parse_args()))
@@ -38,9 +42,11 @@ def _run(arguments: argparse.Namespace) -> int:
     from pilotd.backends.presets import PRESETS
     from pilotd.config.checking import parse_listen
     from pilotd.config.source import ConfigSource
-    from pilotd.errors import CannotStart
+    from pilotd.errors import CannotStart, StateLost
+    from pilotd.event_loop import PausingLoop
     from pilotd.logs import configure_logs, log
     from pilotd.state_folder import StateFolder
+    from pilotd.upkeep.restoring import restore
     from pilotd_protocol.decoding import BadInput
     from pilotd_protocol.discovery import state_folder
 
@@ -50,13 +56,18 @@ def _run(arguments: argparse.Namespace) -> int:
     sys.setswitchinterval(0.001)
     _return_large_buffers()
     configure_logs()
+    folder = StateFolder(state_folder(arguments.state_dir))
     try:
+        if arguments.restore is not None:
+            aside = restore(Path(arguments.restore).expanduser(), folder)
+            log.info("backup.restored", state_dir=folder.path, replaced=aside)
+            return 0
         source = ConfigSource.find(arguments.config, PRESETS)
         config = source.load()
         configure_logs(config.log_level, config.log_format)
         listen = arguments.listen or config.listen
-        daemon = Daemon(source, config, StateFolder(state_folder(arguments.state_dir)))
-        anyio.run(daemon.run, parse_listen(listen) if listen else None)
+        run, address = Daemon(source, config, folder).run, parse_listen(listen) if listen else None
+        anyio.run(run, address, backend_options={"loop_factory": PausingLoop})
     except (CannotStart, BadInput) as error:
         if sys.stderr.isatty():
             print(f"pilotd: {error}", file=sys.stderr)
@@ -65,7 +76,12 @@ def _run(arguments: argparse.Namespace) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except Exception:
+    except Exception as error:
+        lost = error.subgroup(StateLost) if isinstance(error, ExceptionGroup) else None
+        if cause := (lost and str(lost.exceptions[0])) or folder.loss():
+            log.error("daemon.state_lost", error=f"{cause}. {folder.way_to_restore()}")
+            # With another status, systemd would start a daemon on an empty folder.
+            return 2
         log.exception("daemon.crashed")
         return 1
     return 0

@@ -74,8 +74,9 @@ def _settings_needing_restart(config: Config) -> dict[str, object]:
     return {
         "listen": config.listen,
         "tls": config.tls is not None,
-        # The sandbox hides the keys that were named at the start.
+        # The sandbox hides the keys and the backups that were named at the start.
         "tls.key": config.tls and config.tls.key,
+        "backups.folder": config.backups and config.backups.folder,
         "allow_plaintext": config.allow_plaintext,
         "limits.max_request_bytes": config.limits.max_request_bytes,
     }

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import secrets
+import shlex
 import shutil
 import time
 from collections.abc import Iterator
@@ -30,7 +31,10 @@ class StateFolder:
         self.work = path / "work"
         self.logs = path / "runs"
         self.keys = path / "keys"
+        # It holds what was found, and makes the next start check the whole database.
+        self.damage_note = path / "damaged"
         self._reserve = path / "reserve"
+        self._identities: dict[Path, os.stat_result] = {}
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -49,12 +53,53 @@ class StateFolder:
         try:
             self._lock(lock)
             (self.path / ENDPOINT_FILE).unlink(missing_ok=True)
+            self._identities = {self.path / LOCK_FILE: os.fstat(lock)}
             try:
                 yield
             finally:
-                (self.path / ENDPOINT_FILE).unlink(missing_ok=True)
+                # In a folder that was replaced, it may be another daemon's.
+                if self.loss() is None:
+                    (self.path / ENDPOINT_FILE).unlink(missing_ok=True)
         finally:
             os.close(lock)
+
+    @contextmanager
+    def database_open(self) -> Iterator[None]:
+        """Within the block, `loss` also looks at the database's files."""
+        files = self.database, Path(f"{self.database}-wal")
+        self._identities |= {path: path.stat() for path in files}
+        try:
+            yield
+        finally:
+            for path in files:
+                del self._identities[path]
+
+    def loss(self) -> str | None:
+        """What has become of the files that the daemon holds open, if they are no longer there."""
+        for path, known in self._identities.items():
+            try:
+                now = path.stat()
+            except (FileNotFoundError, NotADirectoryError):
+                return f"{path} was deleted"
+            except OSError as error:
+                return f"{path} cannot be reached ({error.strerror})"
+            if not os.path.samestat(known, now):
+                return f"{path} was replaced"
+            if path == self.database and not now.st_size:
+                return f"{path} was emptied"
+        return None
+
+    def was_used(self) -> bool:
+        """Whether it shows that a daemon has had a database here."""
+        holds_work = any(any(folder.glob("*")) for folder in (self.copies, self.work, self.logs))
+        has_token = self.database.exists() and (self.path / TOKEN_FILE).exists()
+        return holds_work or has_token or self._reserve.exists()
+
+    def way_to_restore(self) -> str:
+        return (
+            f"Restore a backup with `pilotctl --state-dir {shlex.quote(str(self.path))} daemon "
+            "restore BACKUP`, which keeps the present files. Or move the folder away to start anew."
+        )
 
     def token(self) -> str:
         path = self.path / TOKEN_FILE

@@ -80,6 +80,8 @@ class Profile(Struct, kw_only=True):
     deny_tools: list[str]
     allow_hosts: list[str] = []
     deny_hosts: list[str] = []
+    memory_limit: Annotated[int | None, doc("The bytes that each of its runs may hold.")] = None
+    process_limit: Annotated[int | None, doc("The processes and threads of each run.")] = None
 
 
 class ProfileSave(Params, kw_only=True):
@@ -107,3 +109,5 @@ class ProfileSave(Params, kw_only=True):
     deny_tools: list[str] | None = None
     allow_hosts: list[str] | None = None
     deny_hosts: list[str] | None = None
+    memory_limit: Annotated[int | str | None, doc("Bytes, or a size such as `2G`.")] = None
+    process_limit: int | None = None

@@ -91,6 +91,8 @@ class FailureKind(OpenEnum):
     OUTPUT_LIMIT = "output_limit"
     STALLED = "stalled"
     TIME_LIMIT = "time_limit"
+    MEMORY_LIMIT = "memory_limit"
+    PROCESS_LIMIT = "process_limit"
     BUDGET_EXCEEDED = "budget_exceeded"
     ITERATION_CAP = "iteration_cap"
     INVALID_OUTPUT = "invalid_output"

@@ -105,6 +105,7 @@ class Step(StepSpec, kw_only=True):
     changed_files: Annotated[list[str], doc("The first 50 that its failed attempts changed.")] = []
     can_continue: Annotated[bool, doc("Whether `plan.resolve` can `continue` it.")] = False
     continues: Annotated[str | None, doc("The run whose conversation it goes on with.")] = None
+    cut_off: Annotated[bool, doc("Whether it was a restart that ended that run.")] = False
     reviews: Annotated[list[Review], doc("The last ten, oldest first.")] = []
     completed_at: datetime | None = None
 

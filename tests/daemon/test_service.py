@@ -1,6 +1,7 @@
 """systemd's protocols, stopping and reloading. No service manager is started."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import BIN, SCRIPTED, statuses
+from tests.support.projects import warning, with_mounts
 from tests.support.wire import refused
 
 ROOT = Path(__file__).parents[2]
@@ -231,3 +233,57 @@ def test_the_files_behind_credentials_stay_private_under_systemd(idle_daemon, tm
 def test_a_system_unit_is_never_written_for_root(idle_daemon):
     done = idle_daemon.pilotctl("service", "install", "--system", "--user", "root", "--print")
     assert done.returncode == 2 and "--user" in done.stderr
+
+
+def test_in_the_journal_a_line_has_its_priority_and_stays_one_object(idle_daemon, tmp_path):
+    daemon = idle_daemon
+    daemon.configure({"log_prompts": True})
+    ours, theirs = socket.socketpair()
+    info = os.fstat(theirs.fileno())
+    env = daemon.env | {"JOURNAL_STREAM": f"{info.st_dev}:{info.st_ino}"}
+    with ours, theirs, subprocess.Popen(daemon.command(), env=env, stderr=theirs) as process:
+        lines = ours.makefile()
+
+        def logged(event):
+            line = next(line for line in lines if json.loads(line[3:])["event"] == event)
+            return line[:3], len(line) < 48 * 1024
+
+        try:
+            assert logged("daemon.ready") == ("<6>", True)
+            daemon.client.run.start(prompt="\U0001f30a" * 50_000, workspace=daemon.workspace)
+            assert logged("run.prompt") == ("<6>", True)
+            daemon.configure({"listne": 1})
+            process.send_signal(signal.SIGHUP)
+            assert logged("config.refused") == ("<3>", True)
+        finally:
+            process.terminate()
+
+
+def test_a_plain_pilotctl_uses_the_systems_daemon(start_daemon, tmp_path):
+    daemon = start_daemon()
+    words = ["service", "install", "--system", "--user", "builder", "--print", "--json"]
+    unit = json.loads(daemon.pilotctl(*words).stdout)["pilotd.service"]
+    (tmp_path / "pilotd.service").write_text(unit)
+    del daemon.env["PILOTD_STATE_DIR"]
+    daemon.env["SYSTEMD_UNIT_PATH"] = str(tmp_path)
+    run = daemon.finished_chat("")
+    assert run.id in daemon.pilotctl("runs").stdout
+    daemon.stop()
+    assert "sudo systemctl start pilotd" in daemon.pilotctl("runs").stderr
+    assert not (daemon.root / "home/.local/state").exists()
+
+
+def test_a_folder_that_cannot_be_written_is_warned_of_at_approval(idle_daemon):
+    daemon, folder = idle_daemon, idle_daemon.workspace
+    with_mounts(daemon, f"mount --bind -o ro {folder} {folder}")
+    plan = daemon.start().propose({"id": "a", "command": "true"}, isolation="copy")
+    assert "--writable" in warning(plan, f"The daemon cannot write to {folder}")
+
+
+def test_limits_that_cannot_hold_are_said_to(start_daemon):
+    daemon = start_daemon(profiles={"small": {"backend": "scripted", "memory_limit": "1.5G"}})
+    assert daemon.client.profile.get("small").memory_limit == 3 << 29
+    plans = [daemon.run_plan({"id": "a", "command": "true"}, profile=p) for p in ("small", "ask")]
+    assert [plan.status for plan in plans] == ["completed"] * 2
+    assert ["memory_limit" in "".join(plan.warnings) for plan in plans] == [True, False]
+    assert "warning limits: memory_limit" in daemon.pilotctl("doctor").stdout

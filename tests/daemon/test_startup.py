@@ -57,6 +57,8 @@ def test_an_address_that_cannot_be_used_is_named(idle_daemon):
         ('[defaults]\ndeny_paths = ["../x"]', ["defaults.deny_paths", "path pattern"]),
         ('[defaults]\nwritable = ["build"]', ["defaults.writable", "absolute"]),
         ('[profiles.claude]\nmode = "auto"', ["profiles.claude.mode", "without asking"]),
+        ('[defaults]\nmemory_limit = "2 gigs"', ["defaults.memory_limit", '"2G"']),
+        ('[backups]\nfolder = "/b"\nevery = "daily"', ["backups.every", '"1d"']),
         ("[limits]\nmax_iterations = 0", ["limits.max_iterations", ">= 1"]),
         ("\nlisten = 127.0.0.1:1", ["line 2", '"listen"', "quotes"]),
     ],

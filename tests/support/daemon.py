@@ -62,6 +62,8 @@ class Daemon:
         self.workspace.mkdir(exist_ok=True)
         self.env = clean_environment(root)
         self.program = [BIN / "pilotd"]
+        if stalls := os.environ.get("STALLS"):
+            self.program, self.env["STALLS"] = [sys.executable, SUPPORT / "stall_watch.py"], stalls
         self.logs = []
         self.process = None
         self._numbers = count()

@@ -52,7 +52,14 @@ def make_system():
         sources = sorted(Path("/etc/apt").glob("sources.list.d/debian.*")) or [
             "/etc/apt/sources.list"
         ]
-        run("mmdebstrap", "--variant=minbase", f"--include={_PACKAGES}", "bookworm", SYSTEM, *sources)
+        run(
+            "mmdebstrap",
+            "--variant=minbase",
+            f"--include={_PACKAGES}",
+            "bookworm",
+            SYSTEM,
+            *sources,
+        )
         for name in ("alice", "bob"):
             run("chroot", SYSTEM, "useradd", "--create-home", name)
         (SYSTEM / "etc/sudoers.d/alice").write_text("alice ALL=(ALL) NOPASSWD: ALL\n")
@@ -62,7 +69,9 @@ def make_system():
         (SYSTEM / "var/lib/systemd/linger/alice").touch()
         stamp.write_text("")
     if stamp.read_text() != wanted:
-        make_wheel(SYSTEM / "opt/wheels", ROOT, "pytest", "pytest-timeout", "hypothesis", "jsonschema")
+        make_wheel(
+            SYSTEM / "opt/wheels", ROOT, "pytest", "pytest-timeout", "hypothesis", "jsonschema"
+        )
         for name in ("pilotd", "released"):
             run("chroot", SYSTEM, "python3", "-m", "venv", f"/opt/{name}")
             install(name, "/opt/wheels")

@@ -885,6 +885,8 @@ class AsyncProfileMethods:
         deny_tools: Sequence[str] | None = None,
         allow_hosts: Sequence[str] | None = None,
         deny_hosts: Sequence[str] | None = None,
+        memory_limit: int | str | None = None,
+        process_limit: int | None = None,
     ) -> p.Profile:
         """Create or change a profile that is not in the config."""
         return await self._invoke(
@@ -912,6 +914,8 @@ class AsyncProfileMethods:
                 "deny_tools": deny_tools,
                 "allow_hosts": allow_hosts,
                 "deny_hosts": deny_hosts,
+                "memory_limit": memory_limit,
+                "process_limit": process_limit,
             },
         )
 
@@ -2148,6 +2152,8 @@ class ProfileMethods:
         deny_tools: Sequence[str] | None = None,
         allow_hosts: Sequence[str] | None = None,
         deny_hosts: Sequence[str] | None = None,
+        memory_limit: int | str | None = None,
+        process_limit: int | None = None,
     ) -> p.Profile:
         """Create or change a profile that is not in the config."""
         return self._invoke(
@@ -2175,6 +2181,8 @@ class ProfileMethods:
                 "deny_tools": deny_tools,
                 "allow_hosts": allow_hosts,
                 "deny_hosts": deny_hosts,
+                "memory_limit": memory_limit,
+                "process_limit": process_limit,
             },
         )
 

@@ -102,6 +102,8 @@ export type StepInput = {
   can_continue?: boolean;
   /** The run whose conversation it goes on with. */
   continues?: string | null;
+  /** Whether it was a restart that ended that run. */
+  cut_off?: boolean;
   /** The last ten, oldest first. */
   reviews?: Review[];
   completed_at?: string | null;
@@ -121,7 +123,7 @@ export type Failure = {
 };
 
 /** Why a run, step or plan did not complete. */
-export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "context_overflow" | "delivery_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "merge_conflict" | "no_credit" | "output_limit" | "protocol_error" | "provider_error" | "provider_overloaded" | "rate_limited" | "reported_failure" | "resume_failed" | "review_failed" | "review_rejected" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable" | "usage_limit" | "verify_failed">;
+export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "context_overflow" | "delivery_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "memory_limit" | "merge_conflict" | "no_credit" | "output_limit" | "process_limit" | "protocol_error" | "provider_error" | "provider_overloaded" | "rate_limited" | "reported_failure" | "resume_failed" | "review_failed" | "review_rejected" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable" | "usage_limit" | "verify_failed">;
 
 /** The snapshots on either side of a step's latest attempt. Equal if it changed nothing. */
 export type Checkpoint = {
@@ -396,6 +398,8 @@ export type Step = {
   can_continue: boolean;
   /** The run whose conversation it goes on with. */
   continues: string | null;
+  /** Whether it was a restart that ended that run. */
+  cut_off: boolean;
   /** The last ten, oldest first. */
   reviews: Review[];
   completed_at: string | null;
@@ -1203,6 +1207,10 @@ export type Profile = {
   deny_tools: string[];
   allow_hosts: string[];
   deny_hosts: string[];
+  /** The bytes that each of its runs may hold. */
+  memory_limit: number | null;
+  /** The processes and threads of each run. */
+  process_limit: number | null;
 };
 
 /** Skills, and what could not be read as one. */
@@ -2175,6 +2183,9 @@ export interface Methods {
       deny_tools?: string[] | null;
       allow_hosts?: string[] | null;
       deny_hosts?: string[] | null;
+      /** Bytes, or a size such as `2G`. */
+      memory_limit?: number | string | null;
+      process_limit?: number | null;
     };
     result: Profile;
   };

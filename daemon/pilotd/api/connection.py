@@ -1,6 +1,5 @@
 """One client's connection."""
 
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -84,7 +83,7 @@ class Connection:
             waited = 0.0
             while waited < SEND_TIMEOUT:
                 await anyio.sleep(SEND_TIMEOUT - waited)
-                waited = time.monotonic() - self._send_began if self._sending.locked() else 0
+                waited = anyio.current_time() - self._send_began if self._sending.locked() else 0
             log.warning("client.stalled", principal=self._principal.name)
             self._socket.transport.abort()
 
@@ -126,6 +125,6 @@ class Connection:
 
     async def _send(self, frame: bytes) -> None:
         async with self._sending:
-            self._send_began = time.monotonic()
+            self._send_began = anyio.current_time()
             with suppress(ConnectionClosed):
                 await self._socket.send(frame, text=True)

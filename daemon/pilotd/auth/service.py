@@ -32,6 +32,7 @@ from pilotd_protocol import (
 )
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput, suggestion
+from pilotd_protocol.durations import duration_text
 
 SIGN_IN_SECONDS = 900
 MAX_KEPT = 100
@@ -137,7 +138,9 @@ class SignIns:
             tasks.start_soon(self._carry_out, dialog, backend, executor)
             with anyio.move_on_after(SIGN_IN_SECONDS):
                 await dialog.until(lambda _: False)
-            dialog.end(SignInStatus.FAILED, f"It was not finished within {SIGN_IN_SECONDS} s.")
+            dialog.end(
+                SignInStatus.FAILED, f"It was not finished within {duration_text(SIGN_IN_SECONDS)}."
+            )
             tasks.cancel_scope.cancel()
         facts = {"method": dialog.method.id, "status": dialog.sign_in.status, "by": by}
         log.info("auth.finished", backend=backend.name, run_id=dialog.sign_in.run_id, **facts)

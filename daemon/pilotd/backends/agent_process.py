@@ -7,6 +7,7 @@ from pilotd.backends.entry import BackendEntry
 from pilotd.backends.interface import Greeting, Session, SessionListener, SessionSpec, Settings
 from pilotd.errors import RunFailed
 from pilotd_protocol import BackendState, FailureKind
+from pilotd_protocol.durations import duration_text
 
 
 class AgentProcess:
@@ -32,7 +33,8 @@ class AgentProcess:
                 return session, greeting
             raise RunFailed(
                 FailureKind.STARTUP_TIMEOUT,
-                f"The agent did not open a session within {spec.limits.startup_timeout:g} s.",
+                f"The agent did not open a session within "
+                f"{duration_text(spec.limits.startup_timeout)}.",
                 "Check that the backend's command starts an ACP agent, or raise startup_timeout.",
             )
         except BaseException as error:

@@ -42,7 +42,7 @@ def require(work: Plan | Run, action: str) -> None:
         state += f" with changes {work.changes}" + (f" by {later}" if later else "")
     raise RpcError(
         ErrorKind.INVALID_STATE,
-        f"The {noun(work)} {work.id} is {state}, and does not allow {action}.",
+        f"The {noun(work)} {work.id} is {state}, and does not allow {action.replace('_', '-')}.",
         status=work.status,
     )
 

@@ -8,6 +8,7 @@ from graphlib import TopologicalSorter
 
 from pilotd.changes.refusals import noun
 from pilotd.placement.sandbox_policy import TURNED_OFF
+from pilotd.processes import cgroups
 from pilotd.processes.sandbox import remedy
 from pilotd.storable import storable
 from pilotd.workspaces.inventory import Inventory
@@ -22,6 +23,8 @@ class Topic(StrEnum):
     """A plan has one warning at most on each, which begins with these words."""
 
     SANDBOX = "There is no sandbox"
+    LIMITS = "memory_limit and process_limit do not hold"
+    UNWRITABLE = "The daemon cannot write"
     PROPOSAL = "The planner's proposal had keys that it cannot set"
     PATH = "The copy cannot take the project's path"
     READ_ONLY = "Shown read-only"
@@ -62,6 +65,19 @@ def about_sandbox(reason: str | None) -> Warnings:
         return {Topic.SANDBOX: None}
     way_out = "" if reason == TURNED_OFF else f" {remedy(reason)}"
     return {Topic.SANDBOX: f": {reason}. Steps can change any file that you can.{way_out}"}
+
+
+def about_limits(problem: str | None) -> Warnings:
+    return {Topic.LIMITS: problem and f": {problem}. {cgroups.REMEDY}"}
+
+
+def about_unwritable(plan: Plan, folder: str | None) -> Warnings:
+    effect = "steps cannot change it" if plan.isolation == "none" else "it cannot apply the changes"
+    text = (
+        f" to {folder}, so {effect}. Under a system unit, name the folder with "
+        "`pilotctl service install --system --writable`. Otherwise, check its owner and mode."
+    )
+    return {Topic.UNWRITABLE: folder and text}
 
 
 def about_proposal(unused: Collection[str]) -> Warnings:

@@ -2,15 +2,23 @@
 
 import base64
 import os
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, structs
+
+from pilotd_protocol.durations import parse_duration
 
 MIB = 1 << 20
 SHELL_BACKEND = "shell"
 # The MCP server of the daemon's own tools.
 OWN_SERVER = "pilotd"
 BUILTIN_TOOLS = LOAD_SKILL, SAVE_SKILL, ASK_USER = "load_skill", "save_skill", "ask_user"
+
+# As in systemd, 1K is 1024.
+_SIZE = re.compile(
+    r"\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([KMGT]?)(?:i?B)?\s*", re.IGNORECASE | re.ASCII
+)
 
 Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
 Count = Annotated[int, Meta(ge=1)]
@@ -102,6 +110,16 @@ class Safeguards(Section, kw_only=True, frozen=True):
     deny_commands: list[str] = []
     deny_paths: list[str] = []
     deny_tools: list[str] = []
+    memory_limit: int | str | None = None
+    process_limit: Annotated[int, Meta(ge=1, le=4_000_000)] | None = None
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """None also if the limit is no size."""
+        found = _SIZE.fullmatch(str(self.memory_limit))
+        return (
+            int(float(found[1]) * 1024 ** " KMGT".index(found[2].upper() or " ")) if found else None
+        )
 
 
 class ProfileConfig(Safeguards, kw_only=True, frozen=True):
@@ -156,6 +174,17 @@ class DeliveryConfig(Section, kw_only=True, frozen=True):
     timeout: Seconds = 600
 
 
+class BackupConfig(Section, kw_only=True, frozen=True):
+    folder: str
+    every: Seconds | str = 86_400
+    keep: Count = 7
+
+    @property
+    def seconds(self) -> float | None:
+        """None if `every` is no length of time."""
+        return parse_duration(self.every) if isinstance(self.every, str) else self.every
+
+
 class Config(Section, kw_only=True, frozen=True):
     listen: str | None = None
     tls: TlsConfig | None = None
@@ -163,6 +192,7 @@ class Config(Section, kw_only=True, frozen=True):
     allowed_origins: list[str] = []
     workspace_roots: list[str] = []
     retention_days: Annotated[float, Meta(gt=0)] = 90
+    backups: BackupConfig | None = None
     notifications: dict[str, NotificationConfig] = {}
     deliveries: dict[str, DeliveryConfig] = {}
     log_format: Literal["auto", "json", "console"] = "auto"

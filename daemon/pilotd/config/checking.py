@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pilotd.config import (
+    MIB,
     OWN_SERVER,
     SHELL_BACKEND,
     Config,
@@ -74,6 +75,10 @@ def check_config(config: Config, presets: Collection[str]) -> None:
         if (entry.command is None) == (entry.url is None):
             raise BadInput(f"mcp_servers.{name}: set either command or url.")
     _check_folders("workspace_roots", config.workspace_roots)
+    if config.backups is not None:
+        _check_folders("backups.folder", [config.backups.folder])
+        if not config.backups.seconds:
+            raise BadInput('backups.every: give seconds, or write it like "6h" or "1d".')
     if config.tls is not None:
         _check_folders("tls", [config.tls.cert, config.tls.key])
     for name, target in config.notifications.items():
@@ -142,6 +147,8 @@ def _check_headers(key: str, headers: dict[str, str]) -> None:
 
 def _check_rules(table: str, rules: Safeguards) -> None:
     """Refuse a rule that can never match, since it would silently guard nothing."""
+    if rules.memory_limit is not None and not MIB <= (rules.memory_bytes or 0) < 1 << 60:
+        raise BadInput(f'{table}.memory_limit: give at least 1M, in bytes or like "2G".')
     _check_folders(f"{table}.writable", rules.writable)
     _check_folders(f"{table}.readable", rules.readable)
     for key in ("allow_hosts", "deny_hosts"):

@@ -57,6 +57,7 @@ class ConfigSource:
         """
         keys = [b.client_key for b in config.backends.values() if isinstance(b, ServerConfig)]
         keys.append(config.tls.key if config.tls else None)
+        keys.append(config.backups.folder if config.backups else None)
         named = [Path(os.path.expanduser(key)) for key in keys if key]
         return [self.path, self.credentials, self.path.with_name("credentials"), *named]
 

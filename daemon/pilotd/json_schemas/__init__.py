@@ -14,6 +14,7 @@ import jsonschema_rs
 
 from pilotd.json_schemas import program
 from pilotd_protocol.decoding import BadInput
+from pilotd_protocol.durations import duration_text
 
 _META_SCHEMAS: dict[type, str] = {
     jsonschema_rs.Draft4Validator: "http://json-schema.org/draft-04/schema#",
@@ -24,6 +25,7 @@ _META_SCHEMAS: dict[type, str] = {
 }
 _MAX_DEPTH = 200
 _WAIT_SECONDS = 60
+_WIDE = re.compile(r"\\(?:u|U[0-9a-fA-F]{4})(?!00)[0-9a-fA-F]{4}|\\?[^\0-\xff]|(\\.)")
 
 
 def misfits(schema: dict[str, Any], value: Any, name: str, most: int) -> list[str]:
@@ -52,7 +54,8 @@ def misfits(schema: dict[str, Any], value: Any, name: str, most: int) -> list[st
         if done.returncode == 0:
             return list(json.loads(done.stdout))
         cause = (
-            f"it took over {program.CPU_SECONDS} s. Simplify the schema's patterns and references"
+            f"it took over {duration_text(program.CPU_SECONDS)}. "
+            "Simplify the schema's patterns and references"
             if done.returncode == -signal.SIGPROF
             else "the check crashed. The schema's references may be nested too deeply"
         )
@@ -65,7 +68,7 @@ def require_valid(schema: Any, name: str) -> None:
         raise BadInput(f"{name}: not a JSON Schema: it must be an object.")
     # jsonschema-rs recurses without a limit, and an overflow of its stack would end the daemon.
     if _depth(schema) > _MAX_DEPTH:
-        raise BadInput(f"{name}: not a JSON Schema: it is nested too deeply.")
+        raise BadInput(f"{name}: not a JSON Schema: it is nested more than {_MAX_DEPTH} deep.")
     try:
         draft = jsonschema_rs.validator_cls_for(schema)
         _meta_validator(_META_SCHEMAS[draft]).validate(schema)
@@ -94,7 +97,12 @@ def _meta_validator(uri: str) -> jsonschema_rs.Validator:
 def _is_pattern(text: str) -> bool:
     """Judges syntax with `re`, since jsonschema-rs would hold the interpreter's lock to compile."""
     try:
-        re.compile(text)
+        re.compile(_WIDE.sub(_narrowed, text))
     except (re.error, OverflowError, RecursionError):
         return False
     return True
+
+
+def _narrowed(found: re.Match[str]) -> str:
+    """`re` goes through each character of a range, so wide ranges are cut short."""
+    return found[1] or "\xff"

@@ -19,6 +19,7 @@ from pilotd.processes.launcher import Launcher
 from pilotd.processes.own_commands import run_own_command
 from pilotd.store.journal import new_id
 from pilotd_protocol import Notice
+from pilotd_protocol.durations import duration_text
 
 TIMEOUT = 30
 
@@ -30,7 +31,7 @@ async def deliver(notice: Notice, target: NotificationConfig, launcher: Launcher
         if target.command is None:
             return await _post(notice.id, body, target)
         return await _run(body, target.command, launcher)
-    return f"It took over {TIMEOUT} s."
+    return f"It took over {duration_text(TIMEOUT)}."
 
 
 async def _post(notice_id: str, body: bytes, target: NotificationConfig) -> str | None:

@@ -15,7 +15,7 @@ from pilotd.logs import log, seconds_since
 from pilotd.permissions import inspection
 from pilotd.permissions.grants import Grants
 from pilotd.permissions.policy import Action, Scope, Verdict, by_deny_rules, judge, wider_subjects
-from pilotd.permissions.resolving import action_of, connection_to
+from pilotd.permissions.resolving import action_of, connection_to, is_slight
 from pilotd.placement.interface import RunPaths
 from pilotd.processes.paths import AS_ON_DISK
 from pilotd.store.journal import Journal, new_id
@@ -24,6 +24,7 @@ from pilotd_protocol import (
     Decider,
     ErrorKind,
     Explanation,
+    Grant,
     GrantSubject,
     Item,
     ItemKind,
@@ -79,17 +80,18 @@ class Asker:
         """As the run sees it, which is how its calls name paths."""
         return self.paths.view.as_seen(self.run.workspace)
 
-    async def examine(self, call: Item, lent: LentTool | None = None) -> "ExaminedCall":
-        """Find out what a call would touch."""
-        if lent is not None:
-            # The daemon does not know what its arguments mean, so they name no file or command.
-            subject = GrantSubject(kind=ToolKind.OTHER, tool=lent.id)
-            effect: Literal["read", "write"] = "write" if lent.writes else "read"
-            action = Action(ToolKind.OTHER, lent.id, None, subject=subject, lent=effect)
-            return ExaminedCall(call, _detail(call, lent), action, lent)
-        detail, kind = _detail(call, None), call.tool_kind or ToolKind.OTHER
-        action = await self.paths.ask(partial(action_of, kind, detail, self.workspace, self.paths))
-        return ExaminedCall(call, detail, action, None)
+
+@dataclass(frozen=True)
+class Judgement:
+    """What the rules and these grants make of a call. A long line makes that slow to work out."""
+
+    grants: Sequence[Grant]
+    verdict: Verdict
+    wider_subjects: dict[str, GrantSubject]
+
+    @classmethod
+    def of(cls, action: Action, scope: Scope) -> "Judgement":
+        return cls(scope.grants, judge(action, scope), wider_subjects(action, scope))
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class ExaminedCall:
     detail: PermissionDetail
     action: Action
     lent: LentTool | None
+    preview: str | None = None
+    judgement: Judgement | None = None
 
     @classmethod
     def connection(cls, run: Run, address: Address, by_default: Verdict | None) -> "ExaminedCall":
@@ -148,13 +152,14 @@ class Request:
             kind=call.tool_kind or ToolKind.OTHER,
             item_id=call.id or None,
             title=call.text,
-            preview=inspection.preview(detail, asker.workspace),
+            preview=examined.preview or inspection.preview(detail, asker.workspace),
             detail=detail,
             options=options,
             deadline=now() + timedelta(seconds=asker.timeout),
             created_at=now(),
         )
         self.action = examined.action
+        self.judgement = examined.judgement
         # What its answer can be remembered for, by `match`.
         self.subjects = {"exact": self.action.subject} if self.action.subject else {}
         self._broker = broker
@@ -186,6 +191,23 @@ class Broker:
         for permission in await every(self._queries.permissions, status=PermissionStatus.PENDING):
             self._record(permission, PermissionStatus.EXPIRED, Decider.DAEMON, "daemon_restarted")
 
+    async def examine(self, asker: Asker, call: Item, lent: LentTool | None = None) -> ExaminedCall:
+        """Find out what a call would touch, and what the rules make of that."""
+        if lent is not None:
+            # The daemon does not know what its arguments mean, so they name no file or command.
+            subject = GrantSubject(kind=ToolKind.OTHER, tool=lent.id)
+            effect: Literal["read", "write"] = "write" if lent.writes else "read"
+            action = Action(ToolKind.OTHER, lent.id, None, subject=subject, lent=effect)
+            return ExaminedCall(call, _detail(call, lent), action, lent)
+        detail, scope, folder = _detail(call, None), self._scope_of(asker), asker.workspace
+
+        def examined() -> ExaminedCall:
+            action = action_of(call.tool_kind or ToolKind.OTHER, detail, folder, asker.paths)
+            preview = inspection.preview(detail, folder)
+            return ExaminedCall(call, detail, action, None, preview, Judgement.of(action, scope))
+
+        return await asker.paths.ask(examined, is_slight=is_slight(detail))
+
     def open(
         self,
         asker: Asker,
@@ -202,7 +224,7 @@ class Broker:
         if closed_by is not None:
             request.withdraw(closed_by)
         elif not self._settle_by_rule(request):
-            request.subjects |= wider_subjects(request.action, self._scope_of(asker))
+            request.subjects |= self._judgement(request).wider_subjects
             request.permission.matches = list(request.subjects)
             if prefix := request.subjects.get("prefix"):
                 request.permission.prefix = prefix.command
@@ -220,14 +242,16 @@ class Broker:
         rules = asker.rules
         if not (rules.deny_commands or rules.deny_paths):
             return None
-        request = Request(self, asker, await asker.examine(call), [], lambda _: None)
-        verdict = by_deny_rules(request.action, self._scope_of(asker))
+        examined = await self.examine(asker, call)
+        request = Request(self, asker, examined, [], lambda _: None)
+        denial = partial(by_deny_rules, request.action, self._scope_of(asker))
+        verdict = await asker.paths.ask(denial, is_slight=is_slight(examined.detail))
         if verdict is None or verdict.outcome != "deny":
             return None
         self.settle(request, PermissionStatus.DENIED, Decider.RULE, verdict.rule)
         return verdict.rule
 
-    def explain(
+    async def explain(
         self, profile: str, rules: ProfileConfig, workspace: str, asked: PermissionExplain
     ) -> Explanation:
         given = [(kind, getattr(asked, key)) for key, kind in _KINDS.items() if getattr(asked, key)]
@@ -246,7 +270,10 @@ class Broker:
                 raise BadInput('address: write it like "example.org:443".')
             verdict = judge(connection_to(address), scope)
         else:
-            verdict = judge(action_of(kind, detail, workspace, AS_ON_DISK), scope)
+            verdict = await AS_ON_DISK.ask(
+                lambda: judge(action_of(kind, detail, workspace, AS_ON_DISK), scope),
+                is_slight=False,
+            )
         return Explanation(profile=profile, outcome=verdict.outcome, rule=verdict.rule)
 
     async def decide(self, answer: PermissionDecide, by: str) -> Permission:
@@ -291,7 +318,7 @@ class Broker:
         request.changed(permission)
 
     def _settle_by_rule(self, request: Request) -> bool:
-        verdict = judge(request.action, self._scope_of(request.asker))
+        verdict = self._judgement(request).verdict
         ways_to_allow = len(_option_ids(request.permission, "allow"))
         if verdict.outcome != "deny" and ways_to_allow == 0:
             verdict = Verdict("deny", "no_allow_once_option")
@@ -301,6 +328,12 @@ class Broker:
         if verdict.outcome != "ask":
             self.settle(request, _STATUS[verdict.outcome], Decider.RULE)
         return verdict.outcome != "ask"
+
+    def _judgement(self, request: Request) -> Judgement:
+        scope = self._scope_of(request.asker)
+        if request.judgement is None or request.judgement.grants != scope.grants:
+            request.judgement = Judgement.of(request.action, scope)
+        return request.judgement
 
     def _scope_of(self, asker: Asker) -> Scope:
         run = asker.run

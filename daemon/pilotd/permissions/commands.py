@@ -1,12 +1,14 @@
-"""Matching commands against rules. Pure.
+"""Matching commands against rules.
 
 An allow rule must match exactly what will run. A deny rule matches whatever might.
 """
 
 import re
 import shlex
+from collections import deque
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import pairwise
 from posixpath import basename
 
@@ -14,6 +16,8 @@ from pilotd.permissions.shell import Command, Line, Word, parse
 
 _MAX_DEPTH = 5
 _MAX_WRAPPED_WORDS = 200
+# Enough to open a wrapper around a line of the greatest length.
+_MAX_EFFORT, _EFFORT_A_CHAR = 300_000, 2
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
 # These take a line of shell as an argument.
 _RUN_TEXT = {*SHELLS, "eval", "su", "ssh", "watch", "trap", "script", "flock", "env", "parallel"}
@@ -30,7 +34,7 @@ _ANYTHING = Word("?", known=False)
 
 def allows(rule: str, command: Command) -> bool:
     """A `*` as the rule's last word stands for any further words."""
-    patterns = shlex.split(rule)
+    patterns = list(_words_of(rule))
     if patterns[-1:] == ["*"]:
         patterns.pop()
         command = command[: len(patterns)]
@@ -42,7 +46,7 @@ def allows(rule: str, command: Command) -> bool:
 
 def denies(rule: str, command: Command) -> bool | None:
     """Whether a command starts as the rule does, options aside. None if that cannot be told."""
-    program, *patterns = shlex.split(rule)
+    program, *patterns = _words_of(rule)
     while patterns[-1:] == ["*"]:
         patterns.pop()
     if not command[0].known or command[0].wildcard:
@@ -57,27 +61,48 @@ def denies(rule: str, command: Command) -> bool | None:
     return False if False in found else None if None in found else True
 
 
-def everything_run(line: Line, depth: int = 0) -> Iterator[Command]:
+def everything_run(line: Line) -> list[Command]:
     """All that a line might run, wrappers opened. What cannot be seen is one unknown word."""
-    if not line.understood or depth > _MAX_DEPTH:
-        yield (_ANYTHING,)
-    for command in filter(None, line.commands if depth <= _MAX_DEPTH else ()):
-        yield command
-        if basename(command[0].text) not in RUN_WORDS:
-            continue
-        if len(command) > _MAX_WRAPPED_WORDS:
-            yield (_ANYTHING,)
-            continue
-        # These add words of their own.
-        feeds = any(basename(word.text) in ("xargs", "parallel") for word in command)
-        for start in range(len(command)):
-            tail = (*command[start:], *([_ANYTHING] if feeds else []))
-            if start and _may_be_program(command[:start], command[start]):
-                yield tail
-            for text in _texts_run(command[start:], line):
+    found: dict[Command, None] = {}
+    # Each wrapper can lead to many texts, and each text to many wrappers.
+    waiting, read, effort = deque([(line, 0)]), set(), 0
+    while waiting:
+        line, depth = waiting.popleft()
+        found |= {} if line.understood else {(_ANYTHING,): None}
+        for command in filter(None, dict.fromkeys(line.commands)):
+            found[command] = None
+            if basename(command[0].text) not in RUN_WORDS:
+                continue
+            if len(command) > _MAX_WRAPPED_WORDS or effort > _MAX_EFFORT:
+                found[_ANYTHING,] = None
+                continue
+            effort += len(command) ** 2 + len(command) * len(line.documents)
+            found |= dict.fromkeys(_tails(command))
+            texts = (t for at in range(len(command)) for t in _texts_run(command[at:], line))
+            for text in (text for text in dict.fromkeys(texts) if text not in read):
+                read.add(text)
+                effort += _EFFORT_A_CHAR * len(text.text)
                 # A wildcard brings in file names, which are then read as shell.
-                seen = text.known and not text.wildcard
-                yield from everything_run(parse(text.text), depth + 1) if seen else [(text,)]
+                if not text.known or text.wildcard:
+                    found[text,] = None
+                elif depth == _MAX_DEPTH or effort > _MAX_EFFORT:
+                    found[_ANYTHING,] = None
+                else:
+                    waiting.append((parse(text.text), depth + 1))
+    return list(found)
+
+
+@lru_cache(maxsize=4096)
+def _words_of(rule: str) -> tuple[str, ...]:
+    return tuple(shlex.split(rule))
+
+
+def _tails(command: Command) -> Iterator[Command]:
+    # These add words of their own.
+    feeds = any(basename(word.text) in ("xargs", "parallel") for word in command)
+    for start in range(1, len(command)):
+        if _may_be_program(command[:start], command[start]):
+            yield (*command[start:], *([_ANYTHING] if feeds else []))
 
 
 def _may_be_program(before: Command, word: Word) -> bool:

@@ -59,6 +59,8 @@ class Action:
     # Empty unless the line is plain.
     parts: tuple[Part, ...] = ()
     subject: GrantSubject | None = None
+    # All that the line might run, wrappers opened.
+    runs: Sequence[Command] = ()
     # Whether a word of the line could name a path that is not in `mentions`.
     unclear: bool = False
     lent: Literal["read", "write"] | None = None
@@ -179,7 +181,7 @@ def by_deny_rules(action: Action, scope: Scope) -> Verdict | None:
     for pattern in rules.deny_tools:
         if fnmatchcase(action.tool.lower(), pattern.lower()):
             return Verdict("deny", f"deny_tools: {pattern}")
-    for path in action.mentions:
+    for path in action.mentions if rules.deny_paths else ():
         if found := scope.rule_for(path, rules.deny_paths):
             return Verdict("deny", f"deny_paths: {found}")
     if action.line is None:
@@ -190,7 +192,7 @@ def by_deny_rules(action: Action, scope: Scope) -> Verdict | None:
         return None
     if action.unclear and rules.deny_paths:
         doubt = Verdict("ask", "not_understood")
-    for command in commands.everything_run(action.line) if denied else ():
+    for command in action.runs if denied else ():
         for rule, name in denied.items():
             match = commands.denies(rule, command)
             if match:

@@ -17,6 +17,7 @@ from pilotd_protocol import GrantSubject, PermissionDetail, ToolKind
 
 _MAX_PATHS = 1000
 _MAX_FOLDERS = 16
+_SLIGHT_CHARS = 300
 _PATTERN_KEYS = ("pattern", "include", "glob")
 
 
@@ -38,6 +39,13 @@ def action_of(kind: ToolKind, detail: PermissionDetail, workspace: str, disk: Ru
     elif kind not in (*READS, *EDITS, ToolKind.EXECUTE) or _is_tool_call(detail):
         subject = GrantSubject(kind=kind, tool=detail.tool)
     return Action(kind, detail.tool, paths, _mentions(disk, named, [workspace]), subject=subject)
+
+
+def is_slight(detail: PermissionDetail) -> bool:
+    """Whether judging it takes less time than crossing to a thread would."""
+    texts = [detail.command or "", *detail.paths, *strings_at(detail.input, _PATTERN_KEYS)]
+    texts += (f"{diff.old_text}{diff.new_text}" for diff in detail.diffs)
+    return sum(map(len, texts)) < _SLIGHT_CHARS and not re.search(r"[*?[]|\bcd\b", texts[0])
 
 
 def connection_to(address: Address, by_default: Verdict | None = None) -> Action:
@@ -66,7 +74,8 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str, disk: R
             target = disk.expand_user(command[1].text.replace("\0", ""))
             folders += [os.path.join(folder, target) for folder in folders]
             folders = folders[: _MAX_FOLDERS + 1]
-    wrapped = (run for run in commands.everything_run(line) if run not in line.commands)
+    runs, own = commands.everything_run(line), set(line.commands)
+    wrapped = (run for run in runs if run not in own)
     words += (word for run in wrapped for word in _may_name_files(run))
     # A path can follow `--option=`, `-o` or git's `REVISION:`.
     tails = (re.split(r"[=:]|^-\w+(?=[/.~])", word.text, maxsplit=1)[-1] for word in words)
@@ -81,6 +90,7 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str, disk: R
         line,
         tuple(parts) if line.plain else (),
         GrantSubject(kind=ToolKind.EXECUTE, command=text, paths=[folder]),
+        runs=runs,
         unclear=not line.understood or not all(_is_path(word) for word in words),
     )
 

@@ -1,20 +1,34 @@
-"""Reading a shell line with tree-sitter. Pure.
+"""Reading a shell line with tree-sitter.
 
 The grammar is close to bash but not the same: it takes a backslash between words for a blank,
 where bash can see a new command. So a line is `understood` only if all its text is accounted for.
+
+On some long lines tree-sitter takes minutes, and holds the interpreter's lock. So those are read
+by this file as a program, with a limit on its time. That is why it imports nothing of pilotd.
 """
 
+import os
 import re
+import signal
+import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+import msgspec
+
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Language, Node
 
 MAX_LINE_CHARS = 100_000
+MAX_NESTING = 32
+LONGEST_READ_HERE = 1000
+# Several times what the slowest ordinary line takes.
+_CPU_SECONDS, _CPU_SECONDS_A_CHAR = 0.5, 3e-5
+_NESTS = re.compile(r"(?!redirected).*(substitution|expansion|statement|subshell)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _BLANKS = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n)*")
 _BETWEEN_STATEMENTS = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n)*")
@@ -58,19 +72,37 @@ class Line:
 
 
 def parse(text: str) -> Line:
-    if len(text) > MAX_LINE_CHARS:
-        return Line(understood=False, plain=False)
+    """Blocks, if the text is longer than `LONGEST_READ_HERE`."""
+    if len(text) <= LONGEST_READ_HERE:
+        return _parse(text)
+    if len(text) <= MAX_LINE_CHARS:
+        command = [sys.executable, "-SP", __file__]
+        done = subprocess.run(
+            command,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+            input=text.encode(),
+            capture_output=True,
+            start_new_session=True,
+        )
+        if done.returncode == 0:
+            return msgspec.json.decode(done.stdout, type=Line)
+    return Line(understood=False, plain=False)
+
+
+def _parse(text: str) -> Line:
+    import tree_sitter
+
     source = text.encode()
-    root = _parser().parse(source).root_node
+    root = tree_sitter.Parser(_bash()).parse(source).root_node
     edges = source[: root.start_byte] + source[root.end_byte :]
     line = Line(understood=not (root.has_error or edges.strip(b" \t\n") or _CONTROLS.search(text)))
     trailing: set[Node] = set()
     claimed: set[Node] = set()
-    for node in _walk(root):
-        line.understood &= _accounted_for(node, source)
+    for node, holder, nesting in _walk(root):
+        line.understood &= nesting <= MAX_NESTING and _accounted_for(node, source)
         trailing.update(_trailing_words(node))
         if node.type == "command":
-            claimed.update(parts := _parts(node))
+            claimed.update(parts := _parts(node, holder))
             line.commands.append(tuple(map(_word, parts)))
         elif node.type == "file_redirect":
             line.files += map(_word, node.children_by_field_name("destination")[:1])
@@ -79,24 +111,32 @@ def parse(text: str) -> Line:
         elif node.type == "heredoc_body":
             line.documents.append(Word(_text(node)))
     line.understood &= trailing <= claimed
-    line.plain = line.understood and bool(line.commands) and _is_plain(root)
+    literal = all(word.known for command in line.commands for word in command)
+    line.plain = line.understood and bool(line.commands) and literal and _is_plain(root)
     return line
 
 
 @cache
-def _parser() -> "Parser":
+def _bash() -> "Language":
     import tree_sitter
     import tree_sitter_bash
 
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def _walk(root: "Node") -> Iterator["Node"]:
-    stack = [root]
+def _walk(root: "Node") -> Iterator[tuple["Node", "Node", int]]:
+    """Each node, the one whose redirections would apply to it, and its nesting up to the limit."""
+    stack = [(root, root, 0)]
     while stack:
-        node = stack.pop()
-        yield node
-        stack += reversed(node.children)
+        node, holder, nesting = entry = stack.pop()
+        yield entry
+        if nesting > MAX_NESTING:
+            continue
+        # `Node.parent` searches from the root, so the holder is handed down instead.
+        for child in reversed(node.children):
+            is_last = child.end_byte == node.end_byte
+            own = child if node.type not in _JOINS else holder if is_last else node
+            stack.append((child, own, nesting + bool(_NESTS.fullmatch(child.type))))
 
 
 def _text(node: "Node") -> str:
@@ -142,12 +182,9 @@ def _trailing_words(node: "Node") -> list["Node"]:
     return node.children_by_field_name("argument") if node.type == "heredoc_redirect" else []
 
 
-def _parts(node: "Node") -> list["Node"]:
+def _parts(node: "Node", holder: "Node") -> list["Node"]:
     name = node.child_by_field_name("name")
     parts = [*([name] if name else []), *node.children_by_field_name("argument")]
-    holder = node
-    while holder.parent and holder.parent.type in _JOINS and holder.end_byte == node.end_byte:
-        holder = holder.parent
     redirects = [
         *node.children,
         *(holder.children if holder.type == "redirected_statement" else ()),
@@ -160,8 +197,6 @@ def _is_plain(root: "Node") -> bool:
     while stack:
         node = stack.pop()
         if node.type == "command":
-            if not all(word.known for word in map(_word, _parts(node))):
-                return False
             stack += (child for child in node.children if child.type not in _WORDS)
         elif node.type == "file_redirect":
             if not _HARMLESS_REDIRECT.fullmatch(_text(node)):
@@ -171,3 +206,10 @@ def _is_plain(root: "Node") -> bool:
         else:
             return False
     return True
+
+
+if __name__ == "__main__":
+    given = sys.stdin.buffer.read().decode()
+    # The kernel ends the process at the limit, even if the daemon has gone by then.
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS + _CPU_SECONDS_A_CHAR * len(given))
+    sys.stdout.buffer.write(msgspec.json.encode(_parse(given)))

@@ -1,11 +1,13 @@
 """What runs and backends may ask of the machine on which a run's processes run."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol, TypeVar
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
+from pilotd.errors import RunFailed
 from pilotd.hosts import Address
 from pilotd.processes.launch import Launch
 from pilotd.processes.view import FileFacts, View
@@ -46,8 +48,8 @@ class RunPaths(Protocol):
     @property
     def view(self) -> View: ...
 
-    async def ask(self, question: Callable[[], T]) -> T:
-        """Run a short function that calls the other methods."""
+    async def ask(self, question: Callable[[], T], *, is_slight: bool = True) -> T:
+        """Run a function that calls the other methods. A slight one calls only a few."""
 
     def expand_user(self, path: str) -> str: ...
 
@@ -83,6 +85,11 @@ class UserTools(Protocol):
         """Where the indexes keep their files. It may ask them, unless they match `denied`."""
 
 
+class ResourceLimits(Protocol):
+    def limit_passed(self) -> RunFailed | None:
+        """Why the run must fail, once it has needed more than it may have."""
+
+
 class Placement(Protocol):
     """A machine for runs' processes."""
 
@@ -96,6 +103,14 @@ class Placement(Protocol):
 
     def sandbox_problem(self) -> str | None:
         """Why the sandbox cannot be used there, if it cannot."""
+
+    def limits_problem(self) -> str | None:
+        """Why limits on memory and processes cannot hold there, if they cannot."""
+
+    def limiting(
+        self, run_id: str, memory: int | None, processes: int | None
+    ) -> AbstractAsyncContextManager[ResourceLimits | None]:
+        """The limits hold for all that the run starts in the block. None if there are none."""
 
     def holds_home(self, folder: str) -> bool: ...
 

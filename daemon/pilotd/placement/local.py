@@ -4,12 +4,14 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 import anyio.to_thread
 
 from pilotd.placement.local_files import WorkspaceFiles
 from pilotd.placement.local_tools import LocalTools, ToolsByPlan
+from pilotd.processes.cgroups import RunCgroup
 from pilotd.processes.hidden_home import home_folders
 from pilotd.processes.launch import Launch
 from pilotd.processes.launcher import Launcher, LocalProcess
@@ -33,6 +35,14 @@ class LocalPlacement:
 
     def sandbox_problem(self) -> str | None:
         return self.launcher.sandbox.problem()
+
+    def limits_problem(self) -> str | None:
+        return self.launcher.cgroups.problem
+
+    def limiting(
+        self, run_id: str, memory: int | None, processes: int | None
+    ) -> AbstractAsyncContextManager[RunCgroup | None]:
+        return self.launcher.cgroups.limiting(run_id, memory, processes)
 
     def holds_home(self, folder: str) -> bool:
         return any(is_within(home, folder) for home in home_folders(os.environ))

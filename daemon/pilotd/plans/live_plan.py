@@ -100,6 +100,8 @@ class LivePlan:
                 self.plan.spent = msgspec.structs.replace(self.plan.spent, lower_bound=True)
                 self.record.save_spent()
             result = replace(_result_of(run), began=bool(run.turns), interrupted_by=ended_by)
+            # A run that was resumed only for its closing turn spends no round, so could loop.
+            result = replace(result, resumable=result.resumable and run.max_iterations != 0)
             ended.append(replace(attempt, result=result))
         # Clients may have been told that it waits for something.
         self.record.save()

@@ -1,5 +1,6 @@
 """What a plan needs before it can run: its project's defaults, its warnings and its copy."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -49,8 +50,13 @@ class Preparation:
     def review_steps(self, plan: Plan) -> None:
         """Bring up to date what a person is told with a revision."""
         profiles = self._profiles(plan, plan.steps)
-        reason = self._no_sandbox_because(self._with_fallbacks(profiles))
-        warnings.update(plan, warnings.about_sandbox(reason) | warnings.about_steps(plan))
+        all_rules = self._with_fallbacks(profiles)
+        told = warnings.about_sandbox(self._no_sandbox_because(all_rules))
+        limited = any(rules.memory_limit or rules.process_limit for rules in all_rules)
+        told |= warnings.about_limits(self._placement.limits_problem() if limited else None)
+        writable = os.access(plan.workspace, os.W_OK)
+        told |= warnings.about_unwritable(plan, None if writable else plan.workspace)
+        warnings.update(plan, told | warnings.about_steps(plan))
         contained = [rules.autonomy == "contained" for rules in profiles.values()]
         # What has run contained may have left code that a later command would run.
         ran_contained = plan.contained and bool(plan.approvals or plan.parent_id)

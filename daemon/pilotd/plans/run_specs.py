@@ -41,7 +41,7 @@ def spec_of(
         works_unasked=plan.autonomy == "contained",
     )
     if step is not None:
-        rounds = state.cap - step.iterations if by_agent else None
+        rounds = max(0, state.cap - step.iterations) if by_agent else None
         work = step_work.work_of(plan, step, state.graph.dependencies(step), rounds)
         return spec(
             kind=RunKind.STEP,
@@ -50,6 +50,7 @@ def spec_of(
             check=step.check,
             max_iterations=rounds,
             continues=step.continues,
+            may_begin_anew=step.cut_off,
         )
     if attempt.phase is Phase.VERIFY:
         title = f"Verify: {plan.title}"

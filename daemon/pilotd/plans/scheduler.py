@@ -19,6 +19,7 @@ _DECISIONS_AT_ONCE = 500
 _UNFINISHED = (
     *(FailureKind.ITERATION_CAP, FailureKind.CHECK_FAILED, FailureKind.REPORTED_FAILURE),
     *(FailureKind.MERGE_CONFLICT, FailureKind.REVIEW_REJECTED, FailureKind.REVIEW_FAILED),
+    FailureKind.INTERRUPTED,
 )
 
 
@@ -203,7 +204,7 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     is_out = result.error is not None and result.error.kind in PROVIDER_OUT
     will_resume = is_out and not (result.fallback or step.fallback)
     if not will_resume and (result.began or not result.interrupted_by):
-        step.continues = None
+        step.continues, step.cut_off = None, False
     if is_out or result.fallback or result.retry_at:
         # Unless another takes over, the next attempt begins with the step's own profile.
         step.fallback = None
@@ -216,10 +217,19 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
         step.error, step.attempts = None, step.attempts - 1
         update.retry(step, step.guidance)
         return
+    if _can_resume(step) and plan.on_failure == "auto" and not plan.cancelling:
+        update.decide([step], "retry", "A restart cut it off. Its conversation goes on.", "daemon")
+        update.resume_after_restart(step, None)
+        return
     if not (plan.cancelling or _gets_past_provider(update, step, result)):
         update.block_after(step)
     if result.interrupted_by == "stop" and plan.on_failure == "fail":
         update.decide([step], "escalate", "The daemon was stopped.", "daemon")
+
+
+def _can_resume(step: Step) -> bool:
+    """Each resumed turn counts as a round, so the cap also bounds a loop of crashes."""
+    return bool(step.can_continue and step.error and step.error.kind is FailureKind.INTERRUPTED)
 
 
 def _gets_past_provider(update: PlanUpdate, step: Step, result: Result) -> bool:
@@ -369,7 +379,10 @@ def _resolve(update: PlanUpdate, event: events.Resolve) -> None:
         _draft(update, guidance or feedback)
     else:
         for step in steps:
-            step.iterations = 0
+            if event.action == "retry" and _can_resume(step):
+                update.resume_after_restart(step, guidance)
+                continue
+            step.iterations, step.cut_off = 0, False
             if event.action == "continue":
                 update.resume(step, guidance)
             else:

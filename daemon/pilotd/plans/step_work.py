@@ -66,7 +66,7 @@ def _require_success(report: Report) -> None:
 
 
 def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | None) -> str:
-    if step.continues:
+    if step.continues and not step.cut_off:
         return (
             f"A person has given you {rounds} more rounds of tool calls for the step "
             f'"{step.id}", and you may use tools again. Go on from where you stopped.\n\n'
@@ -95,6 +95,12 @@ def _prompt(plan: Plan, step: Step, dependencies: Sequence[Step], rounds: int | 
     if step.guidance:
         parts.append(
             f"This is a new attempt. Check what the last one left behind.\n{step.guidance}"
+        )
+    if step.cut_off:
+        # The rest is said again, since an agent may not have saved the turn that was cut off.
+        parts.append(
+            "A restart has cut off your work on this step. Check what had already been done, "
+            "then go on from there."
         )
     if step.tool_hint:
         parts.append(f"Tools likely needed: {step.tool_hint}")

@@ -72,6 +72,13 @@ class PlanUpdate:
         step.continues = step.run_id
         self.retry(step, guidance)
 
+    def resume_after_restart(self, step: Step, guidance: str | None) -> None:
+        """Like `resume`, as part of the same attempt."""
+        step.continues, step.cut_off, step.attempts = step.run_id, True, step.attempts - 1
+        step.guidance = "\n".join(filter(None, (step.guidance, guidance))) or None
+        step.summary = step.error = None
+        self.move_step(step, StepStatus.PENDING)
+
     def retry_later(self, step: Step, at: datetime) -> None:
         """Make a failed step pending from a time on. It keeps its error until it starts."""
         step.retry_at = self.state.delayed[step.id] = at

@@ -14,6 +14,7 @@ import anyio.to_thread
 
 from pilotd.errors import RunFailed
 from pilotd.logs import log
+from pilotd.processes.cgroups import Cgroups
 from pilotd.processes.descendants import ProcessTree, marker, start_time
 from pilotd.processes.environment import NO_KEYBOARD, USUAL_VARIABLES, only, without_paths_into
 from pilotd.processes.launch import Launch
@@ -23,6 +24,7 @@ from pilotd.processes.sandbox import Sandbox
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
 from pilotd_protocol import FailureKind
+from pilotd_protocol.durations import duration_text
 
 _DRAIN_SECONDS = 5
 
@@ -86,6 +88,7 @@ class Launcher:
         self._tasks = tasks
         self._listeners = Listeners(tasks)
         self.sandbox = sandbox
+        self.cgroups = Cgroups()
         self._journal = journal
         self._queries = queries
 
@@ -150,7 +153,9 @@ class Launcher:
                 return await process.wait(), bytes(outputs[0]), bytes(outputs[1])
             process.kill()
         raise RunFailed(
-            FailureKind.TIME_LIMIT, f"{launch.label} took over {timeout:g} s.", launch.hint
+            FailureKind.TIME_LIMIT,
+            f"{launch.label} took over {duration_text(timeout)}.",
+            launch.hint,
         )
 
     async def _spawn(
@@ -185,7 +190,7 @@ class Launcher:
                 argv = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', launch.tty, *argv]
             with anyio.CancelScope(shield=True):
                 process = await anyio.open_process(
-                    argv,
+                    self.cgroups.wrap(launch.run_id, argv),
                     cwd=launch.folder,
                     env=env,
                     start_new_session=True,

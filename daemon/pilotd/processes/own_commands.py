@@ -10,6 +10,7 @@ from pilotd.errors import RunFailed
 from pilotd.processes.launch import Launch
 from pilotd.processes.launcher import Launcher
 from pilotd_protocol import FailureKind
+from pilotd_protocol.durations import duration_text
 
 _KEPT_BYTES = 64 * 1024
 
@@ -47,4 +48,6 @@ async def run_own_command(
             return Finished(await process.wait(), *(end.decode(errors="replace") for end in kept))
     finally:
         await process.stop()
-    raise RunFailed(FailureKind.TIME_LIMIT, f"{launch.label} took over {timeout:g} s.", launch.hint)
+    raise RunFailed(
+        FailureKind.TIME_LIMIT, f"{launch.label} took over {duration_text(timeout)}.", launch.hint
+    )

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import anyio.to_thread
+
 from pilotd.processes.view import FileFacts, View
 
 T = TypeVar("T")
@@ -22,9 +24,9 @@ class LocalPaths:
 
     view: View
 
-    async def ask(self, question: Callable[[], T]) -> T:
+    async def ask(self, question: Callable[[], T], *, is_slight: bool = True) -> T:
         # A few calls to the local disk take less time than crossing to a thread.
-        return question()
+        return question() if is_slight else await anyio.to_thread.run_sync(question)
 
     def expand_user(self, path: str) -> str:
         return os.path.expanduser(path)

@@ -9,6 +9,7 @@ import anyio
 from pilotd.config import Limits
 from pilotd.errors import RunFailed
 from pilotd_protocol import FailureKind
+from pilotd_protocol.durations import duration_text
 
 _SHORTEST_SLEEP = 0.02
 _NEVER_ENDS = "It may be in watch mode, or be a server, or wait for input."
@@ -55,9 +56,8 @@ class Clock:
             listening = self.expects_signs and self._since is not None
             silence_left = self._last_sign + idle - now if listening else math.inf
             quiet = now - self._last_sign if self._command else 0
-            silent = (
-                f"The {self._command} has printed nothing for {quiet:.0f} s, and has not ended."
-            )
+            silent = f"The {self._command} has printed nothing for {duration_text(round(quiet))}, "
+ "and has not ended."
             if quiet >= idle and noticed != self._last_sign:
                 noticed = self._last_sign
                 notify(f"{silent} {_NEVER_ENDS}")
@@ -66,7 +66,7 @@ class Clock:
                 stuck = quiet >= min(idle, total / 2)
                 return RunFailed(
                     FailureKind.TIME_LIMIT,
-                    f"The run worked for its whole time limit of {total:g} s.",
+                    f"The run worked for its whole time limit of {duration_text(total)}.",
                     f"{silent} {_NEVER_ENDS} Make it run once and exit."
                     if stuck
                     else "Split the work, or raise run_timeout in the config.",
@@ -74,7 +74,7 @@ class Clock:
             if silence_left <= 0:
                 return RunFailed(
                     FailureKind.STALLED,
-                    f"The agent was silent for {idle:g} s.",
+                    f"The agent was silent for {duration_text(idle)}.",
                     "Agents retry a failing provider silently, so check yours. "
                     "If long silences are normal, raise idle_timeout in the config.",
                 )

@@ -12,6 +12,7 @@ from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Settings
 from pilotd.config import SHELL_BACKEND
 from pilotd.errors import RunFailed, internal_failure
+from pilotd.placement.interface import ResourceLimits
 from pilotd.processes.view import View, is_within
 from pilotd.runs.attachments import attach
 from pilotd.runs.dependencies import RunDependencies
@@ -21,6 +22,9 @@ from pilotd.runs.spec import Objection, RunSpec, SkillCall
 from pilotd.runs.workplace import Workplace
 from pilotd_protocol import Failure, FailureKind, ItemKind, Run, RunReply, RunStatus
 from pilotd_protocol.base import now
+from pilotd_protocol.durations import duration_text
+
+_RESOURCES_POLL = 0.5
 
 
 class Executor(ABC):
@@ -133,16 +137,23 @@ class Executor(ABC):
 
     async def execute(self) -> Failure | None:
         """Call `run` within the run's limits, then end its processes. Returns how it failed."""
-        failure = None
-        async with self._tasks:
+        failure, rules = None, self._workplace.rules
+        limiting = self._uses.placement.limiting(
+            self.spec.id, rules.memory_bytes, rules.process_limit
+        )
+        async with limiting as resources, self._tasks:
             self._tasks.start_soon(self._watch_clock)
+            if resources:
+                self._tasks.start_soon(self._watch_resources, resources)
             try:
                 with self._running:
                     await anyio.lowlevel.checkpoint_if_cancelled()
                     if delay := self.spec.delay:
-                        notice = f"Waiting {delay:g} s for the provider."
+                        notice = f"Waiting {duration_text(delay)} for the provider."
                         self.record.transcript.add(ItemKind.STATUS, notice)
-                        self.record.explain_wait(f"The provider to recover, for {delay:g} s.")
+                        self.record.explain_wait(
+                            f"The provider to recover, for {duration_text(delay)}."
+                        )
                         await anyio.sleep(delay)
                     # A job that was taken over is at work already.
                     if self.spec.supervisor and self.record.run.status is RunStatus.QUEUED:
@@ -157,7 +168,7 @@ class Executor(ABC):
                 else:
                     self.record.log.exception("run.script_failed")
                     failure = internal_failure()
-            failure = self.record.stopping or failure
+            failure = self.record.stopping or (resources and resources.limit_passed()) or failure
             self.closing = True
             if network := self._workplace.network:
                 network.close()
@@ -229,6 +240,11 @@ class Executor(ABC):
 
     async def _watch_clock(self) -> None:
         self.record.stop(await self.record.overrun())
+
+    async def _watch_resources(self, resources: ResourceLimits) -> None:
+        while not (failure := resources.limit_passed()):
+            await anyio.sleep(_RESOURCES_POLL)
+        self.record.stop(failure)
 
     def _began_waiting(self) -> None:
         """Called when the run begins to wait for a person in mid-turn."""

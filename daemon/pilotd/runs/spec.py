@@ -111,6 +111,8 @@ class RunSpec:
     delay: float = 0
     # The run whose conversation it goes on with.
     continues: str | None = None
+    # Its prompt is whole, so a new conversation will do if that one is lost.
+    may_begin_anew: bool = False
     in_contained_plan: bool = False
     # It or its plan has the autonomy `contained`, which goes over the profile's.
     works_unasked: bool = False

@@ -141,7 +141,7 @@ class Schedules:
                     yield timer.schedule
                     timer.changed.set()
                     return
-        message = f'No schedule has the id "{schedule_id[:100]}". See schedule.list.'
+        message = f'No schedule has the id "{schedule_id[:100]}". `pilotctl schedule` lists them.'
         raise RpcError(ErrorKind.NOT_FOUND, message)
 
     async def _change(self, schedule: Schedule, given: ScheduleCreate, caller: Caller) -> None:

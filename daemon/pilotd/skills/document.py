@@ -12,6 +12,7 @@ MAX_NAME_CHARS = 64
 MAX_DESCRIPTION_CHARS = 1024
 _MAX_FRONT_CHARS = 32 * 1024
 _MAX_ALIASES = 8
+_MAX_NESTING = 20
 _STANDARD_KEYS = ("name", "description", "license", "compatibility", "allowed-tools", "metadata")
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _KEY_LINE = re.compile(r"([\w-]+)[ \t]*:\s*(.*)")
@@ -116,10 +117,7 @@ def _front(source: str, warnings: list[str]) -> dict[str, Any]:
     import yaml
 
     try:
-        # Aliases of aliases can stand for more text than memory holds.
-        events = yaml.parse(source, yaml.BaseLoader)
-        if sum(isinstance(event, yaml.AliasEvent) for event in events) > _MAX_ALIASES:
-            raise BadInput("its front matter has too many aliases.")
+        _require_modest(source)
         # Every value stays text: `no` and `1.10` mean what they say.
         # YAML leaves the halves of an escaped surrogate pair apart, and JSON joins them.
         front = decode_json(json.dumps(yaml.load(source, yaml.BaseLoader)))
@@ -136,6 +134,25 @@ def _front(source: str, warnings: list[str]) -> dict[str, Any]:
         return front
     warnings.append("Its front matter was read line by line. Put the description in quotes.")
     return _line_by_line(source)
+
+
+def _require_modest(source: str) -> None:
+    """Aliases of aliases can fill the memory, and each token costs time for each open bracket."""
+    import yaml
+
+    too_deep = BadInput(f"its front matter is nested more than {_MAX_NESTING} deep.")
+    # The parser reads a thousand characters ahead, which is already slow with so many.
+    if re.search(rf"(?:[\[{{]\s*){{{_MAX_NESTING + 1}}}", source):
+        raise too_deep
+    aliases = nesting = 0
+    for event in yaml.parse(source, yaml.BaseLoader):
+        aliases += isinstance(event, yaml.AliasEvent)
+        nesting += isinstance(event, yaml.CollectionStartEvent)
+        nesting -= isinstance(event, yaml.CollectionEndEvent)
+        if aliases > _MAX_ALIASES:
+            raise BadInput("its front matter has too many aliases.")
+        if nesting > _MAX_NESTING:
+            raise too_deep
 
 
 def _line_by_line(source: str) -> dict[str, Any]:

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 
 _SHORTEST_VALUE = 8
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTHORIZATION", re.IGNORECASE)
+# No form may look far ahead from each of many places, or a long text would take long.
 _FORMS = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",
     "an AWS key": r"\b(AKIA|ASIA)[0-9A-Z]{16}\b",
     "a GitHub or GitLab token": r"\b(gh[pousr]_|github_pat_|glpat-)[\w-]{20,}",
-    "an API key": r"\b(sk-|[sr]k_live_|AIza|xox[abprs]-|hf_|npm_|pypi-)(?=[\w-]*[\dA-Z])[\w-]{20,}",
-    "a JSON web token": r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
+    "an API key": r"\b(sk-|[sr]k_live_|AIza|xox[abprs]-|hf_|npm_|pypi-)"
+    r"(?=[\w-]{0,99}[\dA-Z])[\w-]{20}",
+    "a JSON web token": r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
     "a password in a URL": r"://[^/\s:@]+:(?![$<{*]|pass(word)?@)[^/\s:@]{4,}@",
     "a bearer token": r"\b[Bb]earer (?=[\w.~+/-]*\d)[\w.~+/-]{20,}",
     # A digit tells a value from a word, a placeholder or a variable's name.

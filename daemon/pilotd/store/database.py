@@ -13,7 +13,9 @@ import anyio
 import psutil
 
 from pilotd.errors import CannotStart
+from pilotd.state_folder import StateFolder
 from pilotd.store.inbox import Inbox
+from pilotd.store.integrity import find_damage, open_untouched
 from pilotd.store.journal import Journal
 from pilotd.store.log import EventLog
 from pilotd.store.migrations import APPLICATION_ID, MIGRATIONS
@@ -26,11 +28,14 @@ from pilotd.store.views import Views
 from pilotd.store.writer import META, WriteConnection, Writer
 
 _MORE_THAN_IS_EVER_UNSYNCED = 1_000_000
+# Checking more would delay the start. Of a larger file, the transcripts are checked just after it.
+CHECKED_AT_START = 16 << 20
 
 
 @dataclass(frozen=True)
 class Store:
     writer: Writer
+    reader: Reader
     journal: Journal
     log: EventLog
     queries: Queries
@@ -43,22 +48,40 @@ class Store:
     was_stopped: bool
 
 
-@asynccontextmanager
-async def open_store(path: Path) -> AsyncIterator[Store]:
-    """Open the database, and migrate it if need be. The caller must run `store.writer.run`."""
+def prepare_database(folder: StateFolder) -> None:
+    """Check the database, and migrate it if need be. One that is refused is untouched. Blocks."""
+    path = folder.database
     try:
-        _migrate(path, _stored_version(path))
+        size = path.stat().st_size if path.exists() else 0
+        is_whole = size <= CHECKED_AT_START or folder.damage_note.exists()
+        fault = find_damage(path, with_bulk=is_whole) if size else None
+        version = stored_version(path) if size and not fault else 0
+        if not (fault or version) and folder.was_used():
+            fault = (
+                f"it is {'empty' if path.exists() else 'missing'}, but the folder has been in use"
+            )
+        if fault:
+            raise CannotStart(
+                f"cannot open the database {path}: {fault}. It was left untouched. "
+                + folder.way_to_restore()
+            )
+        folder.damage_note.unlink(missing_ok=True)
+        _migrate(path, version)
     except (sqlite3.Error, OSError) as error:
         if shutil.disk_usage(path.parent).free < 1 << 20:
             raise OSError(errno.ENOSPC, f"The disk of {path} is full") from None
-        raise CannotStart(
-            f"cannot open the database {path}: {error}. Restore it, or use another --state-dir."
-        ) from None
+        raise CannotStart(f"cannot open the database {path}: {error}.") from None
+
+
+@asynccontextmanager
+async def open_store(folder: StateFolder) -> AsyncIterator[Store]:
+    """Open a database that has been prepared. The caller must run `store.writer.run`."""
+    path = folder.database
     async with _connect(path, WriteConnection) as writing, _connect(path) as reading:
         await reading.execute_fetchall("PRAGMA query_only = ON")
-        reader = Reader(reading)
+        reader = Reader(reading, folder.way_to_restore())
         log = await EventLog.open(reader)
-        writer = Writer(writing, log)
+        writer = Writer(writing, log, folder.loss)
         rebooted = await _note_boot(reader, writer)
         # A power cut can lose streamed events that a client saw, so skip their numbers.
         cut = rebooted and await reader.rows("SELECT 1 FROM runs WHERE final = 0 LIMIT 1")
@@ -68,15 +91,15 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
         queries, pruner = Queries(reader, log), Pruner(reader, writer, log)
         views, threads = Views(reader, writer), Threads(reader, writer, log)
         inbox, usage = Inbox(reader, log), UsageTotals(reader)
-        yield Store(
-            writer, journal, log, queries, views, threads, inbox, usage, pruner, rebooted, stopped
-        )
+        parts = writer, reader, journal, log, queries, views, threads, inbox, usage, pruner
+        with folder.database_open():
+            yield Store(*parts, rebooted, stopped)
 
 
 def copy_database(source: Path, target: Path) -> int:
     """Copy the database, under a new log id, and return the number of its last event. Blocks."""
     try:
-        with closing(sqlite3.connect(source)) as database:
+        with closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as database:
             database.execute("VACUUM INTO ?", [str(target)])
         with closing(sqlite3.connect(target)) as copy, copy:
             copy.execute("UPDATE meta SET value = lower(hex(randomblob(16))) WHERE key = 'log_id'")
@@ -100,12 +123,9 @@ async def _note_boot(reader: Reader, writer: Writer) -> bool:
     return rebooted
 
 
-def _stored_version(path: Path) -> int:
-    if not path.exists():
-        return 0
-    # Read-only: closing an ordinary connection would checkpoint a file that we may refuse.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
+def stored_version(path: Path) -> int:
+    """Raises CannotStart for a database that this release cannot use."""
+    with open_untouched(path) as database:
         version: int = database.execute("PRAGMA user_version").fetchone()[0]
         owner = database.execute("PRAGMA application_id").fetchone()[0]
         tables = database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]

@@ -1,8 +1,12 @@
 """The read connection. Each query is one statement, and so sees one committed state."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import aiosqlite
+
+from pilotd.store.integrity import is_damage
+from pilotd_protocol import ErrorKind, RpcError
 
 Row = tuple[Any, ...]
 
@@ -11,11 +15,20 @@ PAGE_BYTES = 512 * 1024
 
 
 class Reader:
-    def __init__(self, connection: aiosqlite.Connection) -> None:
+    def __init__(self, connection: aiosqlite.Connection, way_to_restore: str) -> None:
+        self.on_damage: Callable[[str], None] = lambda _: None
         self._connection = connection
+        self._way_to_restore = way_to_restore
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
-        return cast("list[Row]", await self._connection.execute_fetchall(sql, values))
+        try:
+            return cast("list[Row]", await self._connection.execute_fetchall(sql, values))
+        except aiosqlite.DatabaseError as error:
+            if not is_damage(error):
+                raise
+            self.on_damage(f"it is damaged ({error})")
+            message = f"The database is damaged. Stop the daemon. {self._way_to_restore}"
+            raise RpcError(ErrorKind.UNAVAILABLE, message) from None
 
     async def page(
         self,

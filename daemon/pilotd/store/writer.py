@@ -1,7 +1,7 @@
 """The one task that writes to the database. What is queued during a commit goes into the next."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,9 @@ from typing import Any
 import aiosqlite
 import anyio
 
+from pilotd.errors import StateLost
 from pilotd.logs import log
+from pilotd.store.integrity import is_damage
 from pilotd.store.log import Entry, EventLog
 from pilotd.store.reader import Row
 
@@ -21,7 +23,7 @@ QUEUED_BYTES = 1 << 20
 # takes few commits and few frames, and a trickle is not held up.
 _FLOOD_BYTES, _FLOOD_PAUSE = 16 << 10, 0.02
 _ROWS_PER_STATEMENT = (256, 64, 16, 8, 4, 3, 2, 1)
-_RETRY_SECONDS = 1.0
+_RETRY_SECONDS = _WATCH_SECONDS = 1.0
 
 
 Statement = tuple[str, Sequence[Any]]
@@ -95,7 +97,12 @@ class _Batch:
 class Writer:
     """Queues changes and commits them. What a task queues between two awaits is one transaction."""
 
-    def __init__(self, connection: aiosqlite.Connection, event_log: EventLog) -> None:
+    def __init__(
+        self, connection: aiosqlite.Connection, event_log: EventLog, loss: Callable[[], str | None]
+    ) -> None:
+        """`loss` says what has become of the database's files, if they are no longer there."""
+        self.on_damage: Callable[[str], None] = lambda _: None
+        self._loss = loss
         self.error: str | None = None
         self._connection = connection
         self._log = event_log
@@ -156,7 +163,9 @@ class Writer:
         while True:
             await self._open.filled.wait()
             batch, self._open = self._open, _Batch()
+            self._require_files()
             await self._commit(batch)
+            self._require_files()
             # Commit first: a client must never hold an event that a crash could take back.
             batch.committed.set()
             self._log.publish(batch.entries)
@@ -166,6 +175,17 @@ class Writer:
                 with anyio.CancelScope() as self._pause:
                     await anyio.sleep(_FLOOD_PAUSE)
                 self._pause = None
+
+    async def watch_files(self) -> None:
+        """Raises StateLost also while nothing is written."""
+        while True:
+            await anyio.sleep(_WATCH_SECONDS)
+            self._require_files()
+
+    def _require_files(self) -> None:
+        # SQLite would go on committing to a file that no longer has a name.
+        if loss := self._loss():
+            raise StateLost(loss)
 
     def _skip_pause(self) -> None:
         self._open.awaited = self._last is self._open
@@ -191,6 +211,12 @@ class Writer:
                 with suppress(sqlite3.OperationalError):
                     await self._connection.rollback()
                 await anyio.sleep(_RETRY_SECONDS)
+                self._require_files()
+            except sqlite3.DatabaseError as error:
+                if not is_damage(error):
+                    raise
+                self.on_damage(f"it is damaged ({error})")
+                raise StateLost(f"the database is damaged ({error})") from None
         if self.error is not None:
             self.error = None
             log.info("store.write_recovered")

@@ -19,6 +19,7 @@ from pilotd_protocol import (
     ToolResult,
 )
 from pilotd_protocol.decoding import BadInput, convert
+from pilotd_protocol.durations import duration_text
 
 MAX_TOOLS = 256
 # The most that `ToolRegister.timeout` may be.
@@ -60,7 +61,7 @@ class Loan:
             return result.text
         except TimeoutError:
             raise BadInput(
-                f"{tool.host} did not answer within {tool.timeout:g} s.{doubt}"
+                f"{tool.host} did not answer within {duration_text(tool.timeout)}.{doubt}"
             ) from None
         except ConnectionError:
             raise BadInput(f"{tool.host} disconnected before it answered.{doubt}") from None
@@ -90,14 +91,8 @@ class Loans:
         }
 
     def register(self, params: ToolRegister, principal: str, lender: Lender) -> LentTool:
-        from pilotd.json_schemas import require_valid
-
+        """Its schema has passed `check_schema`."""
         name, schema = _id(params.host, params.name), params.input_schema or {"type": "object"}
-        if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES or schema.get("type") != "object":
-            raise BadInput(
-                f'input_schema: it has "type": "object", and {MAX_SCHEMA_BYTES} bytes at most.'
-            )
-        require_valid(schema, "input_schema")
         if name in BUILTIN_TOOLS or self._lenders(name, params.workspace) - {principal}:
             raise RpcError(ErrorKind.CONFLICT, f'The name "{name}" is taken.')
         key = name, params.workspace, lender
@@ -125,6 +120,17 @@ class Loans:
             for (other, where, _), loan in self._loans.items()
             if other == name and (where == workspace or None in (where, workspace))
         }
+
+
+def check_schema(schema: dict[str, Any]) -> None:
+    """Blocks."""
+    from pilotd.json_schemas import require_valid
+
+    if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES or schema.get("type") != "object":
+        raise BadInput(
+            f'input_schema: it has "type": "object", and {MAX_SCHEMA_BYTES} bytes at most.'
+        )
+    require_valid(schema, "input_schema")
 
 
 def _id(host: str, name: str) -> str:

@@ -19,7 +19,7 @@ from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import Backup, ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput
 
-_KEPT = ("skills", "copies", "work", "runs")
+KEPT = ("skills", "copies", "work", "runs")
 
 
 class Backups:
@@ -58,9 +58,9 @@ class Backups:
             # The database goes first, so that every file that it names is there to be copied.
             seq = copy_database(source.database, draft / source.database.name)
             (draft / source.database.name).chmod(0o600)
-            unread = [p for name in _KEPT for p in _copy_tree(source.path / name, draft / name)]
+            unread = [p for name in KEPT for p in copy_tree(source.path / name, draft / name)]
             size = sum(path.lstat().st_size for path in draft.rglob("*"))
-            _flush(draft)
+            flush(draft)
             draft.rename(target)
         except BaseException:
             remove_tree(draft)
@@ -73,7 +73,7 @@ class Backups:
         )
 
 
-def _copy_tree(source: Path, target: Path) -> Iterator[Path]:
+def copy_tree(source: Path, target: Path) -> Iterator[Path]:
     """Yields what cannot be read. Links stay links, and pipes and sockets are left out."""
     # Files come and go meanwhile.
     with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -82,14 +82,14 @@ def _copy_tree(source: Path, target: Path) -> Iterator[Path]:
             if stat.S_ISDIR(mode):
                 target.mkdir()
                 for inner in os.listdir(source):
-                    yield from _copy_tree(source / inner, target / inner)
+                    yield from copy_tree(source / inner, target / inner)
             elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
                 shutil.copy2(source, target, follow_symlinks=False)
         except PermissionError:
             yield source
 
 
-def _flush(folder: Path) -> None:
+def flush(folder: Path) -> None:
     for path in (*folder.rglob("*"), folder):
         if not path.is_symlink():
             descriptor = os.open(path, os.O_RDONLY)

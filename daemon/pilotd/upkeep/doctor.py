@@ -11,9 +11,12 @@ from pilotd.backends.entry import BackendEntry
 from pilotd.config.source import ConfigSource
 from pilotd.placement.interface import Placement
 from pilotd.placement.sandbox_policy import SandboxPolicy
+from pilotd.processes import cgroups
 from pilotd.processes.sandbox import remedy
+from pilotd.state_folder import StateFolder
 from pilotd.storable import storable
 from pilotd.upkeep.health import Health
+from pilotd.upkeep.scheduled_backups import ScheduledBackups
 from pilotd.workspaces.git import Git
 from pilotd_protocol import Check, Diagnosis, RpcError
 from pilotd_protocol.decoding import BadInput
@@ -23,8 +26,17 @@ _ADD_TO_PATH = "Install it. Under systemd, add its folder with `pilotctl service
 
 class Doctor:
     def __init__(
-        self, source: ConfigSource, catalog: Catalog, placement: Placement, health: Health, git: Git
+        self,
+        source: ConfigSource,
+        catalog: Catalog,
+        placement: Placement,
+        health: Health,
+        git: Git,
+        folder: StateFolder,
+        backups: ScheduledBackups,
     ) -> None:
+        self._folder = folder
+        self._backups = backups
         self._source = source
         self._catalog = catalog
         self._placement = placement
@@ -42,7 +54,9 @@ class Doctor:
         async with anyio.create_task_group() as tasks:
             for backend in backends:
                 tasks.start_soon(note, backend)
-        checks = [self._config(), self._storage(), self._sandbox(), await self._git()]
+        database = await self._database()
+        checks = [self._config(), self._storage(), database, self._sandbox(), await self._git()]
+        checks += filter(None, (self._limits(), self._backups.check()))
         checks += self._programs()
         checks += [tried[backend.name] for backend in backends]
         if not backends:
@@ -73,7 +87,7 @@ class Doctor:
         return Check("config", "ok", storable(str(self._source.in_use or "There is no file.")))
 
     def _storage(self) -> Check:
-        if problem := self._health.problem():
+        if (problem := self._health.problem()) and not self._health.damage:
             return Check(
                 "storage",
                 "error",
@@ -81,6 +95,25 @@ class Doctor:
                 "Free some space; `caches` in the state folder can go. Then prune old runs.",
             )
         return Check("storage", "ok", "It can be written.")
+
+    async def _database(self) -> Check:
+        try:
+            await self._health.check_database()
+        except OSError as error:
+            return Check("database", "error", f"It cannot be checked: {error.strerror}.")
+        if damage := self._health.damage:
+            hint = f"Stop the daemon. {self._folder.way_to_restore()}"
+            return Check("database", "error", f"{damage[0].upper()}{damage[1:]}.", storable(hint))
+        return Check("database", "ok", "It passes SQLite's integrity check.")
+
+    def _limits(self) -> Check | None:
+        profiles = map(self._catalog.rules, (None, *self._catalog.names()))
+        if not any(rules.memory_limit or rules.process_limit for rules in profiles):
+            return None
+        if problem := self._placement.limits_problem():
+            message = f"memory_limit and process_limit do not hold: {problem}."
+            return Check("limits", "warning", message, cgroups.REMEDY)
+        return Check("limits", "ok", "Runs with a limit get a cgroup of their own.")
 
     def _sandbox(self) -> Check:
         reason = SandboxPolicy.of(self._catalog.rules(None), self._placement).reason

@@ -3,18 +3,17 @@
 import os
 import shutil
 from contextlib import suppress
-from pathlib import Path
 
 import anyio.to_thread
 
 from pilotd.workspaces import overlaps, records
 from pilotd.workspaces.applying import Side
-from pilotd.workspaces.files import Stamp, real_files
+from pilotd.workspaces.files import Stamp
 from pilotd.workspaces.forking import Original
 from pilotd.workspaces.git_state import GitState
 from pilotd.workspaces.merging import merge
+from pilotd.workspaces.moving import point_alternates
 from pilotd.workspaces.records import Manifest
-from pilotd.workspaces.repositories import git_folders
 from pilotd.workspaces.tracking import Tracked
 from pilotd.workspaces.work_copy import USERS_FOLDER, WorkCopy
 
@@ -97,11 +96,4 @@ def _copy_records(
     manifest.prepared = {n: s and restamped(n, s) for n, s in manifest.prepared.items()}
     records.save(child.home, manifest)
     records.save(child.home, records.load(parent.home, GitState))
-    folders = git_folders(child.tree, original.listing.repositories)
-    for name in real_files(child.tree, (f"{folder}objects/info/alternates" for folder in folders)):
-        _replace_path(child.tree / name, parent.borrowed, child.borrowed)
-
-
-def _replace_path(file: Path, old: Path, new: Path) -> None:
-    if not file.is_symlink():
-        file.write_bytes(file.read_bytes().replace(os.fsencode(old), os.fsencode(new)))
+    point_alternates(child.tree, original.listing.repositories, parent.borrowed, child.borrowed)

@@ -58,7 +58,7 @@ def test_a_follow_up_outlasts_its_parents_copy(daemon, parent):
     daemon.client.plan.discard(parent.id)
     daemon.client.plan.apply(approved(daemon, child).id)
     assert sh(daemon, "cat a c") == "0\n1\n2\n0\n"
-    with refused("invalid_state", "follow_up"):
+    with refused("invalid_state", "follow-up"):
         daemon.client.plan.follow_up(parent.id, feedback="more")
 
 

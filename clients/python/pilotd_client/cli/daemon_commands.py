@@ -27,6 +27,8 @@ def register(commands: Subparsers) -> None:
     )
     parser.add_argument("--skills", nargs="*", metavar="NAME", help="the library skills to offer")
     parser.add_argument("--fallback", nargs="*", metavar="NAME", help="profiles that may take over")
+    parser.add_argument("--memory-limit", metavar="SIZE", help="for each run, such as 2G")
+    parser.add_argument("--process-limit", type=int, metavar="N", help="threads count too")
     group = add_group(commands, "backends", "List, try and let go of agents", backends)
     add_command(group, "list", backends)
     for command in (connect, disconnect, engines):
@@ -34,10 +36,11 @@ def register(commands: Subparsers) -> None:
     group = add_group(commands, "daemon", "Start, stop and inspect the daemon", status)
     named = {
         c.__name__: add_command(group, c.__name__, c)
-        for c in (status, start, stop, reload, backup, prune)
+        for c in (status, start, stop, reload, backup, restore, prune)
     }
     named["stop"].add_argument("--now", action="store_true", help="give steps no time to finish")
     named["backup"].add_argument("path", metavar="DIR", help="a folder to create")
+    named["restore"].add_argument("path", metavar="DIR", help="a backup")
     named["prune"].add_argument("--days", type=float, help="default: retention_days of the config")
     add_command(group, "test-notification", test_notification).add_argument("name")
     add_command(commands, "doctor", doctor)
@@ -89,6 +92,18 @@ async def backup(cli: Invocation) -> Exit:
         made = await client.daemon.backup(path=cli.args.path)
     left_out = (f"\nLeft out, as it cannot be read: {one_line(path)}" for path in made.unreadable)
     cli.terminal.result(made, f"Wrote {made.path} ({made.bytes / 1e6:.1f} MB).{''.join(left_out)}")
+    return Exit.OK
+
+
+async def restore(cli: Invocation) -> Exit:
+    """Put a backup in the state folder of a daemon that is stopped. What was there is kept."""
+    address = _local(cli)
+    replaced = await local_daemon.restore(address, cli.args.path)
+    kept = (
+        f" What was there is now in {replaced}; delete that when all is well." if replaced else ""
+    )
+    result = {"state_dir": str(address.folder), "replaced": replaced}
+    cli.terminal.result(result, f"Restored into {address.folder}.{kept}")
     return Exit.OK
 
 
@@ -178,6 +193,8 @@ async def save(cli: Invocation) -> Exit:
             autonomy=args.autonomy,
             skills=args.skills,
             fallback=args.fallback,
+            memory_limit=args.memory_limit,
+            process_limit=args.process_limit,
             options=dict(pairs(args.set, "--set takes OPTION=VALUE.")) or None,
         )
     cli.terminal.result(profile, f"{profile.name} is saved.")
@@ -200,5 +217,5 @@ async def call(cli: Invocation) -> Exit:
 
 def _local(cli: Invocation) -> Address:
     if cli.address.url is not None:
-        raise BadInput("Only a local daemon can be started or stopped. Unset PILOTD_URL.")
+        raise BadInput("Only a local daemon can be started, stopped or restored. Unset PILOTD_URL.")
     return cli.address

@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, Protocol
 
 from pilotd_client import AsyncClient, connect_async
 from pilotd_client.address import Address
+from pilotd_client.cli.choosing import chosen_address
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.local_daemon import ensure_running
 from pilotd_client.cli.terminal import Terminal
@@ -34,15 +36,15 @@ class Invocation:
     # Said at Ctrl-C, once there is something to come back to.
     farewell: str | None = None
 
-    @property
+    @cached_property
     def address(self) -> Address:
-        return Address.of(self.args.url, None, self.args.state_dir)
+        return chosen_address(self.args.url, self.args.state_dir)
 
     @asynccontextmanager
     async def client(self, *, start: bool = True) -> AsyncIterator[AsyncClient]:
         if start and self.address.url is None:
             await ensure_running(self.address, self.terminal)
-        url, folder = self.args.url, self.args.state_dir
+        url, folder = self.address.url, self.address.folder
         async with connect_async(url, state_dir=folder, viewer="pilotctl") as client:
             yield client
 
@@ -123,3 +125,9 @@ def since(text: str | None) -> datetime | None:
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise BadInput(f'--since: write "{text}" like 12h, 7d or 2030-01-31.') from None
+
+
+def duration(text: str) -> float:
+    """For argparse. A bare number counts as seconds."""
+    seconds = parse_duration(text)
+    return float(text) if seconds is None else seconds

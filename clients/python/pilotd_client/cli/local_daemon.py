@@ -17,8 +17,10 @@ from pilotd_client.address import Address
 from pilotd_client.cli.terminal import Terminal
 from pilotd_client.cli.units import Installed, installed_for
 from pilotd_client.errors import ConnectionFailed, NotRunning
+from pilotd_protocol import ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput
 from pilotd_protocol.discovery import Endpoint
+from pilotd_protocol.durations import duration_text
 
 LOG_FILE = "daemon.log"
 _PATIENCE = 60
@@ -74,7 +76,7 @@ async def _until_ready(address: Address, process: subprocess.Popen[bytes] | None
             if (process is None or process.poll() is not None) and not address.held():
                 raise ConnectionFailed(f"pilotd did not start: {_last_words(log)}")
             await anyio.sleep(_POLL)
-    raise ConnectionFailed(f"pilotd was not ready within {_PATIENCE} s. See {log}.")
+    raise ConnectionFailed(f"pilotd was not ready within {duration_text(_PATIENCE)}. See {log}.")
 
 
 async def _wake(address: Address, unit: Installed) -> None:
@@ -107,6 +109,31 @@ async def stop(address: Address, terminal: Terminal, *, now: bool) -> Endpoint:
     raise ConnectionFailed(f"pilotd (pid {endpoint.pid}) did not stop.")
 
 
+async def restore(address: Address, backup: str) -> str | None:
+    """Returns the folder that now holds what was there before."""
+    if address.held():
+        unit = installed_for(address.folder)
+        how = unit.command("stop") if unit else "pilotctl daemon stop"
+        raise RpcError(ErrorKind.INVALID_STATE, f"The daemon is running. Stop it first: {how}")
+    owner = address.folder.stat() if address.folder.exists() else None
+    if owner and owner.st_uid != os.getuid():
+        name = address.folder.owner()
+        raise BadInput(f"{address.folder} belongs to {name}. Run this with `sudo -u {name}`.")
+    done = await anyio.run_process([*_daemon(address.folder), f"--restore={backup}"], check=False)
+    with suppress(ValueError, LookupError, TypeError):
+        said = json.loads(done.stderr.splitlines()[-1])
+        if done.returncode == 0:
+            return str(said["replaced"]) if "replaced" in said else None
+        failure = str(said["error"])
+        raise RpcError(ErrorKind.INVALID_PARAMS, failure[0].upper() + failure[1:])
+    raise ConnectionFailed(f"The restore failed: {done.stderr.decode(errors='replace')[-1000:]}")
+
+
+def _daemon(folder: Path) -> list[str]:
+    # -P keeps the current folder, which may be a workspace, off the import path.
+    return [sys.executable, "-P", "-m", "pilotd", "--state-dir", str(folder)]
+
+
 def _spawn(
     folder: Path, log: Path, words: Sequence[str] = (), at_start: Callable[[], object] | None = None
 ) -> subprocess.Popen[bytes]:
@@ -114,8 +141,7 @@ def _spawn(
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as output:
             return subprocess.Popen(
-                # -P keeps the current folder, which may be a workspace, off the import path.
-                [sys.executable, "-P", "-m", "pilotd", "--state-dir", str(folder), *words],
+                [*_daemon(folder), *words],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -15,6 +15,7 @@ from pilotd_client.cli import (
     auth_commands,
     change_commands,
     ci_command,
+    completion,
     daemon_commands,
     panel_command,
     permission_commands,
@@ -33,6 +34,7 @@ from pilotd_protocol import ErrorKind, __version__
 from pilotd_protocol.decoding import BadInput
 
 _NOT_GOALS = ("status", "ls", "get", "help", "log", "logs", "stop", "start", "retry", "delete")
+_OPTIONS = {"from_step": "--from-step", "option_id": "--option", "wait_limit": "--wait-limit"}
 _BAD_INPUT = {
     ErrorKind.INVALID_PARAMS,
     ErrorKind.INVALID_PLAN,
@@ -56,6 +58,7 @@ def main() -> None:
 
 def parse(words: list[str]) -> argparse.Namespace:
     parser, plan_words = build_parser()
+    completion.answer_the_shell(parser)
     given = vars(parser.parse_args(_with_new(words, plan_words)))
     return argparse.Namespace(**GLOBAL_DEFAULTS | given)
 
@@ -81,6 +84,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, Collection[str]]:
     token_commands.register(commands)
     service_commands.register(commands)
     daemon_commands.register(commands)
+    completion.register(commands)
     return parser, plan.choices
 
 
@@ -117,11 +121,19 @@ def _run(cli: Invocation) -> Exit:
         return Exit.DETACHED
     except RpcError as error:
         code = Exit.BAD_INPUT if error.kind in _BAD_INPUT else Exit.REFUSED
-        return _fail(cli, code, error.kind, error.message, error.data)
+        return _fail(cli, code, error.kind, _in_own_words(error.message, cli), error.data)
     except BadInput as error:
         return _fail(cli, Exit.BAD_INPUT, "bad_input", str(error), {})
     except ConnectionFailed as error:
         return _fail(cli, Exit.UNREACHABLE, "unreachable", str(error), {})
+
+
+def _in_own_words(message: str, cli: Invocation) -> str:
+    """The daemon begins a message about a parameter with its name, which here is an option's."""
+    name, colon, rest = message.partition(": ")
+    return (
+        _OPTIONS.get(name, name) + colon + rest if cli.args.command.__name__ != "call" else message
+    )
 
 
 def _fail(cli: Invocation, code: Exit, kind: str, message: str, data: dict[str, object]) -> Exit:

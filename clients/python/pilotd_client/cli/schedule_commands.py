@@ -15,6 +15,7 @@ from pilotd_client.cli.invocation import (
     add_autonomy,
     add_command,
     add_group,
+    duration,
 )
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.plan_options import add_delivery, with_arguments_and_delivery
@@ -23,6 +24,7 @@ from pilotd_client.cli.terminal import indented, one_line, table
 from pilotd_client.cli.views import deliver_text, local_time, local_zone, warnings_text
 from pilotd_protocol import FiringStatus, Schedule
 from pilotd_protocol.decoding import BadInput
+from pilotd_protocol.durations import duration_text
 
 _SETTINGS = (
     "cron",
@@ -74,7 +76,7 @@ def _add_work(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument("--overlap", choices=("skip", "allow"))
     parser.add_argument("--missed", choices=("run_once", "skip"))
     parser.add_argument("--max-failures", type=int, metavar="N")
-    parser.add_argument("--wait-limit", type=float, metavar="SECONDS")
+    parser.add_argument("--wait-limit", type=duration, metavar="TIME", help="such as 6h")
 
 
 async def create(cli: Invocation) -> Exit:
@@ -236,7 +238,7 @@ def _timing(schedule: Schedule) -> str:
     return (
         f"{schedule.cron} {schedule.timezone}"
         if schedule.cron
-        else f"every {schedule.every:.10g} s"
+        else f"every {duration_text(schedule.every or 0)}"
     )
 
 

@@ -4,10 +4,10 @@ import getpass
 import ipaddress
 import os
 import re
-import shlex
 import sys
 from pathlib import Path
 
+from pilotd_client.address import Address
 from pilotd_client.cli import units
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group
@@ -45,13 +45,14 @@ async def install(cli: Invocation) -> Exit:
     user = args.user or os.environ.get("SUDO_USER") or getpass.getuser()
     if args.system and (user == "root" or not re.fullmatch(r"[\w.-]+", user)):
         raise BadInput("Name an ordinary user with --user. As root the unit has no sandbox.")
+    own = Address.of(None, None, args.state_dir)
     named = args.state_dir or os.environ.get("PILOTD_STATE_DIR") or not args.system
     config = args.config or os.environ.get("PILOTD_CONFIG") or (not args.system and _moved_config())
     wanted = units.Units(
         system=args.system,
         daemon=(sys.executable, "-P", "-m", "pilotd"),
         client=(sys.executable, "-P", "-m", "pilotd_client.cli"),
-        state=str(cli.address.folder) if named else None,
+        state=str(own.folder) if named else None,
         config=_absolute(config) if config else None,
         path=_search_path(args.path),
         user=user,
@@ -67,14 +68,13 @@ async def install(cli: Invocation) -> Exit:
     folder = units.SYSTEM_FOLDER if args.system else units.user_folder()
     lines = [line for name, text in texts.items() for line in _write(folder / name, text)]
     systemctl = "sudo systemctl" if args.system else "systemctl --user"
-    steps = ["pilotctl daemon stop"] if cli.address.held() else []
+    steps = ["pilotctl daemon stop"] if own.held() else []
     steps += [f"{systemctl} daemon-reload", f"{systemctl} enable --now {' '.join(reversed(texts))}"]
     if len(lines) > len(texts):  # A unit was replaced, and `enable --now` leaves a running one be.
         steps.append(f"{systemctl} restart pilotd")
     if args.system:
-        steps.append(
-            f"pilotctl --state-dir {shlex.quote(wanted.state or '/var/lib/pilotd')} doctor"
-        )
+        is_me = user == (os.environ.get("SUDO_USER") or getpass.getuser())
+        steps.append("pilotctl doctor" if is_me else "sudo pilotctl doctor")
     else:
         steps += [
             "loginctl enable-linger   # so that it runs while you are away",

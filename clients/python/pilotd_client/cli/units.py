@@ -21,6 +21,7 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
+SyslogIdentifier=pilotd
 ExecStart={daemon} --state-dir {state}{config}
 ExecReload={client} --state-dir {state} daemon reload
 Environment={path}
@@ -34,6 +35,8 @@ WatchdogSec=60
 KillMode=mixed
 # One agent that runs out of memory must not stop the others.
 OOMPolicy=continue
+# For memory_limit and process_limit.
+Delegate=memory pids
 LimitNOFILE=65536
 {own}
 # docs/service.md gives the reason for each protection that is left out.
@@ -42,7 +45,7 @@ LockPersonality=yes
 RestrictRealtime=yes
 RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
 SystemCallArchitectures=native
-SystemCallFilter=@system-service @mount seccomp
+SystemCallFilter=@system-service @mount seccomp ptrace
 SystemCallFilter=landlock_create_ruleset landlock_add_rule landlock_restrict_self
 SystemCallErrorNumber=EPERM
 
@@ -64,7 +67,6 @@ ProtectHome=read-only
 PrivateTmp=yes
 PrivateDevices=yes
 ProtectClock=yes
-ProtectControlGroups=yes
 ProtectKernelModules=yes
 ProtectProc=invisible
 CapabilityBoundingSet=
@@ -129,6 +131,13 @@ class Installed:
     def command(self, verb: str) -> str:
         return f"{'sudo systemctl' if self.system else 'systemctl --user'} {verb} {self.path.stem}"
 
+    def state_folder(self) -> Path | None:
+        return next(_state_folders(self.path, self.system), None)
+
+    def user(self) -> str:
+        found = re.search(r"^User=(\S+)", self.path.read_text(errors="replace"), re.MULTILINE)
+        return found[1] if found else "root"
+
     def socket_address(self) -> tuple[str, int] | None:
         with suppress(OSError):
             text = self.path.with_suffix(".socket").read_text(errors="replace")
@@ -143,14 +152,19 @@ def user_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user")
 
 
+def installed() -> Iterator[Installed]:
+    """The user's units, and then the system's."""
+    # systemd reads this variable too.
+    given = map(Path, filter(None, os.environ.get("SYSTEMD_UNIT_PATH", "").split(":")))
+    system_folders = [*given] or [SYSTEM_FOLDER, Path("/usr/lib/systemd/system")]
+    for system, folder in ((False, user_folder()), *((True, one) for one in system_folders)):
+        with suppress(OSError):
+            yield from (Installed(path, system) for path in sorted(folder.glob("pilotd*.service")))
+
+
 def installed_for(state: Path) -> Installed | None:
     """The unit whose daemon uses this state folder."""
-    for system, folder in ((False, user_folder()), (True, SYSTEM_FOLDER)):
-        with suppress(OSError):
-            for path in sorted(folder.glob("pilotd*.service")):
-                if state.resolve() in _state_folders(path, system):
-                    return Installed(path, system)
-    return None
+    return next((unit for unit in installed() if unit.state_folder() == state.resolve()), None)
 
 
 def _state_folders(unit: Path, system: bool) -> Iterator[Path]:

@@ -23,6 +23,7 @@ from pilotd_protocol import (
     Step,
     StepStatus,
 )
+from pilotd_protocol.durations import duration_text
 
 APPROVE_CONTAINED = "approve, and let it work in its sandbox"
 STATUS_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "running": "cyan"}
@@ -126,7 +127,10 @@ def spending_text(plan: Plan) -> str:
     parts = []
     for name in ("seconds", "tokens", "cost"):
         spent, limit = getattr(plan.spent, name), getattr(plan.budget, name)
-        if spent or limit:
+        if name == "seconds" and (spent or limit):
+            of = f" of {duration_text(limit)}" if limit else ""
+            parts.append(f"time {duration_text(spent)}{of}")
+        elif spent or limit:
             places = 4 if name == "cost" else 0
             amount = "unknown" if spent is None else f"{round(spent, places):.15g}"
             if name == "tokens" and spent and plan.spent.lower_bound:

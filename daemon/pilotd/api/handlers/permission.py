@@ -34,4 +34,4 @@ async def decide(call: Call, params: PermissionDecide) -> Permission:
 async def explain(call: Call, params: PermissionExplain) -> Explanation:
     profile = call.services.catalog.profile(params.profile)
     workspace = call.services.catalog.path_policy.workspace(params.workspace)
-    return call.services.broker.explain(profile.name, profile.rules, workspace, params)
+    return await call.services.broker.explain(profile.name, profile.rules, workspace, params)

@@ -42,4 +42,5 @@ def _describe(catalog: Catalog, name: str) -> Profile:
     profile = catalog.profile(name)
     facts: dict[str, object] = {"id": name, "name": name, "backend": profile.backend.name}
     facts |= {"default": name == catalog.default(), "editable": catalog.editable(name)}
+    facts["memory_limit"] = profile.rules.memory_bytes
     return msgspec.convert(msgspec.to_builtins(profile.rules) | facts, Profile)

@@ -1,5 +1,8 @@
+import anyio.to_thread
+
 from pilotd.api.call import Call, method
 from pilotd.api.paging import page_of
+from pilotd.tools.loans import check_schema
 from pilotd_protocol import (
     Empty,
     ErrorKind,
@@ -15,6 +18,8 @@ from pilotd_protocol import (
 
 @method(methods.TOOL_REGISTER)
 async def register(call: Call, params: ToolRegister) -> LentTool:
+    if params.input_schema:
+        await anyio.to_thread.run_sync(check_schema, params.input_schema)
     if call.callbacks.closed:
         raise RpcError(ErrorKind.INVALID_STATE, "The connection has closed.")
     _resolve(call, params)

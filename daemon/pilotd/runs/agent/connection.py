@@ -43,7 +43,7 @@ class AgentConnection:
         self._earlier: list[Run] = []
         # For the current process. None until that is known.
         self._tools_listed: bool | None = None
-        self._begins_anew = False
+        self._begins_anew = self._may_begin_anew = False
         self._record = record
         self._profile = profile
         self._backend = profile.backend
@@ -65,8 +65,11 @@ class AgentConnection:
         """Whether to send a prompt. A broken session counts, so that its reason ends the run."""
         return self.session is not None and self.refusal is None
 
-    def continue_from(self, earlier: list[Run]) -> None:
+    def continue_from(self, earlier: list[Run], *, may_begin_anew: bool = False) -> None:
+        self._may_begin_anew = may_begin_anew
         if (backend := earlier[0].backend) != self._backend.name:
+            if may_begin_anew:
+                return
             message = f'The conversation was with "{backend}", which the profile no longer uses.'
             raise RunFailed(FailureKind.RESUME_FAILED, message, "Retry the step instead.")
         self._earlier = earlier
@@ -92,9 +95,14 @@ class AgentConnection:
                         await self._open()
                 return
             except RunFailed as error:
-                if error.failure.kind is not FailureKind.AUTH_REQUIRED:
+                lost = error.failure.kind is FailureKind.RESUME_FAILED and self._earlier
+                if lost and self._may_begin_anew and not self._record.run.turns:
+                    self._record.transcript.add(ItemKind.STATUS, f"{error} It begins anew.")
+                    self.begin_anew()
+                elif error.failure.kind is FailureKind.AUTH_REQUIRED:
+                    self.refusal = error
+                else:
                     raise
-                self.refusal = error
 
     async def configure(self, settings: Settings) -> bool:
         """Send settings to the agent. Returns False if none is running."""

@@ -63,7 +63,7 @@ class PermissionRequest:
         """Put it to the broker, unless that has been done."""
         if self._request is not None:
             return self._request
-        examined = await self._asker.examine(self._whole_call(), self._lent)
+        examined = await self._broker.examine(self._asker, self._whole_call(), self._lent)
         return self._request or self._submit(examined, self._turns.closed_by())
 
     def withdraw(self, why: str) -> None:

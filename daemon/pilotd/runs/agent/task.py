@@ -58,7 +58,7 @@ class TaskExecutor(AgentExecutor):
     async def run(self) -> None:
         work = self.spec.work
         if earlier := await self._earlier_runs():
-            self._connection.continue_from(earlier)
+            self._connection.continue_from(earlier, may_begin_anew=self.spec.may_begin_anew)
         if isinstance(work, Task):
             await self._until_accepted(work.prompt, partial(self._do_task, work))
             return
@@ -146,7 +146,8 @@ class TaskExecutor(AgentExecutor):
         turns, record = self._turns, self.record
         turns.closing = True
         # An agent that had to be stopped by force, and cannot resume, has nothing to tell.
-        if not (record.run.turns and (self._connection.usable or record.run.resumable)):
+        can_go_on = record.run.turns and (self._connection.usable or record.run.resumable)
+        if not (can_go_on or (self.spec.continues and not record.run.turns)):
             raise turns.cap_failure()
         ask = _CLOSING_STEP if self.spec.kind is RunKind.STEP else _CLOSING_PLANNER
         try:

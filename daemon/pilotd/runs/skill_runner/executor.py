@@ -43,6 +43,7 @@ from pilotd_protocol import (
 )
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput
+from pilotd_protocol.durations import duration_text
 
 STEP_ARTIFACTS = "Pilot/Artifacts"
 # Pauses double from a part of `poll_interval`. They stop at it, or at a multiple after failures.
@@ -412,6 +413,6 @@ class SkillRunnerExecutor(Executor):
                 raise overdue(pending)
         stuck = run.status in (RunStatus.QUEUED, RunStatus.DISCONNECTED) and not run.pending
         if stuck and anyio.current_time() - self._stuck_since > limit:
-            message = f"The server did not get on with the job for {limit:g} s."
+            message = f"The server did not get on with the job for {duration_text(limit)}."
             message += f" {run.error.message}" if run.error else ""
             raise RunFailed(FailureKind.EXPIRED, message, "Check the server, and run it again.")

@@ -3,6 +3,7 @@
 from pilotd.backends.jobs import NoAnswer
 from pilotd.runs.skill_runner.job import Job
 from pilotd_protocol import Failure, ItemKind, RunStatus
+from pilotd_protocol.durations import duration_text
 
 
 class Outage:
@@ -42,7 +43,8 @@ class Outage:
             if self._job.current.answer is None
             else "your reply is kept, and is sent when the server is back"
         )
-        return f"The daemon keeps trying for up to {limit:g} s (limits.abandon_after): {then}."
+        longest = duration_text(limit)
+        return f"The daemon keeps trying for up to {longest} (limits.abandon_after): {then}."
 
     def _announce(self, cause: Failure) -> None:
         text = f"{cause.message} {self._prospect}"

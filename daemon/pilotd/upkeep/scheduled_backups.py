@@ -1,0 +1,83 @@
+"""The backups that `[backups]` of the config asks for. Their names say when they were made."""
+
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from pilotd.backends.catalog import Catalog
+from pilotd.config import BackupConfig
+from pilotd.logs import log
+from pilotd.storable import storable
+from pilotd.upkeep.backups import Backups
+from pilotd.upkeep.health import Health
+from pilotd.workspaces.files import remove_tree
+from pilotd_protocol import Check, ErrorKind, RpcError
+from pilotd_protocol.base import now
+from pilotd_protocol.decoding import BadInput
+
+_NAME = "pilotd-%Y%m%dT%H%M%SZ"
+# So that a reload or a change of the clock is noticed.
+_LONGEST_SLEEP = 10
+_RETRY_SECONDS = 600
+
+
+class ScheduledBackups:
+    def __init__(self, backups: Backups, catalog: Catalog, health: Health) -> None:
+        self._backups = backups
+        self._catalog = catalog
+        self._health = health
+        self._error: str | None = None
+
+    async def keep_making(self) -> None:
+        while True:
+            config, pause = self._catalog.config.backups, float(_LONGEST_SLEEP)
+            try:
+                pause = min(pause, await self._make_if_due(config)) if config else pause
+                self._error = None
+            except (RpcError, BadInput, OSError) as error:
+                self._error = storable(str(error))
+                log.error("backup.failed", error=self._error)
+                pause = min((config and config.seconds) or pause, _RETRY_SECONDS)
+            await anyio.sleep(pause)
+
+    def check(self) -> Check | None:
+        if (config := self._catalog.config.backups) is None:
+            return None
+        if self._error:
+            hint = "Check backups.folder. A system unit can write only to its --writable folders."
+            return Check("backups", "error", self._error, hint)
+        newest = max(made(config).values(), default=None)
+        return Check("backups", "ok", storable(f"The newest is {newest or 'being made'}."))
+
+    async def _make_if_due(self, config: BackupConfig) -> float:
+        """Returns the seconds until the next."""
+        run, every = anyio.to_thread.run_sync, max(1, config.seconds or 0)
+        ages = [(now() - time).total_seconds() for time in await run(made, config)]
+        if (age := min((age for age in ages if age >= 0), default=every)) < every:
+            return every - age
+        # Backups of a damaged database must not push out the good ones.
+        await self._health.check_database()
+        if self._health.damage:
+            raise RpcError(ErrorKind.UNAVAILABLE, "None is made, since the database is damaged.")
+        folder = Path(os.path.expanduser(config.folder))
+        await anyio.Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+        new = folder / now().strftime(_NAME)
+        await self._backups.make(str(new))
+        older = sorted(set((await run(made, config)).values()) - {new}, reverse=True)
+        # A crash leaves the draft of a backup.
+        for path in (*older[config.keep - 1 :], *folder.glob(".backup_*")):
+            await run(remove_tree, path)
+        return every
+
+
+def made(config: BackupConfig) -> dict[datetime, Path]:
+    """Blocks."""
+    found = {}
+    for path in Path(os.path.expanduser(config.folder)).glob("pilotd-*"):
+        with suppress(ValueError):
+            found[datetime.strptime(path.name, _NAME).replace(tzinfo=UTC)] = path
+    return found
