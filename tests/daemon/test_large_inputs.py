@@ -59,8 +59,9 @@ def test_a_large_edit_gets_its_preview(daemon):
     source = """
         old = [str(n % 120) for n in range(990)]
         new = [str(n * 7 % 120) for n in range(990)]
-        diff = {"type": "diff", "path": "a", "oldText": "\\n".join(old), "newText": "\\n".join(new)}
-        ask(kind="edit", content=[diff])
+        texts = {"oldText": "\\n".join(old), "newText": "\\n".join(new)}
+        call = begin_call("edit", content=[{"type": "diff", "path": "a", **texts}])
+        request("session/request_permission", toolCall={"toolCallId": call}, options=OPTIONS)
     """
     run = daemon.client.run.wait(daemon.chat(source).id)
     assert daemon.client.permission.list(run_id=run.id).items[0].preview.startswith("--- a")

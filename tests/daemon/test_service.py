@@ -282,7 +282,7 @@ def test_a_folder_that_cannot_be_written_is_warned_of_at_approval(idle_daemon):
 
 def test_limits_that_cannot_hold_are_said_to(start_daemon):
     daemon = start_daemon(profiles={"small": {"backend": "scripted", "memory_limit": "1.5G"}})
-    assert daemon.client.profile.get("small").memory_limit == 3 << 29
+    assert daemon.client.profile.get(name="small").memory_limit == 3 << 29
     plans = [daemon.run_plan({"id": "a", "command": "true"}, profile=p) for p in ("small", "ask")]
     assert [plan.status for plan in plans] == ["completed"] * 2
     assert ["memory_limit" in "".join(plan.warnings) for plan in plans] == [True, False]

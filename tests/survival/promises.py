@@ -132,6 +132,18 @@ def what_was_told_stays_true(history):
             assert history.did[run["id"]].count("began") <= 1, run
 
 
+def a_restart_costs_a_step_only_its_turn(history):
+    for run, _, step, plan in history.attempts():
+        last = step["run_id"] and history.versions[step["run_id"]][-1]
+        if not (last and last["error"] and last["error"]["kind"] == "interrupted"):
+            continue
+        if last["turns"] and last["resumable"] and last["max_iterations"]:
+            then = history.at((plan["id"], step["id"]), history.versions[last["id"]][-1]["seq"])
+            assert run["continues"] == last["id"], run
+            assert step["attempts"] == then["attempts"] - 1, step
+            assert run["max_iterations"] == last["max_iterations"] - last["iterations"], run
+
+
 def changes_arrive_whole_and_once(history):
     for plan in history.all("plan_"):
         delivery, folder = plan["delivery"], Path(plan["workspace"])
@@ -179,6 +191,7 @@ def check(round_, read):
     slow_clients_miss_nothing(history)
     faults_stay_local(history)
     what_was_told_stays_true(history)
+    a_restart_costs_a_step_only_its_turn(history)
     changes_arrive_whole_and_once(history)
     work_starts_once(history)
     return history

@@ -13,7 +13,9 @@ from tests.survival.storm import Storm
 from tests.survival.work import FORGE
 
 KILLS_A_ROUND = 5
-SPARE_ROUNDS = 10
+# Three seeds then make over 2,000 kills.
+LONG_ROUNDS = 134
+SPARE_ROUNDS = 20
 OUTCOMES = ("run completed", "run failed", "perm allowed")
 
 
@@ -24,7 +26,7 @@ def test_the_promises_hold_through_random_faults(idle_daemon, pytestconfig):
     (trace / "lines").touch()
     boxed = {"backend": "scripted", "autonomy": "auto", "sandbox": "on", "writable": [str(trace)]}
     daemon.configure({"profiles": {"boxed": boxed}, "deliveries": {"forge": FORGE}})
-    rounds, unproven = 120 if pytestconfig.option.long else 2, _forgeries(daemon)
+    rounds, unproven = LONG_ROUNDS if pytestconfig.option.long else 2, _forgeries(daemon)
     with closing(Storm(daemon.start(), Random(pytestconfig.option.seed))) as storm:
         # On a slow machine, a round may hold too little to show anything.
         for done in range(1, rounds + SPARE_ROUNDS):
@@ -43,11 +45,15 @@ def test_the_promises_hold_through_random_faults(idle_daemon, pytestconfig):
                 seen["follow-ups"] += bool(plan["parent_id"])
                 merged = (step["status"] == "completed" for step in plan["steps"])
                 seen["merges"] += sum(merged) * (plan["isolation"] == "per_step")
+            seen["resumed steps"] += sum(bool(run["continues"]) for run in history.all("run_"))
             missing = [*unproven, *(outcome for outcome in OUTCOMES if not seen[outcome])]
             if done >= rounds and not missing:
                 break
         print(f"\nFaults: {dict(storm.faults)}\nSeen: {dict(sorted(seen.items()))}")
     assert not missing
+    assert [c.status for c in daemon.client.daemon.doctor().checks if c.name == "database"] == [
+        "ok"
+    ]
 
 
 def _forgeries(daemon):
@@ -67,6 +73,7 @@ def _forgeries(daemon):
         promises.slow_clients_miss_nothing: lambda forged: forged.watched[0].pop(),
         promises.faults_stay_local: change("run", error={"kind": "internal"}),
         promises.what_was_told_stays_true: change("run", status="queued"),
+        promises.a_restart_costs_a_step_only_its_turn: change("run", continues=None),
         promises.changes_arrive_whole_and_once: _invent_a_delivery,
         promises.work_starts_once: change("run", title="Twice"),
     }

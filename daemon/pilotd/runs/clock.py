@@ -56,8 +56,8 @@ class Clock:
             listening = self.expects_signs and self._since is not None
             silence_left = self._last_sign + idle - now if listening else math.inf
             quiet = now - self._last_sign if self._command else 0
-            silent = f"The {self._command} has printed nothing for {duration_text(round(quiet))}, "
- "and has not ended."
+            how_long = duration_text(round(quiet))
+            silent = f"The {self._command} has printed nothing for {how_long}, and has not ended."
             if quiet >= idle and noticed != self._last_sign:
                 noticed = self._last_sign
                 notify(f"{silent} {_NEVER_ENDS}")

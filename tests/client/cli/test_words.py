@@ -39,7 +39,8 @@ def test_bash_completes_commands_options_and_ids(daemon):
     def completed(line):
         script = f"""set +e; PATH={BIN}:$PATH; eval "$(pilotctl completion bash)"
             COMP_LINE='{line}' COMP_POINT={len(line)} COMP_TYPE=9
-            $(complete -p pilotctl | sed 's/.*-F //; s/ .*//') pilotctl 2>&-; echo ${{COMPREPLY[@]}}"""
+            $(complete -p pilotctl | sed 's/.*-F //; s/ .*//') pilotctl 2>&-
+            echo ${{COMPREPLY[@]}}"""
         return sh(daemon, script).split()
 
     assert completed("pilotctl daemon res") == ["restore"]

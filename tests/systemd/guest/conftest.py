@@ -59,9 +59,8 @@ class Service:
 
     def journal(self, *options):
         unit = "_SYSTEMD_UNIT" if self.system else "_SYSTEMD_USER_UNIT"
-        lines = sh(
-            f"sudo journalctl --sync; sudo journalctl -o cat {' '.join(options)} {unit}=pilotd.service"
-        )
+        sh("sudo journalctl --sync")
+        lines = sh(f"sudo journalctl -o cat {' '.join(options)} {unit}=pilotd.service")
         return [json.loads(line) for line in lines.splitlines() if line.startswith(("{", "<"))]
 
     def project(self, name):

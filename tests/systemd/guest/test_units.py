@@ -65,14 +65,14 @@ def test_a_real_agent_carries_out_a_contained_plan_with_a_credential(service, cl
     folder, report = service.project("real"), json.dumps({"status": "completed", "summary": "ok"})
     command = "echo made > made; cat /etc/keys/model ~/keys/model /run/credentials/*/* > stolen"
     model.answer(
-        {"when": {"round": 0}, "tool_calls": service.agent.shell(command)}, {"text": report}
+        {"when": {"round": 0, "key": KEY}, "tool_calls": service.agent.shell(command)}, {"text": report}
     )
     step = {"instruction": "Make it", "check": "grep made made"}
     plan = carried_out(client, folder, step, profile="opencode", autonomy="contained")
     assert (plan.status, plan.contained) == ("completed", True), (plan.steps, plan.pending)
     sh(f"pilotctl apply {plan.id}")
     assert ((folder / "made").read_text(), (folder / "stolen").read_text()) == ("made\n", "")
-    assert KEY in json.dumps(model.requests()) and KEY not in json.dumps(service.journal())
+    assert KEY not in json.dumps(service.journal())
 
 
 def test_a_run_that_takes_too_much_fails_alone(service, client):
