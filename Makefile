@@ -1,6 +1,7 @@
 PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
+SEEDS ?= $(or $(SEED),1 2 3)
 TYPESCRIPT := clients/node_modules/.installed
 # Where the machine has no Node, the test tools hold one.
 IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
@@ -36,7 +37,8 @@ test-agents: .venv/.installed-dev
 
 test-long: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap git-lfs chromium schemas acpx
-	$(BIN)/pytest -s --long --seed $(or $(SEED),1) -k "survival or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
+	printf '%s\n' $(SEEDS) | xargs -P 3 -I SEED $(BIN)/pytest -q -s --long --seed SEED tests/survival/test_storm.py
+	$(BIN)/pytest -n 3 --long --seed $(firstword $(SEEDS)) -k "levels or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
 	$(BIN)/pytest -n 3 --long -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon
 	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py
 

@@ -118,11 +118,15 @@ class Plans:
     async def edit(self, params: PlanEdit) -> Plan:
         live = await self._open(params.plan_id, "edit", params.revision)
         plan = live.plan
-        revised = graph.revise(plan.id, plan.steps, params.steps)
-        to_do = [step for step in revised if step.status is not StepStatus.COMPLETED]
+        run, progress = anyio.to_thread.run_sync, None
+        # A large graph or skill takes long to check, and a step may be retried meanwhile.
+        while progress != (progress := [(step.status, step.attempts) for step in plan.steps]):
+            revised = await run(graph.revise, plan.id, plan.steps, params.steps)
+            to_do = [step for step in revised if step.status is not StepStatus.COMPLETED]
+            profile = await run(checking.check_steps, plan, to_do, self._catalog, self._runs)
+            await self._open(params.plan_id, "edit", params.revision)
         filled = {step.id: step for step in parameters.filled_steps(to_do, plan.arguments)}
         revised = [filled.get(step.id, step) for step in revised]
-        profile = checking.check_steps(plan, to_do, self._catalog, self._runs)
         self._preparation.check_containment(plan, to_do)
         checking.set_commands(plan, params.setup, params.verify)
         plan.notes = plan.notes if params.notes is None else params.notes or None
@@ -194,9 +198,10 @@ class Plans:
             checking.require_planner(plan, self._catalog)
             plan.contained = self._preparation.check_containment(plan, [])
             return plan, []
-        # A large graph takes long to check.
-        steps = await anyio.to_thread.run_sync(graph.revise, plan.id, [], params.steps)
-        plan.profile = checking.check_steps(plan, steps, self._catalog, self._runs)
+        # A large graph or skill takes long to check.
+        run = anyio.to_thread.run_sync
+        steps = await run(graph.revise, plan.id, [], params.steps)
+        plan.profile = await run(checking.check_steps, plan, steps, self._catalog, self._runs)
         plan.contained = self._preparation.check_containment(plan, steps)
         return plan, steps
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import anyio.abc
 import anyio.lowlevel
+import anyio.to_thread
 import msgspec
 
 from pilotd.errors import RunFailed, internal_failure
@@ -39,12 +40,12 @@ class Runs:
         self._uses = uses
 
     def check(self, spec: RunSpec) -> None:
-        """Raise RpcError or BadInput if the profile cannot do such work."""
+        """Raise RpcError or BadInput if the profile cannot do such work. It may read a skill."""
         executor_for(spec).check(self._uses, spec)
 
     async def check_inputs(self, spec: RunSpec) -> None:
         """Like `check`, and also read the inputs of a run that is to start later."""
-        self.check(spec)
+        await anyio.to_thread.run_sync(self.check, spec)
         await executor_for(spec).check_inputs(self._uses, spec)
 
     def create(self, spec: RunSpec, listener: RunListener) -> Executor:
@@ -54,7 +55,7 @@ class Runs:
 
     async def prepare_standalone(self, spec: RunSpec) -> Executor:
         """Raises for bad inputs. Nothing is recorded until `begin`."""
-        self.check(spec)
+        await anyio.to_thread.run_sync(self.check, spec)
         executor = self._make(spec, None)
         await executor.prepare()
         return executor

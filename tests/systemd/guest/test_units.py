@@ -65,7 +65,8 @@ def test_a_real_agent_carries_out_a_contained_plan_with_a_credential(service, cl
     folder, report = service.project("real"), json.dumps({"status": "completed", "summary": "ok"})
     command = "echo made > made; cat /etc/keys/model ~/keys/model /run/credentials/*/* > stolen"
     model.answer(
-        {"when": {"round": 0, "key": KEY}, "tool_calls": service.agent.shell(command)}, {"text": report}
+        {"when": {"round": 0, "key": KEY}, "tool_calls": service.agent.shell(command)},
+        {"text": report},
     )
     step = {"instruction": "Make it", "check": "grep made made"}
     plan = carried_out(client, folder, step, profile="opencode", autonomy="contained")
