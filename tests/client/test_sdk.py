@@ -77,8 +77,9 @@ def test_a_subscription_resumes_across_a_restart_on_another_port(start_daemon):
 def test_a_subscription_ends_when_the_database_is_replaced(start_daemon):
     daemon = start_daemon()
     with daemon.client.subscribe() as events:
+        backup = daemon.client.daemon.backup(path=daemon.root / "backup")
         daemon.stop()
-        (daemon.state / "pilotd.db").unlink()
+        daemon.pilotctl("daemon", "restore", backup.path)
         daemon.start()
         with refused("cursor_expired"):
             next(events)

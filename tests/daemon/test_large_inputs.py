@@ -18,7 +18,10 @@ LINES = {
     ),
     "open pipeline": ("a|" * 20_000, "not_understood"),
     "wrappers": ("sh " * 150 + "'" + "sh " * 150 + "x'; git push", "deny_commands: git push *"),
-    "folders": ("".join(f"cd d{n}; cat f{n} *; " for n in range(1500)) + "cat .env", None),
+    "folders": (
+        "".join(f"cd d{n}; cat f{n} *; " for n in range(1500)) + "cat .env",
+        "not_understood",
+    ),
     "document": (
         "cat > f <<'E'\n" + "a line\n" * 9000 + "E\ngit push",
         "deny_commands: git push *",
@@ -31,7 +34,7 @@ def test_a_long_line_is_judged(daemon, name):
     line, rule = LINES[name]
     run = daemon.client.run.wait(daemon.chat(f"ask(command={line!r})", "ruled_auto").id)
     [permission] = daemon.client.permission.list(run_id=run.id).items
-    assert permission.status != "allowed" and rule in (None, permission.rule)
+    assert permission.status != "allowed" and permission.rule == rule
     if not run.final:
         daemon.client.run.cancel(run.id)
 

@@ -80,7 +80,7 @@ class Dispatcher:
 
     async def _invoke(self, method: Method[Any, Any], call: Call, given: Any) -> Any:
         try:
-            call.caller.require(method.scopes, "This")
+            call.caller.require(method.scopes, method.name)
             if method.frees_space:
                 await self._health.make_room()
             if method.writes and (cause := self._store.writer.error):

@@ -70,7 +70,7 @@ def require_valid(schema: Any, name: str) -> None:
     if _depth(schema) > _MAX_DEPTH:
         raise BadInput(f"{name}: not a JSON Schema: it is nested more than {_MAX_DEPTH} deep.")
     try:
-        draft = jsonschema_rs.validator_cls_for(schema)
+        draft = program.draft_of(schema)
         _meta_validator(_META_SCHEMAS[draft]).validate(schema)
     except jsonschema_rs.ValidationError as error:
         cause = program.describe(error, "").lstrip(".: ")

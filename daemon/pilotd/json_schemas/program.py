@@ -22,9 +22,17 @@ def describe(error: jsonschema_rs.ValidationError, name: str) -> str:
     return f"{name}{''.join(steps)[:500]}: {error.message[-300:]}"
 
 
+def draft_of(schema: dict[str, Any]) -> Any:
+    """The validator's class. An unknown `$schema` counts as the newest draft."""
+    try:
+        return jsonschema_rs.validator_cls_for(schema)
+    except jsonschema_rs.ReferencingError:
+        return jsonschema_rs.Draft202012Validator
+
+
 def _misfits(schema: dict[str, Any], value: Any, name: str, most: int) -> list[str]:
     try:
-        validator = jsonschema_rs.validator_cls_for(schema)(
+        validator = draft_of(schema)(
             # The draft is chosen by now. An unknown `$schema` would be an error if it stayed.
             {key: inner for key, inner in schema.items() if key != "$schema"},
             validate_formats=False,

@@ -5,6 +5,7 @@ import hmac
 import importlib
 import math
 import time
+from functools import partial
 
 import anyio
 import anyio.abc
@@ -49,9 +50,11 @@ async def _post(notice_id: str, body: bytes, target: NotificationConfig) -> str 
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
     url = target.url or ""
+    # Loading the certificates takes a tenth of a second.
+    new_client = partial(httpx2.AsyncClient, timeout=None, trust_env=not is_local(url))
     try:
         async with (
-            httpx2.AsyncClient(timeout=None, trust_env=not is_local(url)) as client,
+            await anyio.to_thread.run_sync(new_client) as client,
             client.stream("POST", url, content=body, headers=headers) as response,
         ):
             return None if response.is_success else f"It answered {response.status_code}."

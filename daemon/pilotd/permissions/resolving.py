@@ -16,6 +16,7 @@ from pilotd.storable import storable
 from pilotd_protocol import GrantSubject, PermissionDetail, ToolKind
 
 _MAX_PATHS = 1000
+_MAX_MENTIONS = 4000
 _MAX_FOLDERS = 16
 _SLIGHT_CHARS = 300
 _PATTERN_KEYS = ("pattern", "include", "glob")
@@ -67,10 +68,12 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str, disk: R
     folders, parts, words = [start], [], list(line.files)
     for command in line.commands:
         operands = operands_if_reading(command) if line.plain else None
-        names = _expand(disk, operands or (), folders)
-        parts.append(Part(command, operands is not None, _resolve(disk, names, folders)))
+        # Past that many folders, no path is vouched for.
+        known = folders if len(folders) <= _MAX_FOLDERS else []
+        paths = _resolve(disk, _expand(disk, operands or (), known), known) if known else None
+        parts.append(Part(command, operands is not None, paths))
         words += _may_name_files(command) if operands is None else operands
-        if len(command) == 2 and command[0].text == "cd":
+        if known and len(command) == 2 and command[0].text == "cd":
             target = disk.expand_user(command[1].text.replace("\0", ""))
             folders += [os.path.join(folder, target) for folder in folders]
             folders = folders[: _MAX_FOLDERS + 1]
@@ -79,7 +82,10 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str, disk: R
     words += (word for run in wrapped for word in _may_name_files(run))
     # A path can follow `--option=`, `-o` or git's `REVISION:`.
     tails = (re.split(r"[=:]|^-\w+(?=[/.~])", word.text, maxsplit=1)[-1] for word in words)
-    mentioned = [*detail.paths, *_expand(disk, set(words), folders), *tails]
+    mentioned = [
+        *dict.fromkeys([*detail.paths, *_expand(disk, dict.fromkeys(words), folders), *tails])
+    ]
+    too_many = len(mentioned) * len(folders) > _MAX_MENTIONS or len(folders) > _MAX_FOLDERS
     in_folders = _resolve(disk, [*detail.paths, *folders], [workspace])
     folder = _relative(PurePath(os.path.normpath(start)), workspace)
     return Action(
@@ -91,7 +97,7 @@ def _command_action(detail: PermissionDetail, text: str, workspace: str, disk: R
         tuple(parts) if line.plain else (),
         GrantSubject(kind=ToolKind.EXECUTE, command=text, paths=[folder]),
         runs=runs,
-        unclear=not line.understood or not all(_is_path(word) for word in words),
+        unclear=too_many or not line.understood or not all(_is_path(word) for word in words),
     )
 
 
@@ -131,7 +137,7 @@ def _resolve(disk: RunPaths, names: Sequence[str], folders: Sequence[str]) -> Re
 
 def _mentions(disk: RunPaths, names: Sequence[str], folders: Sequence[str]) -> tuple[PurePath, ...]:
     found: list[PurePath] = []
-    for name in list(dict.fromkeys(names))[: 2 * _MAX_PATHS]:
+    for name in list(dict.fromkeys(names))[: _MAX_MENTIONS // len(folders)]:
         if name and "\0" not in name:
             name = disk.expand_user(name)
             found += (PurePath(os.path.normpath(os.path.join(folder, name))) for folder in folders)

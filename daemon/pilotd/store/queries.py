@@ -278,9 +278,7 @@ class Queries:
     async def _one(self, noun: str, columns: str, object_id: str) -> Row:
         rows = await self._reader.rows(f"SELECT {columns} FROM {noun}s WHERE id = ?", object_id)
         if not rows:
-            raise RpcError(
-                ErrorKind.NOT_FOUND, f'No {noun} has the id "{object_id[:100]}". See {noun}.list.'
-            )
+            raise RpcError(ErrorKind.NOT_FOUND, f'No {noun} has the id "{object_id[:100]}".')
         return rows[0]
 
 

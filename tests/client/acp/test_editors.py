@@ -143,7 +143,9 @@ def test_a_request_that_is_settled_elsewhere_is_withdrawn(daemon, editor):
     request = editor.type(daemon.script("say(ask(command='deploy'))"))
     call = request["params"]["toolCall"]
     assert call["toolCallId"] == editor.updates[-1]["toolCallId"] and "deploy" in call["title"]
-    daemon.client.permission.decide(daemon.client.inbox.list().items[-1].id, decision="allow")
+    waiting = daemon.client.inbox.list(limit=10_000).items
+    [pending] = (one for one in waiting if one.workspace == str(daemon.workspace))
+    daemon.client.permission.decide(pending.id, decision="allow")
     assert editor.receive() == {
         "jsonrpc": "2.0",
         "method": "$/cancel_request",

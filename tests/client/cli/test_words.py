@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[3]
 
 def test_no_message_names_a_method_or_counts_in_bare_seconds():
     methods = "|".join(map(re.escape, METHODS))
-    unfit = re.compile(rf"(?<!call )\b({methods})\b.* | .*(?<!call )\b({methods})\b|^ s\b")
+    unfit = re.compile(rf"(?<!call )\b({methods})\b.* | .*(?<!call )\b({methods})\b|^ s\b|^\.list")
     found = []
     for path in (*ROOT.glob("daemon/**/*.py"), *ROOT.glob("clients/python/*/cli/*.py")):
         nodes = list(ast.walk(ast.parse(path.read_text())))
@@ -27,6 +27,9 @@ def test_errors_and_durations_are_in_its_own_words(daemon):
     plan = daemon.run_plan({"id": "a", "command": "true"})
     error = daemon.pilotctl("plan", "follow-up", plan.id, "--from-step", "a").stderr
     assert error.startswith("pilotctl: --from-step: ")
+    token = daemon.client.token.create(name="words", scopes=["read"]).secret
+    reader = f"PILOTD_TOKEN={token} {BIN}/pilotctl --url {daemon.url} plan cancel {plan.id} 2>&1"
+    assert sh(daemon, f"{reader} || true").startswith("pilotctl: This command needs the scope")
     work = {"prompt": "Hi", "workspace": daemon.workspace}
     schedule = daemon.client.schedule.create(every=21_600, run=work)
     assert "every 6h" in daemon.pilotctl("schedule").stdout

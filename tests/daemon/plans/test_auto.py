@@ -100,7 +100,7 @@ def test_a_plan_goes_on_by_itself_after_a_crash(start_daemon):
     daemon.until_text("hanging")
     daemon.restart()
     plan = daemon.client.plan.wait(plan.id)
-    assert (plan.status, plan.steps[1].attempts) == ("completed", 2)
+    assert (plan.status, plan.steps[1].attempts) == ("completed", 1)
     assert (daemon.workspace / "trace").read_text().split() == ["before", "after"]
 
 
@@ -131,7 +131,7 @@ def test_a_providers_error_is_retried_after_a_wait_that_can_be_cancelled(daemon)
     step = daemon.agent_step("raw(line(id=prompt_id, error=dict(code=429))); cancelled.wait()")
     plan = daemon.approved(step, profile="ask")
     waiting = daemon.until(
-        lambda e: e.data.item and "Waiting 30 s" in e.data.item.text, plan_id=plan.id
+        lambda e: e.data.item and "Waiting 30s" in e.data.item.text, plan_id=plan.id
     )
     assert daemon.client.run.get(waiting.run_id).status == "queued"
     assert daemon.client.plan.cancel(plan.id).steps[0].attempts == 2

@@ -10,8 +10,8 @@ AGENT = """
 import subprocess
 while True:
     conflict = "merge conflict" in prompt
-    line = "sed -i '/^[<=>]/d' a b c" if conflict else {command!r}
-    subprocess.run(["sh", "-ec", line], check=True)
+    todo = "sed -i '/^[<=>]/d' a b c" if conflict else {command!r}
+    subprocess.run(["sh", "-ec", todo], check=True)
     report()
     end_turn()
 """
@@ -50,7 +50,7 @@ def test_no_completed_work_is_lost_and_each_step_saw_its_dependencies(daemon, re
         assert overlapped[0].command, "An agent did not get its overlap."
         daemon.client.plan.resolve(plan.id, action="retry", step_id=overlapped[0].id)
         plan = daemon.client.plan.wait(plan.id)
-    assert {step.error.kind for step in plan.steps if step.error} <= {"check_failed"}
+    assert [s.error for s in plan.steps if s.error and s.error.kind != "check_failed"] == []
     plan = plan if plan.final else daemon.client.plan.resolve(plan.id, action="abort")
     completed = [step.id for step in plan.steps if step.status == "completed"]
     for id_ in completed:

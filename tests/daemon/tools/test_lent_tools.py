@@ -87,7 +87,7 @@ def test_the_agent_hears_of_bad_arguments_errors_and_silence(daemon, plugin):
     wrong, failed, late = json.loads(daemon.finished_chat(source).output_text)
     released.set()
     assert '"text" is a required property' in wrong and "library failed: division by zero" in failed
-    assert late == "refused: library did not answer within 0.2 s."
+    assert late == "refused: library did not answer within 0.2s."
 
 
 def test_the_agent_hears_that_the_plugin_has_gone(daemon):

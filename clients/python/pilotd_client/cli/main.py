@@ -30,11 +30,11 @@ from pilotd_client.cli import (
 from pilotd_client.cli.exits import Exit
 from pilotd_client.cli.invocation import GLOBAL_DEFAULTS, Invocation, add_global_options
 from pilotd_client.cli.terminal import Terminal
-from pilotd_protocol import ErrorKind, __version__
+from pilotd_protocol import METHODS, ErrorKind, __version__
 from pilotd_protocol.decoding import BadInput
 
 _NOT_GOALS = ("status", "ls", "get", "help", "log", "logs", "stop", "start", "retry", "delete")
-_OPTIONS = {"from_step": "--from-step", "option_id": "--option", "wait_limit": "--wait-limit"}
+_OPTIONS = {"from_step:": "--from-step:", "option_id:": "--option:", "wait_limit:": "--wait-limit:"}
 _BAD_INPUT = {
     ErrorKind.INVALID_PARAMS,
     ErrorKind.INVALID_PLAN,
@@ -129,11 +129,11 @@ def _run(cli: Invocation) -> Exit:
 
 
 def _in_own_words(message: str, cli: Invocation) -> str:
-    """The daemon begins a message about a parameter with its name, which here is an option's."""
-    name, colon, rest = message.partition(": ")
-    return (
-        _OPTIONS.get(name, name) + colon + rest if cli.args.command.__name__ != "call" else message
-    )
+    """The daemon begins some messages with the name of a method, or of a parameter."""
+    first, space, rest = message.partition(" ")
+    if cli.args.command.__name__ == "call":
+        return message
+    return ("This command" if first in METHODS else _OPTIONS.get(first, first)) + space + rest
 
 
 def _fail(cli: Invocation, code: Exit, kind: str, message: str, data: dict[str, object]) -> Exit:

@@ -1,6 +1,8 @@
 import os
 from typing import Any
 
+import anyio.to_thread
+
 from pilotd.api.call import Call, method
 from pilotd.api.paging import page_of
 from pilotd.logs import log
@@ -102,4 +104,4 @@ async def usage(call: Call, params: UsageRequest) -> UsageSummary:
 
 @method(methods.RPC_DISCOVER)
 async def discover(call: Call, params: NoParams) -> dict[str, Any]:
-    return openrpc_document()
+    return await anyio.to_thread.run_sync(openrpc_document)

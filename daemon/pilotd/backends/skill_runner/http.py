@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 import anyio.lowlevel
+import anyio.to_thread
 import httpx2
 import msgspec
 
@@ -60,7 +61,9 @@ class Http:
     @asynccontextmanager
     async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx2.Response]:
         try:
-            async with self._connect().stream(method, path, **options) as response:
+            # Loading the certificates takes a tenth of a second.
+            client = self._client or await anyio.to_thread.run_sync(self._connect)
+            async with client.stream(method, path, **options) as response:
                 if not response.is_success:
                     raise self._refusal(response.status_code, await self._body(response))
                 self._contact(None)
