@@ -85,7 +85,7 @@ def test_a_check_that_would_hang_or_crash_only_fails(schema, value, cause):
         ({"properties": {"a": {"type": "text"}}}, 'properties.a.type: "text"'),
         ({"pattern": "("}, r'pattern: "\(" is not a "regex"'),
         ({"$schema": DRAFT_7, "patternProperties": {"(": {}}}, "regex"),
-        (nested(100_000, lambda inner: {"not": inner}, {}), "nested too deeply"),
+        (nested(100_000, lambda inner: {"not": inner}, {}), "nested more than 200 deep"),
     ],
     ids=["list", "type", "pattern", "key pattern", "deep"],
 )

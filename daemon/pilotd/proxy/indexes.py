@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from functools import partial
 
 import anyio
 import anyio.to_thread
@@ -19,10 +20,11 @@ async def download_hosts(index: str) -> set[Address]:
     import httpx2
 
     page, url = b"", f"{index.rstrip('/')}/pip/"
+    new_client = partial(httpx2.AsyncClient, trust_env=not is_local(url))
     try:
         with anyio.move_on_after(_SECONDS):
             async with (
-                httpx2.AsyncClient(trust_env=not is_local(url)) as client,
+                await anyio.to_thread.run_sync(new_client) as client,
                 client.stream("GET", url, headers={"Accept": "text/html"}) as response,
             ):
                 async for data in response.aiter_bytes():
