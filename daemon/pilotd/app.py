@@ -65,7 +65,10 @@ _CLEANUP_SECONDS = 30
 
 
 class Daemon:
-    def __init__(self, source: ConfigSource, config: Config, folder: StateFolder) -> None:
+    def __init__(
+        self, source: ConfigSource, config: Config, folder: StateFolder, *, makes_backups: bool
+    ) -> None:
+        self._makes_backups = makes_backups
         self._source = source
         self._config = config
         self._folder = folder
@@ -145,7 +148,7 @@ class Daemon:
         notifier = Notifier(store, catalog, launcher, reports, tasks)
         health = Health(folder, store, catalog, runs)
         backups = Backups(folder, journal)
-        scheduled_backups = ScheduledBackups(backups, catalog, health)
+        scheduled_backups = ScheduledBackups(backups, catalog, health, store.log.id)
         firings = Firings(store, standalone, plans, notifier, health.admit_work, tasks)
         services = Services(
             store=store,
@@ -188,7 +191,8 @@ class Daemon:
         self._manager.notify("READY=1", f"STATUS=Listening on {listener.url}")
         log.info("daemon.ready", url=listener.url, version=__version__, state_dir=folder.path)
         tasks.start_soon(health.finish_checking, name="integrity")
-        tasks.start_soon(scheduled_backups.keep_making, name="backups")
+        if self._makes_backups:
+            tasks.start_soon(scheduled_backups.keep_making, name="backups")
 
     async def _obey(
         self, signals: AsyncIterator[signal.Signals], tasks: anyio.abc.TaskGroup

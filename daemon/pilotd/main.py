@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument(
         "--restore", metavar="BACKUP", help="put a backup in the state folder, and exit"
     )
+    parser.add_argument("--no-backups", action="store_true", help="ignore [backups] of the config")
     parser.add_argument("--version", action="version", version=f"pilotd {__version__}")
     sys.exit(_run(parser.parse_args()))
 
@@ -66,8 +67,9 @@ def _run(arguments: argparse.Namespace) -> int:
         config = source.load()
         configure_logs(config.log_level, config.log_format)
         listen = arguments.listen or config.listen
-        run, address = Daemon(source, config, folder).run, parse_listen(listen) if listen else None
-        anyio.run(run, address, backend_options={"loop_factory": PausingLoop})
+        daemon = Daemon(source, config, folder, makes_backups=not arguments.no_backups)
+        address = parse_listen(listen) if listen else None
+        anyio.run(daemon.run, address, backend_options={"loop_factory": PausingLoop})
     except (CannotStart, BadInput) as error:
         if sys.stderr.isatty():
             print(f"pilotd: {error}", file=sys.stderr)
@@ -78,7 +80,7 @@ def _run(arguments: argparse.Namespace) -> int:
         return 130
     except Exception as error:
         lost = error.subgroup(StateLost) if isinstance(error, ExceptionGroup) else None
-        if cause := (lost and str(lost.exceptions[0])) or folder.loss():
+        if cause := (lost and str(lost.exceptions[0])) or folder.loss() or folder.noted_damage():
             log.error("daemon.state_lost", error=f"{cause}. {folder.way_to_restore()}")
             # With another status, systemd would start a daemon on an empty folder.
             return 2

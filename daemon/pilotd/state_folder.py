@@ -89,6 +89,15 @@ class StateFolder:
                 return f"{path} was emptied"
         return None
 
+    def note_damage(self, found: str) -> None:
+        with suppress(OSError):
+            self.damage_note.write_text(found)
+
+    def noted_damage(self) -> str | None:
+        with suppress(OSError):
+            return f"{self.database}: {self.damage_note.read_text()}"
+        return None
+
     def was_used(self) -> bool:
         """Whether it shows that a daemon has had a database here."""
         holds_work = any(any(folder.glob("*")) for folder in (self.copies, self.work, self.logs))

@@ -18,6 +18,7 @@ LINES = {
     ),
     "open pipeline": ("a|" * 20_000, "not_understood"),
     "wrappers": ("sh " * 150 + "'" + "sh " * 150 + "x'; git push", "deny_commands: git push *"),
+    "short wrappers": ("eval " * 20 + "git push " + "a " * 90, "deny_commands: git push *"),
     "folders": (
         "".join(f"cd d{n}; cat f{n} *; " for n in range(1500)) + "cat .env",
         "not_understood",

@@ -77,6 +77,9 @@ def check_config(config: Config, presets: Collection[str]) -> None:
     _check_folders("workspace_roots", config.workspace_roots)
     if config.backups is not None:
         _check_folders("backups.folder", [config.backups.folder])
+        folder = os.path.expanduser(config.backups.folder)
+        if any(Path(p).expanduser().is_relative_to(folder) for p in ("~", *config.workspace_roots)):
+            raise BadInput("backups.folder: runs cannot see it, so give it a folder of its own.")
         if not config.backups.seconds:
             raise BadInput('backups.every: give seconds, or write it like "6h" or "1d".')
     if config.tls is not None:

@@ -46,7 +46,11 @@ def is_slight(detail: PermissionDetail) -> bool:
     """Whether judging it takes less time than crossing to a thread would."""
     texts = [detail.command or "", *detail.paths, *strings_at(detail.input, _PATTERN_KEYS)]
     texts += (f"{diff.old_text}{diff.new_text}" for diff in detail.diffs)
-    return sum(map(len, texts)) < _SLIGHT_CHARS and not re.search(r"[*?[]|\bcd\b", texts[0])
+    if sum(map(len, texts)) >= _SLIGHT_CHARS or re.search(r"[*?[]|\bcd\b", texts[0]):
+        return False
+    # Quotes and backslashes can stand inside a program's name.
+    words = re.findall(r"\w+", re.sub(r"['\"\\]", "", texts[0]))
+    return sum(word in commands.RUN_WORDS for word in words) <= 1
 
 
 def connection_to(address: Address, by_default: Verdict | None = None) -> Action:

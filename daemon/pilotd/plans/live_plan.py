@@ -206,7 +206,7 @@ class LivePlan:
                 merges.merged.append(step.id)
             # While the last steps run, no room is needed, and deleting would slow their merges.
             is_last = not any(s.status is StepStatus.PENDING for s in reversed(self.plan.steps))
-            if not (is_last and self.state.open):
+            if not (is_last and any(map(self._step_of, self.state.open.values()))):
                 await merges.remove_merged_copies()
 
     def _step_of(self, attempt: Attempt) -> Step | None:

@@ -56,6 +56,8 @@ def prepare_database(folder: StateFolder) -> None:
         is_whole = size <= CHECKED_AT_START or folder.damage_note.exists()
         fault = find_damage(path, with_bulk=is_whole) if size else None
         version = stored_version(path) if size and not fault else 0
+        if not (fault or is_whole) and version < len(MIGRATIONS):
+            fault = find_damage(path)
         if not (fault or version) and folder.was_used():
             fault = (
                 f"it is {'empty' if path.exists() else 'missing'}, but the folder has been in use"
@@ -80,6 +82,7 @@ async def open_store(folder: StateFolder) -> AsyncIterator[Store]:
     async with _connect(path, WriteConnection) as writing, _connect(path) as reading:
         await reading.execute_fetchall("PRAGMA query_only = ON")
         reader = Reader(reading, folder.way_to_restore())
+        reader.on_damage = folder.note_damage
         log = await EventLog.open(reader)
         writer = Writer(writing, log, folder.loss)
         rebooted = await _note_boot(reader, writer)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 # Nearly all of a large database is in these.
 _BULK = ("events", "items", "run_search_", "plan_search_")
+# Every start reads and writes there.
+_END_OF_EVENTS = "SELECT 'ok', max(seq) FROM events"
 
 
 def open_untouched(path: Path, *, in_use: bool = False) -> "closing[sqlite3.Connection]":
@@ -21,6 +23,8 @@ def find_damage(path: Path, *, in_use: bool = False, with_bulk: bool = True) -> 
             whole = _check(database, "PRAGMA integrity_check(1)") if with_bulk else None
             if with_bulk and whole is None:
                 return None
+            if not with_bulk and _check(database, _END_OF_EVENTS):
+                return 'the table "events" is damaged (its end cannot be read)'
             for (table,) in database.execute(
                 "SELECT name FROM sqlite_master WHERE type = 'table'"
             ).fetchall():

@@ -42,7 +42,7 @@ class Backups:
             await self._journal.committed()
             began = anyio.current_time()
             try:
-                backup = await anyio.to_thread.run_sync(self._copy, target)
+                backup = await anyio.to_thread.run_sync(self._copy, target, abandon_on_cancel=True)
             except OSError as error:
                 cause = storable(f"{error.strerror} {error.filename or ''}".strip())
                 raise RpcError(ErrorKind.INVALID_STATE, f"The backup failed: {cause}.") from None
@@ -52,14 +52,14 @@ class Backups:
 
     def _copy(self, target: Path) -> Backup:
         """It gets its name only when it is whole."""
-        draft, source = target.with_name(f".{new_id('backup')}"), self._folder
+        draft, source = target.with_name(f".{target.name[:100]}.{new_id('draft')}"), self._folder
         draft.mkdir(mode=0o700)
         try:
             # The database goes first, so that every file that it names is there to be copied.
             seq = copy_database(source.database, draft / source.database.name)
             (draft / source.database.name).chmod(0o600)
             unread = [p for name in KEPT for p in copy_tree(source.path / name, draft / name)]
-            size = sum(path.lstat().st_size for path in draft.rglob("*"))
+            size = sum(path.lstat().st_size for path in _all_in(draft))
             flush(draft)
             draft.rename(target)
         except BaseException:
@@ -75,25 +75,34 @@ class Backups:
 
 def copy_tree(source: Path, target: Path) -> Iterator[Path]:
     """Yields what cannot be read. Links stay links, and pipes and sockets are left out."""
-    # Files come and go meanwhile.
-    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        try:
-            mode = source.lstat().st_mode
-            if stat.S_ISDIR(mode):
-                target.mkdir()
-                for inner in os.listdir(source):
-                    yield from copy_tree(source / inner, target / inner)
-            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                shutil.copy2(source, target, follow_symlinks=False)
-        except PermissionError:
-            yield source
+    waiting = [(source, target)]
+    while waiting:
+        source, target = waiting.pop()
+        # Files come and go meanwhile.
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            try:
+                mode = source.lstat().st_mode
+                if stat.S_ISDIR(mode):
+                    target.mkdir()
+                    waiting += ((source / name, target / name) for name in os.listdir(source))
+                elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                    shutil.copy2(source, target, follow_symlinks=False)
+            except PermissionError:
+                yield source
 
 
 def flush(folder: Path) -> None:
-    for path in (*folder.rglob("*"), folder):
-        if not path.is_symlink():
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    for path in (path for path in _all_in(folder) if not path.is_symlink()):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _all_in(folder: Path) -> list[Path]:
+    """Unlike `rglob`, at any depth."""
+    found = [folder]
+    for path in found:
+        found += path.iterdir() if path.is_dir() and not path.is_symlink() else ()
+    return found

@@ -75,5 +75,4 @@ class Health:
         if found != self.damage:
             self.damage = found
             log.error("store.damaged", error=found)
-            with suppress(OSError):
-                self._folder.damage_note.write_text(f"{found}\n")
+            self._folder.note_damage(found)

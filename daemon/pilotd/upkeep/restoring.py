@@ -12,7 +12,7 @@ from pilotd.store.database import stored_version
 from pilotd.store.integrity import find_damage
 from pilotd.upkeep.backups import KEPT, copy_tree, flush
 from pilotd.workspaces.files import remove_tree
-from pilotd.workspaces.moving import move_copies
+from pilotd.workspaces.moving import move_copies, restamp_step_copies
 from pilotd_protocol.base import now
 
 
@@ -37,6 +37,7 @@ def follow_move(folder: StateFolder) -> None:
     if (old := moving.last_folder(folder.database)) == folder.path:
         return
     if old is not None:
+        restamp_step_copies(folder.copies)
         move_copies(old / folder.copies.name, folder.copies)
         log.info("store.moved", old=old, state_dir=folder.path)
     moving.note_folder(folder.database, old)
@@ -49,6 +50,10 @@ def _staged(source: StateFolder, folder: StateFolder) -> Path:
         for name in (*KEPT, *_database_files(source)[:2]):
             if unread := [*copy_tree(source.path / name, draft / name)]:
                 raise CannotStart(f"cannot read {unread[0]}. Nothing was changed.")
+        # A backup may have been made read-only.
+        for path in draft.glob(f"{source.database.name}*"):
+            path.chmod(0o600)
+        restamp_step_copies(draft / source.copies.name)
         moving.mark_restored(draft / source.database.name)
         flush(draft)
     except BaseException:

@@ -19,14 +19,15 @@ from pilotd_protocol import Check, ErrorKind, RpcError
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput
 
-_NAME = "pilotd-%Y%m%dT%H%M%SZ"
 # So that a reload or a change of the clock is noticed.
 _LONGEST_SLEEP = 10
 _RETRY_SECONDS = 600
 
 
 class ScheduledBackups:
-    def __init__(self, backups: Backups, catalog: Catalog, health: Health) -> None:
+    def __init__(self, backups: Backups, catalog: Catalog, health: Health, log_id: str) -> None:
+        # Another daemon may share the config, and must not take these for its own.
+        self._name = f"pilotd-%Y%m%dT%H%M%SZ-{log_id[:8]}"
         self._backups = backups
         self._catalog = catalog
         self._health = health
@@ -38,9 +39,10 @@ class ScheduledBackups:
             try:
                 pause = min(pause, await self._make_if_due(config)) if config else pause
                 self._error = None
-            except (RpcError, BadInput, OSError) as error:
+            except Exception as error:
                 self._error = storable(str(error))
-                log.error("backup.failed", error=self._error)
+                is_fault = not isinstance(error, RpcError | BadInput | OSError)
+                log.error("backup.failed", error=self._error, exc_info=is_fault)
                 pause = min((config and config.seconds) or pause, _RETRY_SECONDS)
             await anyio.sleep(pause)
 
@@ -50,13 +52,13 @@ class ScheduledBackups:
         if self._error:
             hint = "Check backups.folder. A system unit can write only to its --writable folders."
             return Check("backups", "error", self._error, hint)
-        newest = max(made(config).values(), default=None)
+        newest = max(self._made(config).values(), default=None)
         return Check("backups", "ok", storable(f"The newest is {newest or 'being made'}."))
 
     async def _make_if_due(self, config: BackupConfig) -> float:
         """Returns the seconds until the next."""
         run, every = anyio.to_thread.run_sync, max(1, config.seconds or 0)
-        ages = [(now() - time).total_seconds() for time in await run(made, config)]
+        ages = [(now() - time).total_seconds() for time in await run(self._made, config)]
         if (age := min((age for age in ages if age >= 0), default=every)) < every:
             return every - age
         # Backups of a damaged database must not push out the good ones.
@@ -65,19 +67,18 @@ class ScheduledBackups:
             raise RpcError(ErrorKind.UNAVAILABLE, "None is made, since the database is damaged.")
         folder = Path(os.path.expanduser(config.folder))
         await anyio.Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
-        new = folder / now().strftime(_NAME)
+        new = folder / now().strftime(self._name)
         await self._backups.make(str(new))
-        older = sorted(set((await run(made, config)).values()) - {new}, reverse=True)
+        older = sorted(set((await run(self._made, config)).values()) - {new}, reverse=True)
         # A crash leaves the draft of a backup.
-        for path in (*older[config.keep - 1 :], *folder.glob(".backup_*")):
+        for path in (*older[config.keep - 1 :], *folder.glob(f".pilotd-*-{self._name[-8:]}.*")):
             await run(remove_tree, path)
         return every
 
-
-def made(config: BackupConfig) -> dict[datetime, Path]:
-    """Blocks."""
-    found = {}
-    for path in Path(os.path.expanduser(config.folder)).glob("pilotd-*"):
-        with suppress(ValueError):
-            found[datetime.strptime(path.name, _NAME).replace(tzinfo=UTC)] = path
-    return found
+    def _made(self, config: BackupConfig) -> dict[datetime, Path]:
+        """Blocks."""
+        found = {}
+        for path in Path(os.path.expanduser(config.folder)).glob("pilotd-*"):
+            with suppress(ValueError):
+                found[datetime.strptime(path.name, self._name).replace(tzinfo=UTC)] = path
+        return found

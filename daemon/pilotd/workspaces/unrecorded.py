@@ -18,11 +18,11 @@ from pilotd.workspaces.files import (
     Listing,
     Stamp,
     is_real_folder,
-    is_under,
     real_files,
     remove_empty,
     same_bytes,
     same_file,
+    scan,
 )
 from pilotd.workspaces.forking import copy_between, list_with_git
 from pilotd.workspaces.index_file import staged
@@ -94,11 +94,12 @@ async def to_step(plan: WorkCopy, step: WorkCopy, then: Manifest, *, at_project_
 def clear_replaced_folders(plan: WorkCopy, then: Manifest, changes: Collection[Change]) -> None:
     """Delete the ignored files that a step deleted with a folder, to put a file there. Blocks."""
     added = (change.path for change in changes if not change.old)
-    if replaced := {name for name in added if f"{name}/" in then.folders}:
-        names = then.files.keys() - {change.path for change in changes}
-        inside = (name for name in names if is_under(name, replaced))
-        for name, stamp in real_files(plan.tree, inside).items():
-            if same_file(stamp, then.files[name]):
+    if replaced := {name for name in added if is_real_folder(plan.tree / name)}:
+        scan(plan.tree, [f"{name}/" for name in replaced], inside := Listing())
+        names = inside.files.keys() - {change.path for change in changes}
+        # If another step has written there, the merge is refused, and so nothing may go.
+        if all(same_file(inside.files[name], then.files.get(name)) for name in names):
+            for name in names:
                 os.unlink(plan.tree / name)
 
 

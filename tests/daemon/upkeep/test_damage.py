@@ -14,7 +14,7 @@ import pytest
 import pilotd_client
 from pilotd_client import ConnectionFailed, RpcError
 from tests.daemon.test_startup import refusal
-from tests.support.projects import in_copy, repository, sh
+from tests.support.projects import in_copy, per_step, read, repository, sh
 from tests.support.skills import install
 from tests.support.wire import refused
 
@@ -77,6 +77,28 @@ def test_doctor_names_a_damaged_table_and_no_new_work_is_taken(start_daemon):
     assert done.returncode == 1 and 'The table "events" is damaged' in done.stdout
     with refused("unavailable", "damaged"):
         daemon.chat("")
+
+
+def test_a_large_database_whose_events_cannot_be_read_is_refused_untouched(start_daemon):
+    daemon = start_daemon()
+    daemon.finished_chat("for _ in range(20): say('x' * 1_000_000)")
+    daemon.stop()
+    zero_a_page(daemon, "events")
+    before = stored(daemon)
+    assert '"events"' in refusal(daemon) and stored(daemon) == before
+
+
+def test_a_restored_step_does_not_take_its_old_files_for_its_work(start_daemon, tmp_path):
+    daemon = start_daemon()
+    repository(daemon, "echo old > built", ignored="built\n")
+    agent = daemon.agent_step("report(status='completed' if 'new attempt' in prompt else 'failed')")
+    plan = per_step(daemon, agent, {"id": "b", "command": "echo newer > built"}, max_parallel=1)
+    daemon.client.daemon.backup(path=tmp_path / "backup")
+    daemon.stop()
+    daemon.pilotctl("daemon", "restore", tmp_path / "backup")
+    daemon.start().client.plan.resolve(plan.id, action="retry")
+    plan = daemon.client.plan.wait(plan.id)
+    assert (plan.status, read(plan, "built")) == ("completed", "newer\n")
 
 
 def test_the_transcripts_of_a_large_database_are_checked_after_the_start(start_daemon):
@@ -160,13 +182,13 @@ def test_all_goes_on_at_another_path(start_daemon, tmp_path, sandbox, how):
 
 def test_scheduled_backups_keep_the_newest_and_a_failure_shows(start_daemon, tmp_path):
     (folder := tmp_path / "backups").mkdir()
-    (folder / "mine").mkdir()
+    (others := folder / "pilotd-20200101T000000Z-0123abcd").mkdir()
     daemon = start_daemon(backups={"folder": str(folder), "every": "1s", "keep": 2})
     made, since = [], 0
     for _ in range(4):
         made.append(line := daemon.wait_for_log("backup.made", since))
         since = daemon.logs.index(line) + 1
-    assert not Path(made[0]["path"]).exists() and (folder / "mine").exists()
+    assert not Path(made[0]["path"]).exists() and others.exists()
     assert (Path(made[-1]["path"]) / "pilotd.db").exists()
     daemon.configure({"backups": {"folder": "/proc/none", "every": 1}})
     daemon.client.daemon.reload()

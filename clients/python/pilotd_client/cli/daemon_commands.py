@@ -98,6 +98,9 @@ async def backup(cli: Invocation) -> Exit:
 async def restore(cli: Invocation) -> Exit:
     """Put a backup in the state folder of a daemon that is stopped. What was there is kept."""
     address = _local(cli)
+    own = Address.of(None, None, cli.args.state_dir).folder
+    if own != address.folder and own.exists():
+        raise BadInput(f"Say which daemon is meant: --state-dir {own} or {address.folder}.")
     replaced = await local_daemon.restore(address, cli.args.path)
     kept = (
         f" What was there is now in {replaced}; delete that when all is well." if replaced else ""

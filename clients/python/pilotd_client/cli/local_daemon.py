@@ -51,7 +51,7 @@ async def own_daemon(address: Address, config: str | None) -> AsyncIterator[None
     """A daemon for the length of the block. It stops even if this process is killed."""
     if address.held():
         raise BadInput(f"A daemon is running on {address.folder} already. Name another folder.")
-    words = ["--listen", "127.0.0.1:0", *(["--config", config] if config else [])]
+    words = ["--listen", "127.0.0.1:0", "--no-backups", *(["--config", config] if config else [])]
     set_option, parent_death_signal = ctypes.CDLL(None).prctl, 1
     at_start = partial(set_option, parent_death_signal, signal.SIGINT)
     process = _spawn(address.folder, address.folder / LOG_FILE, words, at_start)
