@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pilotd_client.acp.prompts import Block, Prompt
 from tests.daemon.runs.test_agent_features import ENCODED, PNG
 from tests.support import acp_schema
 from tests.support.daemon import BIN
@@ -63,8 +64,9 @@ class Editor:
         self.session = {"sessionId": self.call("session/new", **self.place)["sessionId"]}
         return self
 
-    def type(self, text):
-        self.begin("session/prompt", **self.session, prompt=[{"type": "text", "text": text}])
+    def type(self, *texts):
+        blocks = [{"type": "text", "text": one} if isinstance(one, str) else one for one in texts]
+        self.begin("session/prompt", **self.session, prompt=blocks)
         return self.receive()
 
     def pick(self, request, kind):
@@ -151,7 +153,8 @@ def test_a_request_that_is_settled_elsewhere_is_withdrawn(daemon, editor):
         "method": "$/cancel_request",
         "params": {"requestId": request["id"]},
     }
-    assert editor.receive()["result"]["stopReason"] == "end_turn" and editor.text() == "yes"
+    assert editor.receive()["result"]["stopReason"] == "end_turn" and editor.text().endswith("yes")
+    assert "was allowed elsewhere" in editor.text()
 
 
 def test_cancel_ends_the_turn_and_keeps_the_conversation(daemon, editor):
@@ -189,7 +192,7 @@ def test_a_plan_is_put_off_approved_retried_and_applied(daemon, editor):
     mended = daemon.root / f"mended-{editor.session['sessionId']}"
     request = editor.type(f"/plan {goal(daemon, f'test -f {mended}')}")
     assert f"command: test -f {mended}" in editor.text()
-    assert editor.pick(request, "reject_once")["result"]["stopReason"] == "end_turn"
+    assert editor.pick(request, "reject_always")["result"]["stopReason"] == "end_turn"
     write = editor.pick(editor.type("/continue"), "allow_once")
     assert write["params"]["toolCall"]["title"].startswith('step "a"')
     assert "result" in editor.pick(write, "allow_once") and "/retry" in editor.text()
@@ -198,7 +201,12 @@ def test_a_plan_is_put_off_approved_retried_and_applied(daemon, editor):
     changes = editor.type("/retry")
     progress = [[e["status"] for e in u["entries"]] for u in editor.updates if "entries" in u]
     assert ["in_progress", "pending"] in progress and progress[-1] == ["completed", "completed"]
-    assert "+x" in changes["params"]["toolCall"]["content"][0]["content"]["text"]
+    [diff] = changes["params"]["toolCall"]["content"]
+    assert (diff["path"], diff["oldText"], diff["newText"]) == (
+        f"{daemon.workspace}/made",
+        None,
+        "x\n",
+    )
     editor.pick(changes, "reject_once")
     assert not (daemon.workspace / "made").exists()
     editor.type("/apply")
@@ -302,3 +310,47 @@ def test_a_plan_that_waits_for_a_limit_says_so(start_daemon):
     editor.begin("session/prompt", **editor.session, prompt=[{"type": "text", "text": "/plan x"}])
     editor.read_until("Waiting for: The provider's limit")
     editor.close()
+
+
+def test_a_plan_after_the_projects_rules_is_a_plan_and_reject_rejects_it(daemon, editor):
+    rules = daemon.script("say({'steps': [{'id': 'a', 'title': 'Make', 'command': 'true'}]})")
+    (path := daemon.workspace / "open.py").touch()
+    link = {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
+    request = editor.type(f"Rules: {rules}", link, "/plan add tests")
+    announced = [u["toolCallId"] for u in editor.updates if u["sessionUpdate"] == "tool_call"]
+    assert announced == [request["params"]["toolCall"]["toolCallId"]]
+    editor.pick(request, "reject_once")
+    [plan] = daemon.client.plan.list(workspace=daemon.workspace).items
+    assert (plan.status, plan.title, len(plan.files)) == ("rejected", "add tests", 1)
+
+
+LINK = Block("resource_link", uri="file:///p/a%20b.py")
+
+
+@pytest.mark.parametrize(
+    ("given", "words", "context"),
+    [
+        (["Rules", "Why?"], "Why?", ["Rules"]),
+        ([LINK, LINK, "/plan x"], "/plan x", ["/p/a b.py"] * 2),
+        (["/plan mend ", LINK, "."], "/plan mend /p/a b.py.", []),
+        ([LINK, " is slow"], "/p/a b.py is slow", []),
+        (["Why?", LINK, ""], "Why?", ["/p/a b.py"]),
+    ],
+)
+def test_the_users_words_are_told_from_what_the_editor_adds(given, words, context):
+    prompt = Prompt.of([Block("text", one) if isinstance(one, str) else one for one in given])
+    assert (prompt.words, prompt.context) == (words, context)
+
+
+def test_an_edit_names_its_file(daemon, editor):
+    request = editor.type(daemon.script("write('a')"))
+    assert request["params"]["toolCall"]["locations"] == [{"path": f"{daemon.workspace}/a"}]
+    editor.pick(request, "allow_once")
+
+
+def test_replayed_messages_stay_apart(daemon, editor):
+    chunk = "update('agent_message_chunk', messageId=name, content=dict(type='text', text=name))"
+    editor.type(daemon.script(f"for name in ('One.', 'Two.'): {chunk}"))
+    editor.updates.clear()
+    editor.call("session/load", **editor.session, **editor.place)
+    assert editor.text() == "One.\n\nTwo."

@@ -9,8 +9,8 @@ from msgspec import Struct
 from pilotd_client import AsyncClient
 from pilotd_client.acp.editor import Editor, Json
 from pilotd_client.acp.feed import Screen
+from pilotd_client.acp.prompts import Block, Prompt
 from pilotd_client.acp.session import Session
-from pilotd_client.acp.updates import Block, prompt_of
 from pilotd_protocol import ErrorKind, RpcError, Thread, __version__
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -81,11 +81,9 @@ class Agent:
                 ]
                 return {"sessions": sessions, "nextCursor": page.next_cursor}
             case "session/prompt":
-                text, paths = prompt_of(params.prompt)
-                if not text:
+                if not (prompt := Prompt.of(params.prompt)).words:
                     raise BadInput("The prompt is empty.")
-                images = [block.data for block in params.prompt if block.is_image and block.data]
-                return {"stopReason": await self._session(params).prompt(text, paths, images)}
+                return {"stopReason": await self._session(params).prompt(prompt)}
             case "session/cancel":
                 self._session(params).cancel()
                 return {}

@@ -39,7 +39,10 @@ class Screen:
     def say(self, text: str) -> None:
         self.update(updates.chunk("agent_message", f"\n\n{text}\n\n"))
 
-    async def choose(self, card: Json, options: Options) -> str | None:
+    async def choose(self, card: Json, options: Options, *, is_shown: bool = False) -> str | None:
+        """Some editors label an option by its kind alone, so the kind must say what it does."""
+        if not is_shown:
+            self.update({"sessionUpdate": "tool_call", **card})
         offered = [{"optionId": name, "name": label, "kind": kind} for name, label, kind in options]
         params = {**self._session, "toolCall": card, "options": offered}
         outcome = (await self._editor.request("session/request_permission", params)).get("outcome")
@@ -63,6 +66,8 @@ class Feed(ABC, Generic[T]):
         self._asking: dict[str, anyio.CancelScope] = {}
         # Requests that the person has put off. They stay open for any client.
         self._put_off: set[str] = set()
+        # The permissions that the editor shows as open.
+        self._unanswered: set[str] = set()
         self._cursor = subject.seq
         self._error: Exception | None = None
         self._tasks = anyio.create_task_group()
@@ -141,6 +146,9 @@ class Feed(ABC, Generic[T]):
         pending = {one.id: one for one in self.subject.pending}
         for name in self._asking.keys() - pending.keys():
             self._asking.pop(name).cancel()
+            if name in self._unanswered:
+                self._unanswered.remove(name)
+                await self._tell_outcome(name)
         self._screen.asked.update(one.id for one in (*self.questions, *self.failures))
         for name in [name for name in pending if name not in self._asking]:
             scope = self._asking[name] = anyio.CancelScope()
@@ -188,12 +196,16 @@ class Feed(ABC, Generic[T]):
         if wider and len(ways) == 1:
             options.append((_ALIKE, f"Allow {wider[1]} in this {scope}", "allow_always"))
         chosen = None
+        self._unanswered.add(pending.id)
         try:
             card = updates.permission_card(request, name)
-            chosen = await self._screen.choose(card, [*options, ("deny", "Deny", "reject_once")])
+            chosen = await self._screen.choose(
+                card, [*options, ("deny", "Deny", "reject_once")], is_shown=shown
+            )
         finally:
             if not shown:
                 self._screen.close_card(name, done=chosen not in (None, "deny"))
+        self._unanswered.discard(pending.id)
         if chosen is None:
             self._put_off.add(pending.id)
             return
@@ -204,6 +216,15 @@ class Feed(ABC, Generic[T]):
             remember="workspace" if chosen == _ALWAYS else scope if chosen == _ALIKE else "once",
             match=wider[0] if wider and chosen == _ALIKE else "exact",
         )
+
+    async def _tell_outcome(self, permission_id: str) -> None:
+        """Some editors ignore that a request is withdrawn."""
+        request = await self._client.permission.get(permission_id)
+        if request.status is not PermissionStatus.WITHDRAWN:
+            how = (
+                "has expired" if request.status == "expired" else f"was {request.status} elsewhere"
+            )
+            self._screen.say(f"This request {how}:\n{updates.fenced(request.title)}")
 
     def _signal(self) -> None:
         self._changed.set()

@@ -1,13 +1,16 @@
 """A plan in the editor: its proposals, its steps' progress, and its changes."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
 
 import anyio
 
 from pilotd_client import AsyncSubscription, ConnectionFailed, RpcError
 from pilotd_client.acp import updates
 from pilotd_client.acp.feed import Feed
+from pilotd_client.acp.patches import diffs_of
 from pilotd_client.cli import views
 from pilotd_client.cli.outages import wait_text
 from pilotd_client.tasks import task_group
@@ -27,6 +30,9 @@ from pilotd_protocol import (
 
 _TYPED_ANSWERS = (PendingKind.QUESTION, PendingKind.FAILURE)
 _PATCH_CHARS = 50_000
+_NOT_DRAWN = re.compile(r"^(rename from|old mode|new file mode 1[02](?!0644))", re.MULTILINE)
+# Each offer is a tool call of its own.
+_offers = count(1)
 
 
 class PlanFeed(Feed[Plan]):
@@ -56,11 +62,14 @@ class PlanFeed(Feed[Plan]):
         diff = self.shown = await self._client.plan.diff(plan.id)
         self._warn(text for text in diff.warnings if text not in plan.warnings)
         cut = diff.next_offset is not None or len(diff.patch) > _PATCH_CHARS
-        text = diff.patch[:_PATCH_CHARS] + (
-            f"\nThe rest: pilotctl plan diff {plan.id}" if cut else ""
-        )
-        name, chosen = f"{plan.id}-changes", None
-        card = updates.card(name, f"Apply the changes to {diff.total_files} files", text, "edit")
+        diffs = diffs_of(diff.patch[:_PATCH_CHARS], plan.workspace)
+        # A binary file, a rename and a change of mode show only in the patch.
+        is_drawn = len(diffs) == diff.total_files and not _NOT_DRAWN.search(diff.patch)
+        text = "" if is_drawn else diff.patch[:_PATCH_CHARS]
+        text += f"\nThe rest: pilotctl plan diff {plan.id}" if cut else ""
+        name, chosen = f"{plan.id}-changes-{next(_offers)}", None
+        title = f"Apply the changes to {diff.total_files} files"
+        card = updates.card(name, title, text, "edit", diffs)
         try:
             async with task_group() as tasks:
                 tasks.start_soon(self._withdraw_when_dealt_with, tasks.cancel_scope)
@@ -171,11 +180,11 @@ class PlanFeed(Feed[Plan]):
         card = updates.card(pending.id, f"Run this plan of {len(plan.steps)} steps", "")
         options = [
             ("approve", "Approve", "allow_once"),
-            ("later", "Not yet", "reject_once"),
-            ("reject", "Reject", "reject_always"),
+            ("reject", "Reject", "reject_once"),
+            ("later", "Not yet", "reject_always"),
         ]
         if plan.can_contain:
-            options.insert(0, ("contained", views.APPROVE_CONTAINED.capitalize(), "allow_once"))
+            options.insert(1, ("contained", views.APPROVE_CONTAINED.capitalize(), "allow_always"))
         self._screen.say(updates.fenced(views.plan_text(plan)))
         try:
             chosen = await self._screen.choose(card, options)

@@ -29,8 +29,13 @@ class RunFeed(Feed[Run]):
             self.subject, self._cursor = old.subject, old._cursor
 
     async def replay(self) -> None:
+        last = None
         for item in (await gather(self._client.run.transcript, run_id=self.subject.id)).items:
+            # Some editors join all chunks of one kind, whatever their message.
+            if last and item.kind is last.kind is ItemKind.MESSAGE and item.role is last.role:
+                item.text = item.text if item.continues else f"\n\n{item.text}"
             self._show(item)
+            last = item if item.kind is not ItemKind.STATUS and not item.from_daemon else last
         if self.subject.todos:
             self._screen.update(updates.todo_entries(self.subject))
 

@@ -13,6 +13,7 @@ from pilotd_client.acp.commands import COMMANDS, on_offer
 from pilotd_client.acp.editor import Json
 from pilotd_client.acp.feed import Screen
 from pilotd_client.acp.plan_feed import PlanFeed
+from pilotd_client.acp.prompts import Prompt
 from pilotd_client.acp.run_feed import RunFeed
 from pilotd_protocol import Changes, ErrorKind, Pending, Plan, Run, RunStatus, Thread
 from pilotd_protocol.decoding import BadInput
@@ -75,22 +76,20 @@ class Session:
         for feed in self._feeds:
             feed.close()
 
-    async def prompt(self, text: str, paths: list[str], images: list[str]) -> str:
+    async def prompt(self, prompt: Prompt) -> str:
         """Returns the stop reason."""
         if self._screen.prompting:
             raise BadInput("This session is in a turn already.")
-        word, rest, *_ = *text.split(None, 1), "", ""
+        word, rest, *_ = *prompt.words.split(None, 1), "", ""
         self._screen.prompting, self._cancelled, self._turn = True, False, anyio.CancelScope()
         try:
             for feed in self._feeds:
                 if feed.broken and not feed.subject.final:
                     await self._watch_again(feed)
             if word.startswith("/") and word[1:] in COMMANDS:
-                changed = await self._command(word[1:], rest.strip())
+                changed = await self._command(word[1:], rest.strip(), prompt)
             else:
-                changed = await self._message(
-                    text, [path for path in paths if os.path.isfile(path)], images
-                )
+                changed = await self._message(prompt)
             with self._turn:
                 await self._until_rest(changed)
             if self._cancelled:
@@ -113,14 +112,15 @@ class Session:
             await self._client.run.configure(self._chat.subject.id, **settings)
         )
 
-    async def _message(self, text: str, files: list[str], images: list[str]) -> Run | Plan:
-        client = self._client
+    async def _message(self, prompt: Prompt) -> Run | Plan:
+        client, files, images = self._client, _files_of(prompt), prompt.images
+        text = prompt.with_context(prompt.words)
         if self._plan and self._plan.questions:
-            await self._answer(self._plan.questions[0], text, files)
+            await self._answer(self._plan.questions[0], prompt.words, files)
             return await self._watch(await client.plan.get(self._plan.subject.id))
         if self._chat and self._chat.questions:
             self._active = self._chat
-            return await self._answer(self._chat.questions[0], text, files)
+            return await self._answer(self._chat.questions[0], prompt.words, files)
         if (
             self._chat is not None
             and "reply" in (run := await client.run.get(self._chat.subject.id)).actions
@@ -132,6 +132,7 @@ class Session:
             return await client.run.reply(run.id, text=text, files=files, images=images)
         run = await client.run.start(
             prompt=text,
+            title=_title(prompt, prompt.words),
             files=files,
             images=images,
             workspace=self._thread.workspace,
@@ -155,13 +156,17 @@ class Session:
                 "Send this again if it answers that."
             )
 
-    async def _command(self, name: str, rest: str) -> Run | Plan:
+    async def _command(self, name: str, rest: str, prompt: Prompt) -> Run | Plan:
         client = self._client
         if name in ("plan", "revise") and not rest:
             raise BadInput(f"/{name} is followed by {COMMANDS[name][1]}.")
         if name == "plan":
             made = await client.plan.create(
-                goal=rest, workspace=self._thread.workspace, profile=self._profile
+                goal=prompt.with_context(rest),
+                title=_title(prompt, rest),
+                files=_files_of(prompt),
+                workspace=self._thread.workspace,
+                profile=self._profile,
             )
             await client.thread.add(self._thread.id, plan_id=made.id)
             self._screen.say("Drafting a plan...")
@@ -278,3 +283,12 @@ class Session:
                 else:
                     seq = (await runs.cancel(run.id)).seq
             await feed.until(lambda: feed.subject.final or feed.subject.seq >= seq)
+
+
+def _files_of(prompt: Prompt) -> list[str]:
+    return [path for path in prompt.paths if os.path.isfile(path)]
+
+
+def _title(prompt: Prompt, words: str) -> str | None:
+    """Left to the daemon, it would run on into the context."""
+    return " ".join(words.split())[:80] if prompt.context else None

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, unquote
-
-from msgspec import Struct
+from urllib.parse import quote
 
 from pilotd_client.acp.editor import Json
 from pilotd_client.cli.terminal import shown
@@ -13,42 +11,6 @@ from pilotd_protocol import Choice, Diff, Item, Permission, Plan, Run, StepStatu
 _STATUSES = {"pending", "in_progress", "completed"}
 _SWITCH = [Choice("true", "On"), Choice("false", "Off")]
 _CATEGORIES = {"mode": "mode", "model": "model", "effort": "thought_level"}
-
-
-class Resource(Struct):
-    uri: str = ""
-    text: str | None = None
-
-
-class Block(Struct):
-    type: str
-    text: str | None = None
-    uri: str | None = None
-    resource: Resource | None = None
-    data: str | None = None
-
-    @property
-    def is_image(self) -> bool:
-        return self.type == "image" and bool(self.data)
-
-
-def prompt_of(blocks: list[Block]) -> tuple[str, list[str]]:
-    """Its text, and the local paths that it links to."""
-    parts, paths = [], []
-    for block in blocks:
-        resource = block.resource or Resource(block.uri or "")
-        if block.text is not None:
-            parts.append(block.text)
-        elif block.is_image:
-            parts.append(" [image] ")
-        elif resource.text is not None:
-            parts.append(f"\n{resource.uri}:\n{fenced(resource.text, raw=True)}\n")
-        elif resource.uri.startswith("file:"):
-            paths.append(unquote(re.sub(r"^file:(//[^/]*)?|[?#].*", "", resource.uri)))
-            parts.append(paths[-1])
-        else:
-            parts.append(resource.uri or f"[{block.type} left out]")
-    return "".join(parts).strip(), paths
 
 
 def fenced(text: str, *, raw: bool = False) -> str:
@@ -76,14 +38,14 @@ def tool_call(item: Item) -> Json:
         "kind": item.tool_kind if item.tool_kind and item.tool_kind.known else "other",
         "status": item.status if item.status in _STATUSES else "failed",
         "rawInput": item.input,
-        "locations": [{"path": path} for path in item.paths or () if path.startswith("/")],
+        "locations": _locations([*(item.paths or ()), *(diff.path for diff in item.diffs or ())]),
         "content": _content(item.diffs or [], item.result),
     }
 
 
-def card(name: str, title: str, text: str, kind: str = "other") -> Json:
+def card(name: str, title: str, text: str, kind: str = "other", diffs: Iterable[Diff] = ()) -> Json:
     """A tool call that only carries a question."""
-    content = _content([], text)
+    content = _content(diffs, text)
     return {
         "toolCallId": name,
         "title": title,
@@ -99,7 +61,11 @@ def permission_card(request: Permission, name: str) -> Json:
     kind = "fetch" if request.kind == "network" else request.kind if request.kind.known else "other"
     shown_card = card(name, shown(title)[:300], "", kind)
     content = _content(detail.diffs, None if detail.diffs else request.preview)
-    return shown_card | {"rawInput": detail.input, "content": content}
+    return shown_card | {
+        "rawInput": detail.input,
+        "content": content,
+        "locations": _locations(detail.paths),
+    }
 
 
 def plan_entries(plan: Plan) -> Json:
@@ -155,7 +121,11 @@ def _entries(pairs: Iterable[tuple[str, str]]) -> Json:
     return {"sessionUpdate": "plan", "entries": entries}
 
 
-def _content(diffs: list[Diff], text: str | None) -> list[Json]:
+def _locations(paths: Iterable[str]) -> list[Json]:
+    return [{"path": path} for path in dict.fromkeys(paths) if path.startswith("/")]
+
+
+def _content(diffs: Iterable[Diff], text: str | None) -> list[Json]:
     parts: list[Json] = [
         {"type": "diff", "path": diff.path, "oldText": diff.old_text, "newText": diff.new_text}
         for diff in diffs
