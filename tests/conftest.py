@@ -30,6 +30,7 @@ def pytest_addoption(parser):
         "--long", action="store_true", help="survival and fuzz tests at their full length"
     )
     parser.addoption("--quick", action="store_true", help="only the tests that quick.py chooses")
+    parser.addoption("--rounds", type=int, help="of five kills each, for the survival test")
     parser.addoption("--seed", type=int, default=1, help="for the survival and fuzz tests")
 
 

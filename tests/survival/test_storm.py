@@ -26,7 +26,10 @@ def test_the_promises_hold_through_random_faults(idle_daemon, pytestconfig):
     (trace / "lines").touch()
     boxed = {"backend": "scripted", "autonomy": "auto", "sandbox": "on", "writable": [str(trace)]}
     daemon.configure({"profiles": {"boxed": boxed}, "deliveries": {"forge": FORGE}})
-    rounds, unproven = LONG_ROUNDS if pytestconfig.option.long else 2, _forgeries(daemon)
+    rounds, unproven = (
+        pytestconfig.option.rounds or (LONG_ROUNDS if pytestconfig.option.long else 2),
+        _forgeries(daemon),
+    )
     with closing(Storm(daemon.start(), Random(pytestconfig.option.seed))) as storm:
         # On a slow machine, a round may hold too little to show anything.
         for done in range(1, rounds + SPARE_ROUNDS):

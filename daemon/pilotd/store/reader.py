@@ -67,4 +67,8 @@ class Reader:
             min(keys),
             max(keys),
         )
+        if not rows:
+            # They have changed since, and an empty page would pass for an empty list.
+            options: dict[str, Any] = {"key": key, "size": size, "descending": descending}
+            return await self.page(table, columns, conditions, limit, **options)
         return rows, keys[-1] if len(keys) < len(sizes) else None
