@@ -3,6 +3,8 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 BIN := .venv/bin
 SEEDS ?= $(or $(SEED),1 2 3)
 TYPESCRIPT := clients/node_modules/.installed
+PANEL := daemon/pilotd/api/panel.html
+PANEL_SOURCES := $(shell find clients/panel clients/typescript/src -type f) clients/build.mjs
 # Where the machine has no Node, the test tools hold one.
 IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 
@@ -10,7 +12,7 @@ IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 unexport GOAL
 export PLAN_GOAL := $(value GOAL)
 
-.PHONY: run install test test-tools test-quick test-agents test-long test-systemd bench lint generate
+.PHONY: run install test test-tools test-quick test-agents test-long test-systemd test-editors bench lint generate vsix
 
 run: install
 ifeq ($(value GOAL),)
@@ -21,7 +23,7 @@ endif
 
 install: .venv/.installed
 
-test-tools: $(TYPESCRIPT)
+test-tools: $(PANEL)
 	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl git-lfs chromium schemas opencode acpx
 
 test: test-tools
@@ -35,7 +37,7 @@ test-agents: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -v --long --agents all tests/agents
 	$(BIN)/python -m tests.support.offline $(BIN)/pytest -n 2 -v --long --agents all tests/contained/test_real_agents.py
 
-test-long: .venv/.installed-dev
+test-long: $(PANEL)
 	$(BIN)/python -m tests.support.tools bubblewrap git-lfs chromium schemas acpx
 	printf '%s\n' $(SEEDS) | xargs -P 3 -I SEED $(BIN)/pytest -q -s --long --seed SEED tests/survival/test_storm.py
 	$(BIN)/pytest -n 3 --long --seed $(firstword $(SEEDS)) -k "levels or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
@@ -45,6 +47,16 @@ test-long: .venv/.installed-dev
 test-systemd: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools mmdebstrap qemu-system-x86 opencode
 	$(BIN)/python -m tests.systemd.machine
+
+test-editors: vsix
+	$(BIN)/python -m tests.support.tools chromium code-server
+	$(BIN)/pytest -v --long tests/editors
+
+vsix: $(TYPESCRIPT)
+	$(BIN)/python -m tests.support.tools vsce
+	$(IN_CLIENTS) node build.mjs vscode
+	cd clients/vscode && PATH="$(CURDIR)/.tools/node/bin:$$PATH" ../../.tools/vsce/node_modules/.bin/vsce \
+		package --no-dependencies --allow-missing-repository --skip-license --out pilotd.vsix
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools bubblewrap acpx
@@ -61,6 +73,10 @@ lint: $(TYPESCRIPT)
 
 generate: $(TYPESCRIPT)
 	$(BIN)/python -m scripts.generate
+	@$(MAKE) --no-print-directory $(PANEL)
+
+$(PANEL): $(PANEL_SOURCES) $(TYPESCRIPT)
+	$(IN_CLIENTS) node build.mjs panel ../$@
 
 $(TYPESCRIPT): clients/package.json .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools typescript

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from pilotd_client.cli.units import Units
-from scripts.generate_panel import panel
 from scripts.generate_reference import reference
 from scripts.generate_sdk import sdk
 from scripts.generate_statuses import status_pages
@@ -32,8 +31,6 @@ def main() -> None:
         wanted[ROOT / "systemd" / kind / "pilotd.service"] = units.service()
         wanted[ROOT / "systemd" / kind / "pilotd.socket"] = units.socket()
     write(wanted)
-    # The panel is bundled from the types that were just written.
-    write({ROOT / "daemon/pilotd/api/panel.html": panel()})
 
 
 def write(wanted: dict[Path, str]) -> None:

@@ -129,7 +129,10 @@ def _table(methods: list[Json]) -> str:
         return "keyed" if METHODS[name].keyed else "write" if METHODS[name].writes else "read"
 
     rows = "".join(f'  "{method["name"]}": "{kind(method["name"])}",\n' for method in methods)
+    scopes = "".join(f'  "{m.name}": {json.dumps(m.scopes)},\n' for m in METHODS.values())
     return (
         "/** A read can be repeated safely, and so can a call that takes an idempotency key. */\n"
         f'export const METHODS: Record<Method, "read" | "keyed" | "write"> = {{\n{rows}}};\n'
+        "\n/** The scopes that a token needs for each method. */\n"
+        f"export const SCOPES: Record<Method, TokenScope[]> = {{\n{scopes}}};\n"
     )

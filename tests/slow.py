@@ -4,6 +4,8 @@ Each is a part of a test's id.
 """
 
 SLOW = (
+    # This needs code-server, and has `make test-editors`.
+    "tests/editors/",
     # These are about particular agents.
     "tests/agents/test_captures.py",
     "tests/agents/test_preset_settings.py",

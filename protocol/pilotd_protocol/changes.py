@@ -1,10 +1,11 @@
 """A plan's private copy, and the changes made in it."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from pilotd_protocol.base import Cursor, KeyedParams, OpenEnum, Params, doc
+from pilotd_protocol.files import PieceLength
 
 
 class Changes(OpenEnum):
@@ -91,6 +92,16 @@ class PlanDiffRequest(Params, kw_only=True):
     step_id: Annotated[str | None, doc("Default: the whole plan, as it stands now.")] = None
     offset: Cursor = 0
     snapshot: Annotated[str | None, doc("The `snapshot` of an earlier piece.")] = None
+
+
+class PlanReadFile(Params, kw_only=True):
+    plan_id: str
+    path: Annotated[str, doc("One of the diff's files.")]
+    side: Annotated[Literal["before", "after"], doc("Which side of the diff.")] = "after"
+    step_id: Annotated[str | None, doc("Default: the whole plan.")] = None
+    snapshot: Annotated[str | None, doc("That of the diff. Default: the copy as it is now.")] = None
+    offset: Cursor = 0
+    length: PieceLength = 128 * 1024
 
 
 class RunDiffRequest(Params, kw_only=True):

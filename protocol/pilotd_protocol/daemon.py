@@ -31,6 +31,7 @@ class Hello(Struct, kw_only=True):
     principal: Annotated[str, doc("The name of the caller's token.")]
     scopes: list[TokenScope]
     max_request_bytes: Annotated[int, doc("A larger frame closes the connection with 1009.")]
+    home: Annotated[str | None, doc("The daemon's home folder, for a client to expand `~`.")] = None
     seq: Seq
 
 
@@ -45,6 +46,7 @@ class DaemonStatus(Struct, kw_only=True):
     active_runs: int
     stopping: Annotated[bool, doc("It takes no new work, and waits for steps to finish.")]
     storage_error: Annotated[str | None, doc("Why the database cannot be written now.")]
+    deliveries: Annotated[list[str], doc("The names that a delivery's `to` can have.")] = []
     seq: Seq
 
 

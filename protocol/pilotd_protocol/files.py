@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from pilotd_protocol.base import Cursor, PageParams, Params, doc
 
+PieceLength = Annotated[int, doc("Most bytes to return.", ge=4, le=4 << 20)]
+
 
 class FileEntry(Struct, kw_only=True):
     """One entry of a folder."""
@@ -44,4 +46,4 @@ class RunReadFile(Params, kw_only=True):
     run_id: str
     path: Annotated[str, doc("A file in the workspace: absolute, or relative to it.")]
     offset: Cursor = 0
-    length: Annotated[int, doc("Most bytes to return.", ge=4, le=4 << 20)] = 128 * 1024
+    length: PieceLength = 128 * 1024

@@ -119,6 +119,12 @@ PLAN_RESOLVE = _approve_start(
 PLAN_DIFF = _read(
     "plan.diff", changes.PlanDiffRequest, changes.PlanDiff, "Read what a plan or a step changed."
 )
+PLAN_READ_FILE = _read(
+    "plan.read_file",
+    changes.PlanReadFile,
+    files.FilePiece,
+    "Read a file as it is before or after a plan's changes.",
+)
 PLAN_APPLY = _approve(
     "plan.apply",
     changes.PlanApply,
@@ -152,6 +158,9 @@ RUN_WAIT = _read("run.wait", runs.RunWait, Run, "Wait until a run ends or needs 
 RUN_CANCEL = _cancel("run.cancel", runs.RunRef, Run, "Cancel a run. Replies once it has stopped.")
 RUN_REPLY = _run(
     "run.reply", runs.RunReply, Run, "Answer a question, or send a message after the current turn."
+)
+RUN_WITHDRAW = _run(
+    "run.withdraw", runs.RunWithdraw, Run, "Take back queued messages that have not been sent."
 )
 RUN_CONFIGURE = _run("run.configure", runs.RunConfigure, Run, "Change the mode, model or effort.")
 RUN_INTERRUPT = _run("run.interrupt", runs.RunRef, Run, "Stop the turn, and wait for a reply.")

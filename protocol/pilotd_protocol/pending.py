@@ -1,7 +1,7 @@
 """What a run or plan needs from a person."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct, field
 
@@ -42,6 +42,7 @@ class FormField(Struct, kw_only=True, frozen=True):
     options: Annotated[list[Choice], doc("If there are any, the value must be their id.")] = []
     minimum: float | None = None
     maximum: float | None = None
+    default: Annotated[Any, doc("The value that a form starts with.")] = None
 
 
 class FileSlot(Struct, kw_only=True, frozen=True):

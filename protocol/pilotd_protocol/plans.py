@@ -138,6 +138,26 @@ class Decision(Struct, kw_only=True, frozen=True):
     time: datetime
 
 
+class Difference(Struct, kw_only=True, frozen=True):
+    """One thing that a revision changed. Long texts are shortened."""
+
+    step_id: Annotated[str | None, doc("Null for the plan's `setup`, `verify` and `notes`.")]
+    title: Annotated[str | None, doc("The step's.")]
+    field: Annotated[str, doc("A field's name, or `step` for a step that was added or removed.")]
+    before: str | None
+    after: str | None
+
+
+class Revised(Struct, kw_only=True, frozen=True):
+    """What a revision changed from the one before it, and why."""
+
+    by: Annotated[str, doc("`planner`, or whose token edited it.")]
+    reason: Annotated[str | None, doc("The planner's, or what it was asked to change.")]
+    failures: Annotated[list[str], doc("What had failed, in words. The first 10.")]
+    differences: Annotated[list[Difference], doc("The first 100.")]
+    total_differences: int
+
+
 class Budget(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     """The most that a plan may spend. Tokens and cost count only as agents report them."""
 
@@ -236,6 +256,7 @@ class Plan(Struct, kw_only=True):
     deciding_on: Annotated[str | None, doc("The failed step that the planner is judging.")] = None
     planner_run_id: Annotated[str | None, doc("The latest planner run.")] = None
     feedback: Annotated[str | None, doc("What the planner was last asked to change.")] = None
+    revised: Annotated[Revised | None, doc("Set from a second revision until its approval.")] = None
     cancelling: Annotated[bool, doc("Cancelled, and waiting for its runs to stop.")] = False
     error: Annotated[Failure | None, doc("Why the plan, or its last planner run, failed.")] = None
     created_at: datetime

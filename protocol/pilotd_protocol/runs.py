@@ -278,6 +278,11 @@ class RunDisconnect(Params, kw_only=True):
     withdraw: Annotated[bool, doc("Take back the replies that have not been sent.")] = False
 
 
+class RunWithdraw(Params, kw_only=True):
+    run_id: str
+    text: Annotated[str | None, doc("That of one of `queued_replies`. Default: all.")] = None
+
+
 class RunConnect(KeyedParams, kw_only=True):
     run_id: str
 
@@ -307,6 +312,7 @@ class RunList(SearchParams, kw_only=True):
     backend: str | None = None
     final: Annotated[bool | None, doc("Only finished runs, or only unfinished ones.")] = None
     archived: Annotated[bool, doc("This viewer's archived runs, in place of the others.")] = False
+    standalone: Annotated[bool, doc("Only runs that belong to no plan.")] = False
 
 
 class RunTranscript(PageParams, kw_only=True):

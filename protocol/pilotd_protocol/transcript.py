@@ -80,5 +80,8 @@ class Item(Struct, kw_only=True, omit_defaults=True):
     result: Annotated[str | None, doc("What the tool returned.")] = None
     files: Annotated[list[str] | None, doc("Files that a message points to.")] = None
     images: Annotated[list[str] | None, doc("What the agent sent, for `run.read_file`.")] = None
-    permission_id: str | None = None
+    permission_id: Annotated[
+        str | None, doc("Of a permission, and of a tool call that was refused.")
+    ] = None
+    rule: Annotated[str | None, doc("The rule or grant that settled a permission unasked.")] = None
     errors: Annotated[list[str] | None, doc("Why a revision is invalid.")] = None

@@ -22,5 +22,17 @@ def reply_box(page):
     return page.get_by_role("textbox", name="Reply")
 
 
+def link(within, name):
+    return within.get_by_role("link", name=name, exact=True)
+
+
 def entry(page, title):
-    return page.get_by_role("navigation").get_by_role("listitem").filter(has_text=title)
+    return page.locator("#runs .entry").filter(has_text=title)
+
+
+def confirm(page, verb):
+    button(page.get_by_role("dialog"), verb).click()
+
+
+def narrow(page):
+    page.set_viewport_size({"width": 360, "height": 640})

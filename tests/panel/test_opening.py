@@ -7,8 +7,9 @@ import pytest
 from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 
-from tests.panel.finding import ONE_BROWSER, status
+from tests.panel.finding import ONE_BROWSER, region, status
 from tests.support.daemon import BIN
+from tests.support.proxy import CuttingProxy
 
 pytestmark = ONE_BROWSER
 
@@ -53,9 +54,58 @@ def test_a_wrong_token_is_told_the_way_in(daemon, page, show):
     expect(page.get_by_role("alert")).to_contain_text("pilotctl panel")
 
 
+def test_a_revoked_token_is_told_so(daemon, page, show):
+    token = daemon.client.token.create(name="soon-revoked", scopes=["read"])
+    show(daemon, token=token.secret)
+    expect(region(page, "Needs you")).to_be_visible()
+    daemon.client.token.revoke(name=token.name)
+    expect(page.get_by_role("alert")).to_contain_text("The token has been revoked.")
+
+
+def test_a_token_is_offered_only_what_its_scopes_allow(daemon, page, show):
+    plan = daemon.propose({"id": "a", "command": "true"})
+    run = daemon.waiting_chat("ask(command='make')")
+    reader = daemon.client.token.create(name="reader", scopes=["read"]).secret
+    show(daemon, token=reader, plan=plan.id)
+    expect(region(page, "Approval")).to_contain_text("needs the scope approve")
+    expect(page.locator("main button:not(.icon)")).to_have_count(0)
+    show(daemon, token=reader, run=run.id)
+    expect(region(page, "Permission").get_by_role("button")).to_have_text(["Full detail"])
+    expect(page.locator("header .actions button")).to_have_text(["Plain", "Bubble"])
+    expect(page.get_by_role("textbox")).to_have_count(0)
+    runner = daemon.client.token.create(name="runner", scopes=["read", "run"]).secret
+    show(daemon, token=runner, plan=plan.id)
+    expect(region(page, "Approval").get_by_role("button")).to_have_text(["Edit", "Revise"])
+    daemon.client.run.cancel(run.id)
+
+
+def test_back_and_a_second_tab_work(daemon, page, show):
+    plan = daemon.propose({"id": "a", "command": "true"}, title="Go and come back")
+    show(daemon)
+    region(page, "Needs you").get_by_role("link", name=plan.title).click()
+    expect(status(page)).to_have_text("proposed")
+    second = page.context.new_page()
+    second.goto(page.url)
+    expect(status(second)).to_have_text("proposed")
+    assert daemon.token not in second.evaluate("JSON.stringify(localStorage)")
+    page.go_back()
+    expect(region(page, "Needs you")).to_be_visible()
+    page.go_forward()
+    expect(status(page)).to_have_text("proposed")
+
+
+def test_a_refused_origin_is_named_on_the_page_and_in_the_log(daemon, page):
+    with CuttingProxy(daemon.url, lambda: 10**9) as tunnel:
+        origin = tunnel.url.replace("ws", "http")
+        page.goto(f"{origin}/panel#token={daemon.token}")
+        expect(page.get_by_role("alert")).to_contain_text(f'Add "{origin}" to allowed_origins')
+    assert daemon.wait_for_log("client.refused", origin=origin)
+
+
 def test_the_page_needs_no_token_and_may_load_nothing(daemon):
     with urlopen(f"{daemon.url.replace('ws', 'http')}/panel") as response:
         policy = response.headers["Content-Security-Policy"]
+        assert len(response.read()) <= 600_000
     assert policy.startswith("default-src 'none'") and "unsafe" not in policy
 
 

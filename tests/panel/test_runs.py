@@ -1,9 +1,22 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.panel.finding import ONE_BROWSER, button, entry, region, reply_box, status
+from tests.panel.finding import (
+    ONE_BROWSER,
+    button,
+    confirm,
+    entry,
+    link,
+    narrow,
+    region,
+    reply_box,
+    status,
+)
 from tests.skill_runner.conftest import Lab
 from tests.skill_runner.stand_in import StandIn
+from tests.support.daemon import scripted
 from tests.support.skills import install
 
 pytestmark = ONE_BROWSER
@@ -83,16 +96,20 @@ def test_markup_stays_text_and_nothing_comes_from_elsewhere(daemon, page, show):
         ask(command={markup!r})
     """
     run, requested = daemon.chat(source, title=markup), []
-    page.on("request", lambda request: requested.append(request.url.partition("#")[0]))
+    page.on("request", lambda request: requested.append(re.split("[#?]", request.url)[0]))
     page.on("websocket", lambda socket: requested.append(socket.url))
     show(daemon, run=run.id)
-    for part in (".assistant", "h1", ".todos", ".card"):
+    for part in ("h1", ".todos", ".card"):
         expect(page.locator(part)).to_contain_text(markup)
+    expect(page.locator(".assistant")).to_contain_text(markup.replace("[a]", "a "))
     assert page.locator("#panel").locator("img, b, i, hr, script").count() == 0
-    assert [a.get_attribute("href") for a in page.locator("a").all()] == ["https://docs.test/a"]
-    assert requested == [f"{daemon.url.replace('ws', 'http')}/panel", f"{daemon.url}/"]
+    links = page.locator("a:not([href^='#'])").all()
+    assert [a.get_attribute("href") for a in links] == ["https://docs.test/a"]
+    own = f"{daemon.url.replace('ws', 'http')}/panel"
+    assert requested == [own, f"{own}/admission", f"{daemon.url}/"]
     assert daemon.token not in page.url
     button(page, "Cancel").click()
+    confirm(page, "Cancel it")
     expect(status(page)).to_have_text("cancelled")
 
 
@@ -100,8 +117,9 @@ def test_a_narrow_panel_is_worked_by_keyboard_alone(daemon, page, show):
     page.set_viewport_size({"width": 340, "height": 640})
     show(daemon, workspace=daemon.workspace)
     keys = page.keyboard
-    expect(page.get_by_label("Profile")).not_to_be_empty()
+    expect(region(page, "Needs you")).to_be_visible()
     keys.press("n")
+    expect(page.get_by_label("Profile")).to_contain_text("ask")
     expect(page.get_by_label("Prompt")).to_be_focused()
     keys.insert_text(daemon.script("say(ask(command='make')); say('Got: ' + end_turn())"))
     for key in ("Tab", "Tab", "a", "s", "k", "Control+Enter"):
@@ -111,7 +129,7 @@ def test_a_narrow_panel_is_worked_by_keyboard_alone(daemon, page, show):
     keys.press("p")
     for key in ("Tab", "Tab", "Tab", "Enter"):
         keys.press(key)
-    expect(status(page)).to_have_text("waiting for you")
+    expect(status(page)).to_have_text("idle")
     keys.press("r")
     keys.type("thanks")
     keys.press("Control+Enter")
@@ -161,8 +179,9 @@ def test_settings_tokens_details_and_reconnecting(daemon, page, show):
     expect(details.locator("pre")).to_have_text(["some notes", "noise"])
     button(page, "Disconnect").click()
     button(region(page, "Disconnected"), "Reconnect").click()
-    expect(status(page)).to_have_text("waiting for you")
+    expect(status(page)).to_have_text("idle")
     button(page, "Finish").click()
+    confirm(page, "Finish it")
     expect(status(page)).to_have_text("completed")
 
 
@@ -172,16 +191,16 @@ def test_a_failed_run_lights_up_gives_its_hint_and_is_archived(daemon, page, sho
     run = daemon.client.run.wait(daemon.chat("os._exit(9)", title="Doomed").id)
     listed = entry(page, "Doomed")
     expect(region(page, "Finished").get_by_role("list", name="scripted")).to_contain_text("Doomed")
-    expect(listed.get_by_label("Needs attention")).to_be_visible()
+    expect(listed.get_by_label("Needs you")).to_be_visible()
     listed.click()
     expect(region(page, "Error")).to_contain_text(run.error.hint)
-    expect(listed.get_by_label("Needs attention")).to_have_count(0)
+    expect(listed.get_by_role("img")).to_have_count(0)
     button(page, "Archive Doomed").click()
     expect(listed).to_have_count(0)
     page.reload()
     button(page, "Show the archive").click()
     expect(button(page, "Restore Doomed")).to_be_attached()
-    expect(listed.get_by_label("Needs attention")).to_have_count(0)
+    expect(listed.get_by_role("img")).to_have_count(0)
 
 
 def test_a_skill_runner_job_is_drawn_like_any_run_across_a_restart(idle_daemon, page, show):
@@ -255,7 +274,7 @@ def test_it_follows_again_when_a_daemon_that_it_gave_up_on_is_back(
     daemon.command = lambda: same_port
     daemon.stop()
     expect(page.get_by_text("Reconnecting")).to_be_visible()
-    entry(page, opened).click()
+    entry(page, opened).get_by_role("link").click()
     page.clock.fast_forward("11:00")
     expect(page.get_by_text("does not answer")).to_be_visible()
     daemon.start().propose({"id": "a", "command": "true"}, title="Meanwhile")
@@ -278,3 +297,134 @@ def test_a_click_does_not_land_on_the_request_that_came_after(daemon, page, show
     daemon.client.permission.decide(run.pending[0].id, decision="deny")
     assert page.wait_for_function("() => window.hits").json_value() == [False]
     daemon.client.run.cancel(run.id)
+
+
+def test_the_start_form_is_kept_and_takes_the_home_folder(daemon, page, show):
+    (daemon.root / "home/proj").mkdir()
+    other = daemon.finished_chat("say('Done.')")
+    show(daemon, view="new")
+    prompt = daemon.script("say(os.getcwd())")
+    page.get_by_label("Prompt").fill(prompt)
+    page.get_by_label("Workspace").fill("~/proj")
+    page.get_by_label("Profile").select_option("ask")
+    show(daemon, run=other.id)
+    expect(status(page)).to_have_text("completed")
+    page.go_back()
+    page.reload()
+    expect(page.get_by_label("Workspace")).to_have_value("~/proj")
+    button(page, "Start").dblclick()
+    expect(page.locator(".assistant")).to_contain_text(str(daemon.root / "home/proj"))
+    assert len(daemon.client.run.list(workspace=daemon.root / "home/proj").items) == 1
+
+
+def test_a_click_where_interrupt_was_does_not_end_the_chat(daemon, page, show):
+    gate = daemon.gate()
+    run = daemon.chat(gate.python, interactive=True)
+    narrow(page)
+    show(daemon, run=run.id)
+    expect(button(page, "Interrupt")).to_be_enabled()
+    place = button(page, "Interrupt").bounding_box()
+    gate.open()
+    expect(status(page)).to_have_text("idle")
+    page.mouse.click(place["x"] + 9, place["y"] + 9)
+    button(page, "Finish").dblclick()
+    expect(button(page.get_by_role("dialog"), "Go back")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert daemon.client.run.get(run.id).status == "waiting_user"
+
+
+def test_a_queued_message_is_taken_back_or_shown_as_unsent(daemon, page, show):
+    run = daemon.chat("say('Busy.'); cancelled.wait()", interactive=True)
+    show(daemon, run=run.id)
+    expect(page.locator(".assistant")).to_contain_text("Busy.")
+    for text in ("first thought", "second thought"):
+        reply_box(page).fill(text)
+        button(page, "Send").click()
+        expect(page.locator(".queued").last).to_contain_text(text)
+    button(page.locator(".queued").first, "Take back").click()
+    expect(reply_box(page)).to_have_value("first thought")
+    expect(page.locator(".queued")).to_have_count(1)
+    daemon.client.run.cancel(run.id)
+    expect(page.locator(".user").filter(has_text="second thought")).to_contain_text("unsent")
+
+
+def test_the_prompt_of_an_agent_that_did_not_start_is_shown(start_daemon, page, show):
+    daemon = start_daemon(backends={"scripted": scripted("os._exit(3)")})
+    run = daemon.client.run.start(prompt="Long thought", profile="ask", workspace=daemon.workspace)
+    show(daemon, run=run.id)
+    expect(page.locator(".user")).to_have_text(re.compile("unsent.*Long thought"))
+
+
+def test_a_run_that_takes_no_reply_says_so(daemon, page, show):
+    step = daemon.agent_step("cancelled.wait()")
+    plan = daemon.approved(step, profile="ask")
+    run = daemon.until(lambda event: event.data.run, plan_id=plan.id).data.run
+    show(daemon, run=run.id)
+    expect(page.locator(".reply")).to_contain_text("works by itself")
+    expect(reply_box(page)).to_have_count(0)
+    daemon.client.plan.cancel(plan.id)
+
+
+def test_questions_show_labels_wait_for_all_choices_and_start_from_defaults(daemon, page, show):
+    databases = [{"const": "opt_1", "title": "Postgres"}, {"const": "opt_2", "title": "SQLite"}]
+    run = daemon.chat(f"""
+        said = [elicit("Which?", question_0=dict(type="string", oneOf={databases}))]
+        said += [elicit("Parts?", parts=dict(type="array", items=dict(enum=["a", "b", "c"])))]
+        name, port = dict(type="string", default="shop"), dict(type="integer", default=80)
+        said += [elicit("Settings?", name=name, port=port)]
+        say([one["content"] for one in said[1:]])
+    """)
+    show(daemon, run=run.id)
+    button(page, "SQLite").click()
+    expect(page.locator(".user .verbatim").last).to_have_text("SQLite")
+    for part in "ac":
+        page.get_by_role("checkbox", name=part, exact=True).check()
+    button(page, "Answer").click()
+    expect(page.get_by_label("name", exact=True)).to_have_value("shop")
+    page.get_by_label("port").fill("81")
+    page.reload()
+    button(page, "Answer").click()
+    expect(status(page)).to_have_text("completed")
+    said = daemon.client.run.get(run.id).output_text
+    assert said == '[{"parts": ["a", "c"]}, {"name": "shop", "port": 81}]'
+
+
+def test_allow_stays_in_sight_and_a_remembered_answer_is_told_and_revoked(daemon, page, show):
+    long = "\n".join(f"deploy --region region-{n} --and-a-long-flag value" for n in range(11))
+    run = daemon.chat(f"ask(command={long!r}); ask(command={long!r}); write('a'); ask('read')")
+    narrow(page)
+    show(daemon, run=run.id)
+    expect(button(page, "Allow")).to_be_in_viewport(ratio=1)
+    page.get_by_label("Remember").select_option("For this workspace")
+    button(page, "Allow").click()
+    expect(region(page, "Permission")).to_contain_text("edit")
+    button(page, "Deny").click()
+    expect(page.locator(".permission .badge").nth(2)).to_have_text("denied")
+    expect(link(page, "remembered")).to_have_count(1)
+    button(page, "Bubble").click()
+    expect(page.locator(".group .badge.bad")).to_have_text("1 denied")
+    button(page, "Plain").click()
+    link(page, "remembered").click()
+    grant = page.get_by_role("list", name="Grants").get_by_role("listitem")
+    button(grant.filter(has_text="region-10"), "Revoke").click()
+    expect(grant.filter(has_text="region-10")).to_have_count(0)
+    assert daemon.client.grant.list(workspace=daemon.workspace).items == []
+    daemon.client.run.cancel(run.id)
+
+
+def test_an_agents_command_is_offered_and_an_image_is_sent_and_shown(daemon, page, show):
+    commands = [{"name": "compact", "description": "Shorten the history"}]
+    run = daemon.waiting_chat(f"""
+        update("available_commands_update", availableCommands={commands})
+        say("Got " + end_turn())
+    """)
+    show(daemon, run=run.id)
+    reply_box(page).fill("/co")
+    page.get_by_role("button", name="Shorten the history").click()
+    expect(reply_box(page)).to_have_value("/compact ")
+    image = {"name": "dot.png", "mimeType": "image/png", "buffer": page.locator("h1").screenshot()}
+    page.locator("input[type=file]").set_input_files(image)
+    button(page, "Send").click()
+    expect(page.locator(".assistant")).to_contain_text("Got /compact")
+    expect(page.locator(".user img")).not_to_have_js_property("naturalWidth", 0)

@@ -19,6 +19,7 @@ OPENCODE_PACKAGE = f"opencode-{sys.platform}-{_CPU}"
 NPM = {
     "schemas": ["@open-rpc/meta-schema@1.14.9", "@agentclientprotocol/sdk@2.12.1"],
     "opencode": [f"{OPENCODE_PACKAGE}@1.19.5"],
+    "vsce": ["@vscode/vsce@4.1.1"],
     "acpx": ["acpx@0.19.1"],
     "claude": ["@agentclientprotocol/claude-agent-acp@0.101.0"],
     "codex": ["@agentclientprotocol/codex-acp@2.13.0", "@openai/codex@0.172.0"],
@@ -37,6 +38,7 @@ SYSTEM = {
 }
 # conda-forge has these too, and needs no root.
 _ON_CONDA_FORGE = ("bubblewrap", "openssl", "git-lfs")
+CONDA = {"code-server": "code-server=4.114"}
 PYPI = {"vibe": ["mistral-vibe==3.0.2"]}
 
 
@@ -73,6 +75,10 @@ def install(name):
     if name == "typescript":
         # clients/package.json has the versions, where editors look for them.
         _npm_install(CLIENTS, node_folder())
+        return
+    if name in CONDA:
+        if not ((TOOLS / name / "bin").exists() or _from_conda_forge(TOOLS / name, CONDA[name])):
+            sys.exit(f"{name} comes from conda-forge. Install micromamba.")
         return
     folder, packages = TOOLS / name, (NPM | PYPI)[name]
     stamp = folder / "installed.txt"

@@ -11,7 +11,7 @@ from tests.support.tools import CLIENTS, node_folder
 MODULES = CLIENTS / "node_modules"
 PRELUDE = """
 import assert from "node:assert/strict";
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import * as pilotd from "pilotd-client/node";
 import WebSocket from "ws";
 const store = new pilotd.Store();
@@ -23,16 +23,21 @@ const fail = (error) => { throw error; };
 
 
 class Project:
-    """A plugin's folder, with the client installed as it would be packed."""
+    """A plugin's folder, with the client packed as the manual says, away from the other tools."""
 
     def __init__(self, folder):
         self.folder, self.node = folder, node_folder() / "node"
-        package = folder / "node_modules/pilotd-client"
-        package.mkdir(parents=True)
-        shutil.copy(CLIENTS / "typescript/package.json", package)
+        source, modules = folder / "source", folder / "node_modules"
+        built = shutil.ignore_patterns("node_modules", "dist", "*.tgz")
+        shutil.copytree(CLIENTS / "typescript", source, ignore=built)
+        env = os.environ | {"PATH": f"{node_folder()}{os.pathsep}{os.environ['PATH']}"}
+        for words in ("install --prefer-offline --no-audit", "pack"):
+            subprocess.run(["npm", *words.split()], cwd=source, env=env, check=True)
+        [packed] = source.glob("*.tgz")
+        shutil.unpack_archive(packed, modules)
+        (modules / "package").rename(modules / "pilotd-client")
         for name in ("ws", "@types"):
-            (folder / "node_modules" / name).symlink_to(MODULES / name)
-        self.tsc("-p", CLIENTS / "typescript", "--outDir", package / "dist")
+            (modules / name).symlink_to(MODULES / name)
 
     def tsc(self, *words):
         command = [self.node, MODULES / ".bin/tsc", *words]

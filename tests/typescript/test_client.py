@@ -1,5 +1,6 @@
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -127,3 +128,43 @@ def test_refusals_have_kinds_and_what_is_unknown_is_tolerated(daemon, node):
 def test_a_local_daemons_certificate_is_trusted(start_daemon, certificate, node):
     daemon = start_daemon(tls={"cert": certificate.file, "key": certificate.key})
     assert node(daemon, "(await pilotd.connectLocal({ WebSocket })).close();").succeeds()
+
+
+def test_a_commonjs_extension_compiles_and_runs(daemon, project):
+    (project.folder / "extension.cts").write_text("""
+        import { RpcError } from "pilotd-client";
+        import { connectLocal } from "pilotd-client/node";
+        import WebSocket from "ws";
+        connectLocal({ WebSocket }).then(async (pilot) => {
+          await pilot.run.get({ run_id: "none" }).catch((e) => console.log(e instanceof RpcError));
+          pilot.close();
+        });
+    """)
+    options = "--strict --skipLibCheck --module node16 --types node --outDir out"
+    project.tsc("extension.cts", *options.split())
+    command = [project.node, project.folder / "out/extension.cjs"]
+    assert subprocess.check_output(command, env=daemon.env, text=True) == "true\n"
+
+
+def test_a_connection_that_has_gone_silent_is_noticed(start_daemon, node):
+    source = """
+        const states = new EventEmitter();
+        const onState = (state) => states.emit(state);
+        const pilot = await pilotd.connectLocal({ WebSocket, silenceTimeout: 1, onState });
+        const noticed = once(states, "reconnecting");
+        await turn("connected");
+        await noticed;
+        await turn("noticed");
+        assert.ok((await pilot.daemon.status()).pid);
+        pilot.close();
+    """
+    script = node(daemon := start_daemon(), source)
+    script.reaches("connected")
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        script.go_on()
+        script.reaches("noticed")
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    script.go_on()
+    assert script.succeeds()

@@ -1,8 +1,12 @@
 /** Values as people read them. */
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const amount = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 4 });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const dayName = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+
+export const TIME_ZONE = calendar.resolvedOptions().timeZone;
 
 export function words(name: string): string {
   return name.replaceAll("_", " ");
@@ -16,9 +20,35 @@ export function short(amount: number): string {
   return compact.format(amount);
 }
 
+export function money(cost: number, currency?: string | null): string {
+  return `${amount.format(cost)} ${currency ?? ""}`.trim();
+}
+
+export function duration(seconds: number): string {
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  if (hours) return minutes ? `${hours} h ${minutes} min` : `${hours} h`;
+  return minutes ? `${minutes} min` : `${Math.round(seconds)} s`;
+}
+
 export function when(time: string): string {
   const date = new Date(time);
-  return (date.toDateString() === new Date().toDateString() ? clock : calendar).format(date);
+  return (isToday(date) ? clock : calendar).format(date);
+}
+
+export function timeOfDay(time: string): string {
+  return clock.format(new Date(time));
+}
+
+export function day(time: string): string {
+  const date = new Date(time);
+  return isToday(date) ? "Today" : dayName.format(date);
+}
+
+export function daysAgo(days: number): string {
+  const date = new Date();
+  date.setDate(date.getDate() - days);
+  date.setHours(0, 0, 0, 0);
+  return date.toISOString();
 }
 
 export function ago(time: string): string {
@@ -38,10 +68,10 @@ export function dotted(...parts: (string | false | null | undefined)[]): string 
   return parts.filter(Boolean).join(" · ");
 }
 
-/** Control and direction characters could make a command read as another. */
-export function revealed(text: string): string {
-  return text.replace(
-    /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
-    (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`,
-  );
+export function classes(...names: (string | false | null | undefined)[]): string {
+  return names.filter(Boolean).join(" ");
+}
+
+function isToday(date: Date): boolean {
+  return date.toDateString() === new Date().toDateString();
 }

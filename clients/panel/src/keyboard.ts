@@ -1,15 +1,26 @@
 /** Shortcuts, and where the focus goes. */
 
-import { NARROW, type Panel } from "./panel.js";
+import { NARROW, panel } from "./panel.js";
 
 const TARGETS: Record<string, string> = {
-  p: ".prompts .card, .prompts",
+  p: ".prompts .card, .prompts, .need a",
   r: "#reply, #goal",
-  t: "#transcript, .plan",
+  t: "#transcript, .page",
 };
 
-export function onShortcut(panel: Panel, event: KeyboardEvent): void {
-  if (event.defaultPrevented || event.isComposing || event.metaKey) return;
+export const SHORTCUTS = {
+  "[ ]": "Runs, details",
+  i: "What needs you",
+  "/": "Search",
+  n: "New run or plan",
+  p: "The prompt",
+  r: "The reply box",
+  t: "The transcript",
+  Esc: "Leave a field",
+};
+
+export function onShortcut(event: KeyboardEvent): void {
+  if (event.defaultPrevented || event.isComposing || event.metaKey || panel.confirming) return;
   // AltGr, which some layouts need for brackets, can show as both of these.
   if (event.ctrlKey !== event.altKey && !event.getModifierState("AltGraph")) return;
   const target = event.target as HTMLElement;
@@ -22,34 +33,39 @@ export function onShortcut(panel: Panel, event: KeyboardEvent): void {
   } else if (typing) return;
   else if (event.key === "[") panel.toggleDrawer("runs");
   else if (event.key === "]") panel.toggleDrawer("details");
-  else if (event.key === "n") startNew(panel);
-  else if (Object.hasOwn(TARGETS, event.key)) focusFirst(TARGETS[event.key] ?? "");
+  else if (event.key === "n") startNew();
+  else if (event.key === "i" || event.key === "/") {
+    panel.go({});
+    panel.focus(event.key === "i" ? ".need a, .page" : "#search");
+  } else if (Object.hasOwn(TARGETS, event.key)) focusFirst(TARGETS[event.key] ?? "");
   else return;
   event.preventDefault();
   panel.redraw();
 }
 
-export function startNew(panel: Panel): void {
-  panel.show();
-  panel.focusNext = "#goal";
+export function startNew(): void {
+  panel.go({ view: "new" });
+  panel.focus("#goal");
 }
 
-/** Up and down move through the run drawer. */
-export function onListKey(event: KeyboardEvent): void {
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step) return;
-  event.preventDefault();
-  const entries = [
-    ...(event.currentTarget as Element).querySelectorAll<HTMLElement>(".entry-open"),
-  ];
-  const at = entries.findIndex((entry) => entry.parentElement?.contains(document.activeElement));
-  entries[at + step]?.focus();
+/** A handler by which the arrow keys move through the elements that match `selector`. */
+export function arrowsThrough(selector: string) {
+  return (event: KeyboardEvent): void => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step || (event.target as Element).matches("input, textarea, select")) return;
+    event.preventDefault();
+    const all = [...(event.currentTarget as Element).querySelectorAll<HTMLElement>(selector)];
+    const at = all.findLastIndex((one) => one.parentElement?.contains(document.activeElement));
+    all[at + step]?.focus();
+  };
 }
 
 /** When the focused control has gone, as an answered prompt's does, the focus stays nearby. */
-export function placeFocus(panel: Panel, before: Element | null, around: Element | null): void {
-  if (panel.focusNext) focusFirst(panel.focusNext);
-  else if (
+export function placeFocus(before: Element | null, around: Element | null): void {
+  if (panel.focusNext) {
+    focusFirst(panel.focusNext);
+    document.activeElement?.scrollIntoView({ block: "nearest" });
+  } else if (
     before &&
     before !== document.activeElement &&
     document.activeElement === document.body

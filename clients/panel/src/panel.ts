@@ -2,83 +2,127 @@
 
 import {
   type Client,
-  ConnectionFailed,
   type ConnectionState,
-  type Following,
-  followPlan,
-  followRun,
+  type Inbox,
+  type Method,
+  type Pending,
   type Plan,
+  projectName,
   type Run,
+  SCOPES,
   Store,
 } from "pilotd-client";
-import { type Subject, showInAddress } from "./address.js";
+import { browserHost } from "./host/browser.js";
+import { editorHost, type Webview } from "./host/editor.js";
+import type { Host } from "./host/host.js";
+import { fragmentOf, pageOf, type Route } from "./route.js";
+
+declare const acquireVsCodeApi: (() => Webview) | undefined;
 
 export type Drawer = "runs" | "details";
+
+export interface Confirmation {
+  title: string;
+  text: string;
+  verb: string;
+}
 
 /** Below this width the drawers lie over the page. The style sheet has the same number. */
 export const NARROW = matchMedia("(max-width: 760px)");
 
-export class Panel {
+class Panel {
+  readonly host: Host =
+    typeof acquireVsCodeApi === "function" ? editorHost(acquireVsCodeApi()) : browserHost();
   readonly store = new Store();
   readonly drawers = { runs: !NARROW.matches, details: false };
+  pilot!: Client;
+  inbox!: Inbox;
+  redraw = () => {};
   connection: ConnectionState = "connected";
-  subject?: Subject;
-  /** Whether the subject has been read. */
-  ready = false;
+  /** Why the daemon refuses this page. */
+  refusal?: string;
+  /** Rises when all must be read again, as after a connection that was given up. */
+  epoch = 0;
+  route: Route = {};
+  /** The inbox's entries, as of this frame. */
+  needs: Pending[] = [];
+  /** The folders of all known work, the latest first, as of this frame. */
+  projects: string[] = [];
   problem?: string;
+  confirming?: Confirmation & { answer(yes: boolean): void };
   /** A selector to focus after the next frame. */
   focusNext?: string;
   private readonly busy = new Set<string>();
-  private readonly unfolded = new Set<string>();
-  private readonly memos = new Map<string, unknown>();
-  private leave = Promise.resolve(() => {});
-
-  constructor(
-    readonly pilot: Client,
-    readonly redraw: () => void,
-  ) {
-    this.store.onChange(redraw);
-  }
+  private readonly folds = new Map<string, boolean>();
 
   get run(): Run | undefined {
-    return this.subject?.kind === "run" ? this.store.runs.get(this.subject.id) : undefined;
+    return this.store.runs.get(this.route.run ?? "");
   }
 
   get plan(): Plan | undefined {
-    return this.subject?.kind === "plan" ? this.store.plans.get(this.subject.id) : undefined;
+    return this.route.run ? undefined : this.store.plans.get(this.route.plan ?? "");
   }
 
-  /** With no subject, the form that starts something is shown. */
-  show(subject?: Subject): void {
+  /** Works out once what many parts of a frame need. */
+  beginFrame(): void {
+    const { runs, plans } = this.store;
+    this.needs = this.inbox.entries();
+    const work = [...plans.values(), ...[...runs.values()].filter((run) => !run.plan_id)];
+    this.projects = [...new Set(newestFirst(work).flatMap((one) => folderOf(one) ?? []))];
+  }
+
+  projectOf(work: Run | Plan): string {
+    const folder = folderOf(work);
+    return folder ? this.nameOf(folder) : "no project";
+  }
+
+  nameOf(folder: string): string {
+    return projectName(folder, this.projects);
+  }
+
+  /** The daemon takes only absolute paths. */
+  expanded(path: string): string {
+    return path.trim().replace(/^~(?=\/|$)/, () => this.pilot.hello.home ?? "~");
+  }
+
+  /** `replace` leaves no step for Back, as suits a filter that is being typed. */
+  go(route: Route, replace = false): void {
+    this.host.show(route, replace || fragmentOf(route) === fragmentOf(this.route));
+    this.arrive(route);
+  }
+
+  arrive(route: Route): void {
     if (NARROW.matches) this.drawers.runs = this.drawers.details = false;
+    if (pageOf(route) !== pageOf(this.route)) {
+      this.problem = undefined;
+      this.folds.clear();
+      this.confirming?.answer(false);
+    }
+    this.route = route;
     this.redraw();
-    if (subject && subject.id === this.subject?.id && this.ready) return;
-    Object.assign(this, { subject, ready: false, problem: undefined });
-    this.memos.clear();
-    this.unfolded.clear();
-    showInAddress(subject);
-    this.followSubject();
   }
 
-  followSubject(): void {
-    const { subject } = this;
-    // In turn, so that leaving a run cannot drop what coming back to it has read.
-    this.leave = this.leave.then(async (leave) => {
-      leave();
-      const following = subject && subject === this.subject && (await this.follow(subject));
-      return () => {
-        if (following) following.close();
-        if (subject) this.store.forgetItems(subject.id);
-      };
-    });
+  focus(selector: string): void {
+    this.focusNext = selector;
+    this.redraw();
   }
 
   toggleDrawer(name: Drawer): void {
     const open = !this.drawers[name];
     if (NARROW.matches) this.drawers.runs = this.drawers.details = false;
     this.drawers[name] = open;
-    this.focusNext = open ? `#${name} [aria-current=true], #${name}` : `[aria-controls=${name}]`;
-    this.redraw();
+    this.focus(open ? `#${name} [aria-current=true], #${name}` : `[aria-controls=${name}]`);
+  }
+
+  /** Whether this page's token has the scopes for a method. */
+  may(method: Method): boolean {
+    return SCOPES[method].every((scope) => this.pilot.hello.scopes.includes(scope));
+  }
+
+  /** Whether a run or a plan allows an action now, and this token may take it. */
+  allows(work: Run | Plan, action: string): boolean {
+    const method = `${isPlan(work) ? "plan" : "run"}.${action}` as Method;
+    return work.actions.includes(action) && this.may(method);
   }
 
   /** Runs one call of a name at a time, and shows its error. */
@@ -95,6 +139,19 @@ export class Panel {
       });
   }
 
+  /** As `act`, for what cannot be undone. */
+  actIfConfirmed(name: string, question: Confirmation, work: () => Promise<unknown>): void {
+    this.confirming = {
+      ...question,
+      answer: (yes) => {
+        this.confirming = undefined;
+        if (yes) this.act(name, work);
+        this.redraw();
+      },
+    };
+    this.redraw();
+  }
+
   isBusy(name: string): boolean {
     return this.busy.has(name);
   }
@@ -104,53 +161,29 @@ export class Panel {
     this.redraw();
   };
 
-  isUnfolded(name: string): boolean {
-    return this.unfolded.has(name);
+  /** Kept here, since a row of a transcript leaves the page when it scrolls away. */
+  isUnfolded(name: string, atFirst = false): boolean {
+    return this.folds.get(name) ?? atFirst;
   }
 
-  fold(name: string): void {
-    if (!this.unfolded.delete(name)) this.unfolded.add(name);
+  setUnfolded(name: string, unfolded: boolean): void {
+    this.folds.set(name, unfolded);
     this.redraw();
   }
+}
 
-  /** A part's own state, which lasts until another subject is shown. */
-  memo<T>(name: string, make: () => T): T {
-    if (!this.memos.has(name)) this.memos.set(name, make());
-    return this.memos.get(name) as T;
-  }
+export const panel = new Panel();
 
-  /** Something that has no events. It is read when first drawn, and when `version` changes. */
-  read<T>(name: string, version: unknown, read: () => Promise<T>): { value?: T; error?: string } {
-    const held = this.memo<{ version?: unknown; reading?: boolean; value?: T; error?: string }>(
-      name,
-      () => ({}),
-    );
-    if (held.version !== version && !held.reading) {
-      Object.assign(held, { version, reading: true });
-      const settle = (outcome: object) => {
-        Object.assign(held, { reading: false, value: undefined, error: undefined }, outcome);
-        this.redraw();
-      };
-      read().then(
-        (value) => settle({ value }),
-        (error) => settle({ error: error.message }),
-      );
-    }
-    return held;
-  }
+export function isPlan(work: Run | Plan): work is Plan {
+  return "steps" in work;
+}
 
-  private async follow(subject: Subject): Promise<Following | undefined> {
-    try {
-      const follow = subject.kind === "run" ? followRun : followPlan;
-      const following = await follow(this.pilot, this.store, subject.id, this.report);
-      this.ready = subject === this.subject;
-      this.redraw();
-      return following;
-    } catch (error) {
-      // A subject that only could not be reached is followed again once the daemon is back.
-      if (subject === this.subject && !(error instanceof ConnectionFailed)) this.show();
-      this.report(error as Error);
-      return undefined;
-    }
-  }
+/** The user's folder. A skill run can have none. */
+export function folderOf(work: Run | Plan): string | undefined {
+  if (isPlan(work)) return work.workspace;
+  return work.workspace.startsWith(`${work.origin}/${work.id}/`) ? undefined : work.origin;
+}
+
+export function newestFirst<T extends { created_at: string }>(all: Iterable<T>): T[] {
+  return [...all].sort((a, b) => (a.created_at < b.created_at ? 1 : -1));
 }

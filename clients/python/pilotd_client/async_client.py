@@ -102,8 +102,10 @@ def _with_absolute_paths(method: str, given: Mapping[str, Any]) -> dict[str, Any
     if params.get("workspace"):
         params["workspace"] = _absolute(params["workspace"])
     if isinstance(path := params.get("path"), str | os.PathLike):
-        # A run's paths are relative to its workspace.
-        params["path"] = os.fspath(path) if method.startswith("run.") else _absolute(path)
+        # The paths of a run or a plan are relative to its workspace.
+        params["path"] = (
+            os.fspath(path) if method.startswith(("run.", "plan.")) else _absolute(path)
+        )
     if isinstance(params.get("files"), list | tuple):
         params["files"] = [_absolute(path) for path in params["files"]]
     for key in ("run", "plan"):

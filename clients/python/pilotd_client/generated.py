@@ -222,6 +222,31 @@ class AsyncPlanMethods:
             {"plan_id": plan_id, "step_id": step_id, "offset": offset, "snapshot": snapshot},
         )
 
+    async def read_file(
+        self,
+        plan_id: str,
+        *,
+        path: str | PathLike[str],
+        side: Literal["before", "after"] | None = None,
+        step_id: str | None = None,
+        snapshot: str | None = None,
+        offset: int | None = None,
+        length: int | None = None,
+    ) -> p.FilePiece:
+        """Read a file as it is before or after a plan's changes."""
+        return await self._invoke(
+            methods.PLAN_READ_FILE,
+            {
+                "plan_id": plan_id,
+                "path": path,
+                "side": side,
+                "step_id": step_id,
+                "snapshot": snapshot,
+                "offset": offset,
+                "length": length,
+            },
+        )
+
     async def apply(
         self,
         plan_id: str,
@@ -380,6 +405,7 @@ class AsyncRunMethods:
         backend: str | None = None,
         final: bool | None = None,
         archived: bool | None = None,
+        standalone: bool | None = None,
     ) -> p.Page[p.Run]:
         """List runs, newest first."""
         return await self._invoke(
@@ -395,6 +421,7 @@ class AsyncRunMethods:
                 "backend": backend,
                 "final": final,
                 "archived": archived,
+                "standalone": standalone,
             },
         )
 
@@ -450,6 +477,10 @@ class AsyncRunMethods:
                 "interaction_id": interaction_id,
             },
         )
+
+    async def withdraw(self, run_id: str, *, text: str | None = None) -> p.Run:
+        """Take back queued messages that have not been sent."""
+        return await self._invoke(methods.RUN_WITHDRAW, {"run_id": run_id, "text": text})
 
     async def configure(
         self,
@@ -1497,6 +1528,31 @@ class PlanMethods:
             {"plan_id": plan_id, "step_id": step_id, "offset": offset, "snapshot": snapshot},
         )
 
+    def read_file(
+        self,
+        plan_id: str,
+        *,
+        path: str | PathLike[str],
+        side: Literal["before", "after"] | None = None,
+        step_id: str | None = None,
+        snapshot: str | None = None,
+        offset: int | None = None,
+        length: int | None = None,
+    ) -> p.FilePiece:
+        """Read a file as it is before or after a plan's changes."""
+        return self._invoke(
+            methods.PLAN_READ_FILE,
+            {
+                "plan_id": plan_id,
+                "path": path,
+                "side": side,
+                "step_id": step_id,
+                "snapshot": snapshot,
+                "offset": offset,
+                "length": length,
+            },
+        )
+
     def apply(
         self,
         plan_id: str,
@@ -1655,6 +1711,7 @@ class RunMethods:
         backend: str | None = None,
         final: bool | None = None,
         archived: bool | None = None,
+        standalone: bool | None = None,
     ) -> p.Page[p.Run]:
         """List runs, newest first."""
         return self._invoke(
@@ -1670,6 +1727,7 @@ class RunMethods:
                 "backend": backend,
                 "final": final,
                 "archived": archived,
+                "standalone": standalone,
             },
         )
 
@@ -1725,6 +1783,10 @@ class RunMethods:
                 "interaction_id": interaction_id,
             },
         )
+
+    def withdraw(self, run_id: str, *, text: str | None = None) -> p.Run:
+        """Take back queued messages that have not been sent."""
+        return self._invoke(methods.RUN_WITHDRAW, {"run_id": run_id, "text": text})
 
     def configure(
         self,

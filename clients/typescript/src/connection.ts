@@ -16,7 +16,10 @@ export interface ConnectOptions {
   viewer?: string;
   /** Seconds for which a lost connection is dialled again. Default: 60. */
   reconnectTimeout?: number;
-  onState?: (state: ConnectionState) => void;
+  /** Seconds of silence after which a connection counts as lost. Default: 40. */
+  silenceTimeout?: number;
+  /** With `lost` comes the cause, which is `Unauthorized` for a revoked token. */
+  onState?: (state: ConnectionState, cause?: Error) => void;
 }
 
 const FIRST_PAUSE_MS = 20;
@@ -74,7 +77,7 @@ export class Connection {
       } catch (error) {
         if (this.closed) break;
         if (error instanceof Unauthorized || performance.now() >= deadline) {
-          if (this.current) this.options.onState?.("lost");
+          if (this.current) this.options.onState?.("lost", error as Error);
           throw error;
         }
       }
@@ -84,11 +87,17 @@ export class Connection {
   }
 
   private async dial(): Promise<Link> {
-    const { name, viewer, onState } = this.options;
+    const { name, viewer, onState, silenceTimeout = 40 } = this.options;
+    if (this.current?.revoked) {
+      // Only once, since a later dial may be given another token.
+      this.current.revoked = false;
+      throw new Unauthorized("The token has been revoked.");
+    }
     const Socket = this.options.WebSocket ?? (globalThis.WebSocket as SocketConstructor);
     if (!Socket) throw new TypeError("There is no global WebSocket. Pass that of `ws`.");
     const address = await this.locate();
     const link = await Link.dial(address, Socket);
+    link.watch(silenceTimeout);
     try {
       this.hello = await link.request("client.hello", { name, viewer });
       if (this.closed) throw new LinkLost();

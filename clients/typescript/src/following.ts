@@ -75,6 +75,8 @@ export function followOverview(pilot: Client, store: Store, onError: OnError) {
         // Their events do not say that they are archived.
         pilot.list("run.list", { final: false, archived: true }),
         pilot.list("run.list", { final: true }, RECENT),
+        // One large plan's runs would crowd these out.
+        pilot.list("run.list", { final: true, standalone: true }, RECENT),
       ]);
       const plans = await Promise.all([
         pilot.list("plan.list", {}, RECENT),

@@ -245,6 +245,8 @@ export type Plan = {
   planner_run_id: string | null;
   /** What the planner was last asked to change. */
   feedback: string | null;
+  /** Set from a second revision until its approval. */
+  revised: Revised | null;
   /** Cancelled, and waiting for its runs to stop. */
   cancelling: boolean;
   /** Why the plan, or its last planner run, failed. */
@@ -306,6 +308,8 @@ export type FormField = {
   options: Choice[];
   minimum: number | null;
   maximum: number | null;
+  /** The value that a form starts with. */
+  default: unknown;
 };
 
 /** A file that is asked for. */
@@ -473,6 +477,31 @@ export type Spent = {
   lower_bound: boolean;
 };
 
+/** What a revision changed from the one before it, and why. */
+export type Revised = {
+  /** `planner`, or whose token edited it. */
+  by: string;
+  /** The planner's, or what it was asked to change. */
+  reason: string | null;
+  /** What had failed, in words. The first 10. */
+  failures: string[];
+  /** The first 100. */
+  differences: Difference[];
+  total_differences: number;
+};
+
+/** One thing that a revision changed. Long texts are shortened. */
+export type Difference = {
+  /** Null for the plan's `setup`, `verify` and `notes`. */
+  step_id: string | null;
+  /** The step's. */
+  title: string | null;
+  /** A field's name, or `step` for a step that was added or removed. */
+  field: string;
+  before: string | null;
+  after: string | null;
+};
+
 /** What a plan, or one step, has changed. */
 export type PlanDiff = {
   /** The first 5,000. */
@@ -499,6 +528,19 @@ export type ChangedFile = {
   /** Lines. Null for a binary file. */
   additions: number | null;
   deletions: number | null;
+};
+
+/** Part of a file. */
+export type FilePiece = {
+  path: string;
+  /** Of the whole file, in bytes. */
+  size: number;
+  offset: number;
+  /** Null at the end of the file. */
+  next_offset: number | null;
+  /** `utf-8`, or `base64` if this piece is not text. */
+  encoding: string;
+  content: string;
 };
 
 /** What a plan did, for a person to read. */
@@ -795,7 +837,10 @@ export type Item = {
   files?: string[] | null;
   /** What the agent sent, for `run.read_file`. */
   images?: string[] | null;
+  /** Of a permission, and of a tool call that was refused. */
   permission_id?: string | null;
+  /** The rule or grant that settled a permission unasked. */
+  rule?: string | null;
   /** Why a revision is invalid. */
   errors?: string[] | null;
 };
@@ -840,19 +885,6 @@ export type FileEntry = {
   kind: string;
   size: number;
   modified_at: string;
-};
-
-/** Part of a file. */
-export type FilePiece = {
-  path: string;
-  /** Of the whole file, in bytes. */
-  size: number;
-  offset: number;
-  /** Null at the end of the file. */
-  next_offset: number | null;
-  /** `utf-8`, or `base64` if this piece is not text. */
-  encoding: string;
-  content: string;
 };
 
 /** The end of what an agent wrote besides the protocol: its standard error, and noise. */
@@ -1343,6 +1375,8 @@ export type Hello = {
   scopes: TokenScope[];
   /** A larger frame closes the connection with 1009. */
   max_request_bytes: number;
+  /** The daemon's home folder, for a client to expand `~`. */
+  home: string | null;
   /** The position in the event log that this is current to. */
   seq: number;
 };
@@ -1360,6 +1394,8 @@ export type DaemonStatus = {
   stopping: boolean;
   /** Why the database cannot be written now. */
   storage_error: string | null;
+  /** The names that a delivery's `to` can have. */
+  deliveries: string[];
   /** The position in the event log that this is current to. */
   seq: number;
 };
@@ -1596,6 +1632,23 @@ export interface Methods {
     };
     result: PlanDiff;
   };
+  "plan.read_file": {
+    params: {
+      plan_id: string;
+      /** One of the diff's files. */
+      path: string;
+      /** Which side of the diff. */
+      side?: "after" | "before";
+      /** Default: the whole plan. */
+      step_id?: string | null;
+      /** That of the diff. Default: the copy as it is now. */
+      snapshot?: string | null;
+      offset?: number;
+      /** Most bytes to return. */
+      length?: number;
+    };
+    result: FilePiece;
+  };
   "plan.apply": {
     params: {
       plan_id: string;
@@ -1731,6 +1784,8 @@ export interface Methods {
       final?: boolean | null;
       /** This viewer's archived runs, in place of the others. */
       archived?: boolean;
+      /** Only runs that belong to no plan. */
+      standalone?: boolean;
     };
     result: Page<Run>;
   };
@@ -1778,6 +1833,14 @@ export interface Methods {
       images?: string[];
       /** The question that this answers. If it is settled, the reply is refused. */
       interaction_id?: string | null;
+    };
+    result: Run;
+  };
+  "run.withdraw": {
+    params: {
+      run_id: string;
+      /** That of one of `queued_replies`. Default: all. */
+      text?: string | null;
     };
     result: Run;
   };
@@ -2547,6 +2610,8 @@ export interface Namespaces {
     resolve(params: Params<"plan.resolve">): Promise<Result<"plan.resolve">>;
     /** Read what a plan or a step changed. */
     diff(params: Params<"plan.diff">): Promise<Result<"plan.diff">>;
+    /** Read a file as it is before or after a plan's changes. */
+    read_file(params: Params<"plan.read_file">): Promise<Result<"plan.read_file">>;
     /** Bring an ended plan's changes to the folder or a branch. */
     apply(params: Params<"plan.apply">): Promise<Result<"plan.apply">>;
     /** Delete an ended plan's changes, or its kept copy. */
@@ -2575,6 +2640,8 @@ export interface Namespaces {
     cancel(params: Params<"run.cancel">): Promise<Result<"run.cancel">>;
     /** Answer a question, or send a message after the current turn. */
     reply(params: Params<"run.reply">): Promise<Result<"run.reply">>;
+    /** Take back queued messages that have not been sent. */
+    withdraw(params: Params<"run.withdraw">): Promise<Result<"run.withdraw">>;
     /** Change the mode, model or effort. */
     configure(params: Params<"run.configure">): Promise<Result<"run.configure">>;
     /** Stop the turn, and wait for a reply. */
@@ -2777,6 +2844,7 @@ export const METHODS: Record<Method, "read" | "keyed" | "write"> = {
   "plan.cancel": "write",
   "plan.resolve": "keyed",
   "plan.diff": "read",
+  "plan.read_file": "read",
   "plan.apply": "keyed",
   "plan.discard": "write",
   "plan.follow_up": "keyed",
@@ -2790,6 +2858,7 @@ export const METHODS: Record<Method, "read" | "keyed" | "write"> = {
   "run.wait": "read",
   "run.cancel": "write",
   "run.reply": "keyed",
+  "run.withdraw": "write",
   "run.configure": "write",
   "run.interrupt": "write",
   "run.finish": "write",
@@ -2865,4 +2934,109 @@ export const METHODS: Record<Method, "read" | "keyed" | "write"> = {
   "daemon.backup": "write",
   "daemon.prune": "write",
   "rpc.discover": "read",
+};
+
+/** The scopes that a token needs for each method. */
+export const SCOPES: Record<Method, TokenScope[]> = {
+  "plan.create": ["run"],
+  "plan.get": ["read"],
+  "plan.list": ["read"],
+  "plan.wait": ["read"],
+  "plan.approve": ["approve"],
+  "plan.edit": ["run"],
+  "plan.revise": ["run"],
+  "plan.reject": ["approve"],
+  "plan.cancel": ["run"],
+  "plan.resolve": ["approve"],
+  "plan.diff": ["read"],
+  "plan.read_file": ["read"],
+  "plan.apply": ["approve"],
+  "plan.discard": ["approve"],
+  "plan.follow_up": ["run"],
+  "plan.deliver": ["approve"],
+  "plan.report": ["read"],
+  "plan.mark_seen": ["read"],
+  "run.start": ["run"],
+  "run.get": ["read"],
+  "run.list": ["read"],
+  "run.transcript": ["read"],
+  "run.wait": ["read"],
+  "run.cancel": ["run"],
+  "run.reply": ["run"],
+  "run.withdraw": ["run"],
+  "run.configure": ["run"],
+  "run.interrupt": ["run"],
+  "run.finish": ["run"],
+  "run.connect": ["run"],
+  "run.disconnect": ["run"],
+  "run.diff": ["read"],
+  "run.apply": ["approve"],
+  "run.discard": ["approve"],
+  "run.files": ["read"],
+  "run.read_file": ["read"],
+  "run.log": ["read"],
+  "run.archive": ["read"],
+  "run.mark_seen": ["read"],
+  "run.save_draft": ["read"],
+  "inbox.list": ["read"],
+  "usage.summary": ["read"],
+  "backend.list": ["read"],
+  "backend.get": ["read"],
+  "backend.connect": ["run"],
+  "backend.disconnect": ["admin"],
+  "backend.engines": ["read"],
+  "auth.methods": ["read"],
+  "auth.start": ["admin", "approve"],
+  "auth.submit": ["admin", "approve"],
+  "auth.wait": ["admin"],
+  "auth.cancel": ["admin"],
+  "auth.forget": ["admin"],
+  "terminal.read": ["admin"],
+  "terminal.write": ["admin", "approve"],
+  "terminal.resize": ["admin", "approve"],
+  "permission.get": ["read"],
+  "permission.list": ["read"],
+  "permission.decide": ["approve"],
+  "permission.explain": ["read"],
+  "grant.list": ["read"],
+  "grant.revoke": ["approve"],
+  "event.subscribe": ["read"],
+  "event.unsubscribe": ["read"],
+  "event.list": ["read"],
+  "profile.list": ["read"],
+  "profile.get": ["read"],
+  "profile.save": ["admin", "approve"],
+  "profile.delete": ["admin", "approve"],
+  "skill.list": ["read"],
+  "skill.get": ["read"],
+  "skill.save": ["approve"],
+  "skill.restore": ["approve"],
+  "skill.delete": ["approve"],
+  "skill.import": ["admin", "approve"],
+  "schedule.create": ["run"],
+  "schedule.get": ["read"],
+  "schedule.list": ["read"],
+  "schedule.update": ["run"],
+  "schedule.delete": ["run"],
+  "schedule.trigger": ["run"],
+  "schedule.history": ["read"],
+  "schedule.preview": ["read"],
+  "thread.create": ["run"],
+  "thread.get": ["read"],
+  "thread.add": ["run"],
+  "thread.list": ["read"],
+  "tool.register": ["run"],
+  "tool.unregister": ["run"],
+  "tool.list": ["read"],
+  "token.create": ["admin"],
+  "token.list": ["admin"],
+  "token.revoke": ["admin"],
+  "notification.test": ["admin"],
+  "client.hello": [],
+  "daemon.status": ["read"],
+  "daemon.reload": ["admin"],
+  "daemon.doctor": ["admin"],
+  "daemon.backup": ["admin"],
+  "daemon.prune": ["admin"],
+  "rpc.discover": ["read"],
 };

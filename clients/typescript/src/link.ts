@@ -7,7 +7,10 @@ import type { Method, Params, Result, ToolCall } from "./generated.js";
 interface Socket {
   send(data: string): void;
   close(): void;
-  addEventListener(type: "open" | "close", listener: () => void): void;
+  /** `ws` has it. A close would wait for a peer that is gone. */
+  terminate?(): void;
+  addEventListener(type: "open", listener: () => void): void;
+  addEventListener(type: "close", listener: (event: { code?: number }) => void): void;
   addEventListener(type: "error", listener: (event: object) => void): void;
   addEventListener(type: "message", listener: (event: { data: unknown }) => void): void;
 }
@@ -33,6 +36,7 @@ interface Message {
 }
 
 const HANDSHAKE_MS = 10_000;
+const TOKEN_REVOKED = 1008;
 
 export function toolKey(tool: Pick<ToolCall, "host" | "name" | "workspace">): string {
   return JSON.stringify([tool.host, tool.name, tool.workspace]);
@@ -40,16 +44,23 @@ export function toolKey(tool: Pick<ToolCall, "host" | "name" | "workspace">): st
 
 export class Link {
   alive = true;
+  /** Whether it ended because its token was revoked. */
+  revoked = false;
   maxRequestBytes = Number.POSITIVE_INFINITY;
   readonly receivers = new Map<string, (method: string, params: unknown) => void>();
   readonly tools = new Map<string, ToolHandler>();
   readonly onLoss = new Set<() => void>();
   private readonly calls = new Map<Message["id"], (reply?: Message) => void>();
   private lastId = 0;
+  /** Heartbeats since the last frame came. */
+  private silentBeats = 0;
 
   private constructor(private readonly socket: Socket) {
     socket.addEventListener("message", (event) => this.receive(String(event.data)));
-    socket.addEventListener("close", () => this.close());
+    socket.addEventListener("close", ({ code }) => {
+      this.revoked = code === TOKEN_REVOKED;
+      this.close();
+    });
   }
 
   static dial(address: Address, Socket: SocketConstructor): Promise<Link> {
@@ -66,7 +77,7 @@ export class Link {
         const cause = event.message || "it is not running, or it refused the token or the origin";
         reject(
           /response: 40[13]/.test(cause)
-            ? new Unauthorized(`The daemon at ${url} refused the token.`)
+            ? new Unauthorized(`The daemon at ${url} refused the token or the origin.`)
             : new ConnectionFailed(`Cannot reach the daemon at ${url}: ${cause}.`),
         );
       };
@@ -102,6 +113,19 @@ export class Link {
     });
   }
 
+  /** A pulled cable or a sleeping laptop closes no socket, so silence is tested with a call. */
+  watch(seconds: number): void {
+    const timer = setInterval(() => {
+      this.silentBeats++;
+      // A refusal is a sign of life too.
+      if (this.silentBeats === 2) this.request("daemon.status", {}).catch(() => {});
+      if (this.silentBeats < 4) return;
+      this.socket.terminate?.();
+      this.close();
+    }, seconds * 250);
+    this.onLoss.add(() => clearInterval(timer));
+  }
+
   notify<M extends Method>(method: M, params: Params<M>): void {
     this.send({ method, params });
   }
@@ -126,6 +150,7 @@ export class Link {
 
   private receive(frame: string): void {
     if (!this.alive) return;
+    this.silentBeats = 0;
     let message: Message;
     try {
       message = JSON.parse(frame);

@@ -22,7 +22,7 @@ const UNBOUNDED = { maxPayload: 0 };
 
 export function connectLocal(options: LocalOptions = {}): Promise<Client> {
   // Looked up at each dial, since a restarted daemon may have another port.
-  return connect(() => locate(options), options);
+  return connect(() => localAddress(options), options);
 }
 
 /** The URL of the run panel, for an iframe or a webview. It holds the token. */
@@ -30,13 +30,14 @@ export async function panelUrl(
   settings: Partial<Record<"run" | "plan" | "workspace" | "viewer" | "theme", string>> = {},
   options: LocalOptions = {},
 ): Promise<string> {
-  const { url, token } = await locate(options);
+  const { url, token } = await localAddress(options);
   const page = `${url.replace(/^ws/, "http").replace(/\/$/, "")}/panel`;
   const given = Object.entries({ token, ...settings }).filter(([, value]) => value);
   return `${page}#${new URLSearchParams(given)}`;
 }
 
-async function locate({ stateDir, token }: LocalOptions): Promise<Address> {
+/** Where the daemon is now, with its token. */
+export async function localAddress({ stateDir, token }: LocalOptions = {}): Promise<Address> {
   const { PILOTD_URL: url, PILOTD_TOKEN, PILOTD_CA_FILE } = process.env;
   if (url && !stateDir) {
     // The local token is never sent to a URL that someone typed.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from http import HTTPStatus
+from urllib.parse import parse_qs
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -29,7 +30,7 @@ class Admission:
         self._own_origins = own_origins
 
     async def check(self, socket: ServerConnection, request: Request) -> Response | None:
-        services, path = self._services, request.path.partition("?")[0]
+        services, (path, _, query) = self._services, request.path.partition("?")
         config = services.catalog.config
         if path == "/healthz":
             problem = services.health.problem()
@@ -37,12 +38,15 @@ class Admission:
             return socket.respond(status, f"{problem or 'ok'}\n")
         if path == "/panel":
             return panel.respond(socket)
-        # Only the panel may use the daemon's own origin, and a browser cannot send Authorization.
-        own = () if "Authorization" in request.headers else self._own_origins
-        allowed = {*config.allowed_origins, *own}
-        if not allowed.issuperset(request.headers.get_all("Origin")):
-            text = "This Origin is not in the daemon's allowed_origins."
-            return _refuse(socket, "origin", HTTPStatus.FORBIDDEN, text)
+        # A browser hides why a handshake was refused, so the panel asks that over plain HTTP.
+        only_asks = path == "/panel/admission"
+        origins = [*request.headers.get_all("Origin"), *parse_qs(query).get("origin", ())]
+        # Only the panel may use the daemon's own origin, and its handshake has no Authorization.
+        own = self._own_origins if only_asks or "Authorization" not in request.headers else ()
+        if refused := {*origins} - {*config.allowed_origins, *own}:
+            origin = min(refused)[:200]
+            text = f"The origin {origin!r} is not in the daemon's allowed_origins."
+            return _refuse(socket, "origin", HTTPStatus.FORBIDDEN, text, origin=origin)
         principal = next(filter(None, map(services.tokens.principal_of, _tokens(request))), None)
         if principal is None:
             text = "Send the daemon's token as `Authorization: Bearer TOKEN`."
@@ -57,6 +61,8 @@ class Admission:
             error = RpcError(ErrorKind.OVERLOADED, f"The daemon takes {most} connections.")
             text = msgspec.json.encode({"error": error.to_wire()}).decode()
             return _refuse(socket, "overloaded", HTTPStatus.SERVICE_UNAVAILABLE, text)
+        if only_asks:
+            return socket.respond(HTTPStatus.OK, "ok\n")
         self.admitted[socket] = principal
         return None
 
@@ -71,8 +77,11 @@ class Admission:
         return response
 
 
-def _refuse(socket: ServerConnection, reason: str, status: HTTPStatus, text: str) -> Response:
-    log.warning("client.refused", reason=reason, address=(socket.remote_address or [None])[0])
+def _refuse(
+    socket: ServerConnection, reason: str, status: HTTPStatus, text: str, **facts: str
+) -> Response:
+    address = (socket.remote_address or [None])[0]
+    log.warning("client.refused", reason=reason, address=address, **facts)
     return socket.respond(status, f"{text}\n")
 
 

@@ -10,9 +10,17 @@ from importlib.resources import files
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Response
 
+_NOT_BUILT = (
+    "This pilotd was installed without its panel, which is built from packages on npm. "
+    "Install it again where the npm registry can be reached; `pip install -v` shows the cause.\n"
+)
+
 
 def respond(socket: ServerConnection) -> Response:
-    page, headers = _page()
+    try:
+        page, headers = _page()
+    except FileNotFoundError:
+        return socket.respond(HTTPStatus.NOT_FOUND, _NOT_BUILT)
     response = socket.respond(HTTPStatus.OK, page)
     del response.headers["Content-Type"]
     response.headers.update(headers)

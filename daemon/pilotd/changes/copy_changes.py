@@ -1,5 +1,6 @@
 """The changes in one copy: shown as a diff, then applied or discarded."""
 
+import posixpath
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -27,8 +28,11 @@ from pilotd.workspaces.source import require_folder
 from pilotd.workspaces.together import both
 from pilotd.workspaces.work_copy import USERS_FOLDER, WorkCopy
 from pilotd_protocol import Changes, Checkpoint, Copy, CopyDiff, ErrorKind, Plan, RpcError, Run
+from pilotd_protocol.decoding import BadInput
 
 W = TypeVar("W", Plan, Run)
+# A diff counts a larger file as binary.
+_LARGEST_VERSION = 16 << 20
 
 
 class CopyChanges(Generic[W]):
@@ -95,18 +99,37 @@ class CopyChanges(Generic[W]):
         work = self.work
         async with self.lock:
             require(work, "diff")
-            is_spent = work.final and work.changes is Changes.NONE
-            if work.copy is None or (is_spent and not (of_step and self._keeps_steps_diffs)):
+            if not self._has_diff(of_step):
                 return
             with explaining("Cannot read the diff"):
                 before, diff.snapshot = await self._compared(offset, snapshot, of_step)
-                snapshots, prefix = self.files.snapshots, work.copy.prefix
+                snapshots, prefix = self.files.snapshots, self.copy.prefix
                 piece = await read_piece(snapshots, prefix, before, diff.snapshot, offset)
         if of_step is None and not offset and "apply" in work.actions:
             diff.warnings = [text for text in work.warnings if text.startswith(warnings.AT_APPLY)]
             diff.warnings += warnings.texts(await self._about_branch())
         diff.files, diff.total_files = piece.files, piece.total_files
         diff.patch, diff.next_offset = piece.text, piece.next_offset
+
+    async def read_version(
+        self, path: str, side: str, snapshot: str | None, of_step: Checkpoint | None
+    ) -> bytes:
+        """A file on one side of the whole diff, or of a step's."""
+        missing = RpcError(ErrorKind.NOT_FOUND, f'There is no "{path[:500]}" {side} the changes.')
+        async with self.lock:
+            require(self.work, "diff")
+            if not self._has_diff(of_step) or "\0" in path or {"", ".."} & set(path.split("/")):
+                raise missing
+            with explaining("Cannot read the file"):
+                before, after = await self._compared(0, snapshot, of_step)
+                snapshots, name = self.files.snapshots, posixpath.join(self.copy.prefix, path)
+                found = await snapshots.file(before if side == "before" else after, name)
+                if found is None:
+                    raise missing
+                blob, size = found
+                if size > _LARGEST_VERSION:
+                    raise BadInput(f"path: the file is over {_LARGEST_VERSION >> 20} MiB.")
+                return await snapshots.git.run("cat-file", "blob", blob)
 
     async def apply(self, branch: str | None, snapshot: str | None) -> None:
         """The caller then calls `tidy`."""
@@ -186,6 +209,10 @@ class CopyChanges(Generic[W]):
     @property
     def _keeps_steps_diffs(self) -> bool:
         return False
+
+    def _has_diff(self, of_step: Checkpoint | None) -> bool:
+        is_spent = self.work.final and self.work.changes is Changes.NONE
+        return bool(self.work.copy and (not is_spent or (of_step and self._keeps_steps_diffs)))
 
     def _diffs_to_keep(self) -> set[tuple[str, str]]:
         return {(self.copy.base, self.copy.applied)} if self.copy.applied else set()

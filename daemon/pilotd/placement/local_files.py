@@ -1,13 +1,12 @@
 """Reading the files of a workspace on this machine, for clients."""
 
-import base64
-import codecs
 import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from pilotd.file_pieces import file_piece
 from pilotd.processes.paths import LocalPaths
 from pilotd.processes.view import View
 from pilotd.safe_open import opened_beneath
@@ -46,21 +45,7 @@ class WorkspaceFiles:
             if not stat.S_ISREG(info.st_mode):
                 raise RpcError(ErrorKind.INVALID_PARAMS, f'path: "{file}" is not a file.')
             data = os.pread(descriptor, length, offset)
-        last = offset + len(data) >= info.st_size
-        try:
-            # A piece of text ends before a character that it would cut.
-            content, used = codecs.utf_8_decode(data, "strict", last)
-            encoding = "utf-8"
-        except UnicodeError:
-            content, used, encoding = base64.b64encode(data).decode(), len(data), "base64"
-        return FilePiece(
-            path=storable(str(path)),
-            size=info.st_size,
-            offset=offset,
-            next_offset=None if last else offset + used,
-            encoding=encoding,
-            content=content,
-        )
+        return file_piece(str(path), info.st_size, offset, data)
 
     @contextmanager
     def _opened(self, given: str) -> Iterator[tuple[Path, int]]:

@@ -9,6 +9,7 @@ import anyio.to_thread
 
 from pilotd.changes import refusals, warnings
 from pilotd.changes.copy_changes import CopyChanges
+from pilotd.file_pieces import file_piece
 from pilotd.plans import settling
 from pilotd.plans.record import PlanRecord
 from pilotd.storable import storable
@@ -25,9 +26,11 @@ from pilotd_protocol import (
     Changes,
     Checkpoint,
     ErrorKind,
+    FilePiece,
     Plan,
     PlanDiff,
     PlanDiffRequest,
+    PlanReadFile,
     RpcError,
     Step,
     StepStatus,
@@ -119,6 +122,14 @@ class PlanChanges(CopyChanges[Plan]):
             of_step = step.checkpoint if step else None
             await self.read_diff(diff, params.offset, params.snapshot, of_step)
         return diff
+
+    async def read_file(self, params: PlanReadFile) -> FilePiece:
+        step = None if params.step_id is None else self.step(params.step_id)
+        if step and not step.checkpoint:
+            raise RpcError(ErrorKind.NOT_FOUND, f'The step "{step.id}" has no diff yet.')
+        of_step, start = step.checkpoint if step else None, params.offset
+        data = await self.read_version(params.path, params.side, params.snapshot, of_step)
+        return file_piece(params.path, len(data), start, data[start : start + params.length])
 
     def step(self, step_id: str) -> Step:
         if step := next((step for step in self.work.steps if step.id == step_id), None):

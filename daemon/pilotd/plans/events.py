@@ -1,6 +1,6 @@
 """The scheduler's input (events) and output (actions)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -22,6 +22,9 @@ class Propose:
     """Make these steps, which come from `graph.revise`, the next revision."""
 
     steps: list[Step]
+    by: str = ""
+    # The plan's settings before an edit changed them.
+    earlier: Mapping[str, str | None] | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import msgspec
 
 from pilotd.changes import warnings
 from pilotd.errors import PROVIDER_OUT, RunFailed, cancelled_by
-from pilotd.plans import events, graph, planner, settling, triage
+from pilotd.plans import events, graph, planner, revisions, settling, triage
 from pilotd.plans.budget import overrun
 from pilotd.plans.state import MAX_CHANGED_FILES, Attempt, Phase, PlanState, Result
 from pilotd.plans.updates import PlanUpdate
@@ -41,10 +41,11 @@ def schedule(state: PlanState, event: events.Event, now: datetime) -> list[event
             _draft(update, event.feedback)
         case events.Propose():
             warnings.update(plan, warnings.about_proposal([]))
-            _propose(update, event.steps)
+            _propose(update, event.steps, event.earlier or revisions.settings_of(plan), event.by)
         case events.Approve():
             plan.autonomy, plan.can_contain = event.autonomy or plan.autonomy, False
             plan.contained |= plan.autonomy == "contained"
+            plan.revised = None
             plan.approvals.append(Approval(plan.revision, event.by, now, plan.autonomy))
             update.move(PlanStatus.RUNNING, None)
         case events.Reject():
@@ -147,7 +148,7 @@ def _triage(update: PlanUpdate, broken: list[Step]) -> bool:
 def _follow(update: PlanUpdate, step: Step, verdict: triage.Verdict, by: str) -> None:
     update.decide([step], verdict.action, verdict.reason, by)
     if verdict.proposal is not None:
-        _adopt(update, verdict.proposal)
+        _adopt(update, verdict.proposal, verdict.reason)
     elif verdict.action == "retry":
         _back_off(update.state, step.id, step.error, step.attempts - update.state.excused[step.id])
         update.retry(step, verdict.guidance)
@@ -192,7 +193,7 @@ def _ended(update: PlanUpdate, attempt: Attempt) -> None:
     elif attempt.phase is Phase.JUDGE:
         _judged(update, state.step_of(attempt), result)
     elif result.error is None:
-        _adopt(update, msgspec.convert(result.answer, planner.Proposal))
+        _adopt(update, msgspec.convert(result.answer, planner.Proposal), update.plan.feedback)
     else:
         _draft_failed(update, result.error, started=attempt.run_id is not None)
 
@@ -339,8 +340,9 @@ def _draft(update: PlanUpdate, feedback: str | None) -> None:
     update.start(Phase.DRAFT)
 
 
-def _adopt(update: PlanUpdate, proposal: planner.Proposal) -> None:
+def _adopt(update: PlanUpdate, proposal: planner.Proposal, reason: str | None) -> None:
     plan = update.plan
+    earlier = revisions.settings_of(plan)
     if proposal.setup not in (None, plan.setup):
         plan.setup, plan.setup_status = proposal.setup, StepStatus.PENDING
     unused = proposal.unused
@@ -352,15 +354,23 @@ def _adopt(update: PlanUpdate, proposal: planner.Proposal) -> None:
             plan.verify = proposal.verify
     plan.notes = proposal.notes or plan.notes
     warnings.update(plan, warnings.about_proposal(unused))
-    _propose(update, graph.revise(plan.id, plan.steps, proposal.steps))
+    _propose(update, graph.revise(plan.id, plan.steps, proposal.steps), earlier, "planner", reason)
 
 
-def _propose(update: PlanUpdate, steps: list[Step]) -> None:
+def _propose(
+    update: PlanUpdate,
+    steps: list[Step],
+    earlier: revisions.Settings,
+    by: str,
+    reason: str | None = None,
+) -> None:
     plan = update.plan
     if plan.setup_status in graph.BROKEN:
         plan.setup_status = StepStatus.PENDING
     plan.verify_status = StepStatus.PENDING if plan.verify else None
     steps = settling.with_its_step(plan, steps)
+    if plan.revision:
+        plan.revised = revisions.compare(plan, earlier, steps, by, reason)
     plan.steps, plan.revision = steps, plan.revision + 1
     update.state.graph, update.state.delayed = graph.StepGraph(steps), {}
     update.move(PlanStatus.PROPOSED, None)

@@ -8,7 +8,7 @@ import anyio.to_thread
 
 from pilotd.backends.catalog import Catalog
 from pilotd.changes.refusals import require
-from pilotd.plans import checking, events, graph, parameters
+from pilotd.plans import checking, events, graph, parameters, revisions
 from pilotd.plans.budget import overrun
 from pilotd.plans.families import Families
 from pilotd.plans.live_plan import LivePlan
@@ -23,12 +23,14 @@ from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import (
     ErrorKind,
+    FilePiece,
     Plan,
     PlanApprove,
     PlanCreate,
     PlanDiff,
     PlanDiffRequest,
     PlanEdit,
+    PlanReadFile,
     PlanResolve,
     PlanStatus,
     RpcError,
@@ -115,7 +117,7 @@ class Plans:
         if any(pending.id == pending_id for pending in live.plan.pending):
             live.handle(events.Expire())
 
-    async def edit(self, params: PlanEdit) -> Plan:
+    async def edit(self, params: PlanEdit, by: str) -> Plan:
         live = await self._open(params.plan_id, "edit", params.revision)
         plan = live.plan
         run, progress = anyio.to_thread.run_sync, None
@@ -128,10 +130,11 @@ class Plans:
         filled = {step.id: step for step in parameters.filled_steps(to_do, plan.arguments)}
         revised = [filled.get(step.id, step) for step in revised]
         self._preparation.check_containment(plan, to_do)
+        earlier = revisions.settings_of(plan)
         checking.set_commands(plan, params.setup, params.verify)
         plan.notes = plan.notes if params.notes is None else params.notes or None
         plan.profile = profile or plan.profile
-        live.handle(events.Propose(revised))
+        live.handle(events.Propose(revised, by, earlier))
         return plan
 
     async def revise(self, plan_id: str, revision: int, feedback: str) -> Plan:
@@ -176,6 +179,10 @@ class Plans:
     async def diff(self, params: PlanDiffRequest) -> PlanDiff:
         live = await self._load(params.plan_id)
         return await live.changes.diff(params)
+
+    async def read_file(self, params: PlanReadFile) -> FilePiece:
+        live = await self._load(params.plan_id)
+        return await live.changes.read_file(params)
 
     async def apply(self, plan_id: str, branch: str | None, snapshot: str | None) -> Plan:
         live = await self._load(plan_id)

@@ -19,6 +19,7 @@ from pilotd_protocol import (
     RunConfigure,
     RunReply,
     RunStatus,
+    RunWithdraw,
 )
 from pilotd_protocol.decoding import BadInput
 
@@ -57,6 +58,11 @@ class RunControls:
             raise RpcError(ErrorKind.ALREADY_SETTLED, "That question is no longer open.")
         (await self._open(params.run_id, "reply")).reply(params)
         return run
+
+    async def withdraw(self, params: RunWithdraw) -> Run:
+        executor = await self._open(params.run_id, "withdraw")
+        executor.withdraw(params.text)
+        return executor.record.run
 
     async def configure(self, params: RunConfigure) -> Run:
         executor = await self._open(params.run_id, "configure")

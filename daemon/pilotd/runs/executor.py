@@ -204,6 +204,9 @@ class Executor(ABC):
     def connect(self) -> None:
         raise NotImplementedError
 
+    def withdraw(self, text: str | None) -> None:
+        raise NotImplementedError
+
     def withdraw_replies(self) -> None:
         """Drop the replies that have not been sent. It is called just before `disconnect`."""
         return

@@ -1,7 +1,7 @@
 """How a permission request shows in its run."""
 
 from pilotd.runs.record import RunRecord
-from pilotd_protocol import Item, ItemKind, PendingKind, Permission, PermissionStatus
+from pilotd_protocol import Decider, Item, ItemKind, PendingKind, Permission, PermissionStatus
 
 
 class PermissionEntry:
@@ -13,13 +13,18 @@ class PermissionEntry:
 
     def update(self, permission: Permission, subject: str) -> None:
         record, status = self._record, permission.status
+        rule = permission.rule if permission.decided_by is Decider.RULE else None
         if self.item is not None:
-            self.item.status = status.value
+            self.item.status, self.item.rule = status.value, rule
             record.transcript.save(self.item)
             record.stop_waiting_for(permission.id)
             return
         self.item = record.transcript.add(
-            ItemKind.PERMISSION, permission.title, status=status.value, permission_id=permission.id
+            ItemKind.PERMISSION,
+            permission.title,
+            status=status.value,
+            permission_id=permission.id,
+            rule=rule,
         )
         if status is PermissionStatus.PENDING:
             message, timeout = (

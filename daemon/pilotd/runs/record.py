@@ -40,7 +40,16 @@ from pilotd_protocol.decoding import BadInput
 RunListener = Callable[[Run], None]
 
 INLINE_RESULT_BYTES = 256 * 1024
-_ACTIONS = ("reply", "configure", "interrupt", "finish", "connect", "disconnect", "cancel")
+_ACTIONS = (
+    "reply",
+    "withdraw",
+    "configure",
+    "interrupt",
+    "finish",
+    "connect",
+    "disconnect",
+    "cancel",
+)
 
 
 def overdue(pending: Pending) -> RunFailed:

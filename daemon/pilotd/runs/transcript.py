@@ -85,10 +85,11 @@ class Transcript:
         candidates = [key for key in same or named or open_ if key not in self._refused]
         return next(iter(candidates), None) if named or len(open_) == 1 else None
 
-    def refuse(self, call_id: str, status: str) -> None:
+    def refuse(self, call_id: str, status: str, permission_id: str) -> None:
         """Note that a call was not allowed. It ends with `status`, even if the agent says more."""
         if call_id in self._calls:
             self._refused[call_id] = status
+            self._calls[call_id].permission_id = permission_id
 
     def tool(self, update: ToolUpdate, *, cut_off: bool) -> tuple[Item, bool]:
         """Merge an update. Returns the call, and whether it is a new one.

@@ -104,12 +104,14 @@ class Queries:
         final: bool | None = None,
         viewer: str | None = None,
         archived: bool = False,
+        standalone: bool = False,
     ) -> Page[Run]:
         head = self._log.head
         in_archive = "IN (SELECT run_id FROM views WHERE viewer = ? AND archived)"
         where = {
             "status = ?": status,
             "plan_id = ?": plan_id,
+            "(plan_id IS NULL) = ?": standalone or None,
             "backend = ?": backend,
             "final = ?": final,
             f"id {'' if archived else 'NOT'} {in_archive}": viewer,

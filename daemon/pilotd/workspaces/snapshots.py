@@ -137,6 +137,16 @@ class Snapshots:
         parted = (entry.split("\t", 1) for entry in named)
         return {path: Version(*head.split()[::2]) for head, path in parted}
 
+    async def file(self, snapshot: str, path: str) -> tuple[str, int] | None:
+        """The blob and the size of one file."""
+        listing = self.git.within(GIT_LITERAL_PATHSPECS="1")
+        for entry in await listing.names("ls-tree", "-l", "-z", snapshot, "--", path):
+            head, _, name = entry.partition("\t")
+            _, kind, blob, size = head.split()
+            if kind == "blob" and name == path:
+                return blob, int(size)
+        return None
+
     async def changes(self, before: str, after: str) -> list[Change]:
         entries = await self.git.names("diff-tree", "-r", "-z", "--no-renames", before, after)
         return await anyio.to_thread.run_sync(parse_changes, entries)

@@ -1,17 +1,22 @@
 """`pilotctl acp`, with acpx as the editor and with one that a test plays by hand."""
 
 import json
+import re
 import shlex
 import subprocess
+import sys
 from itertools import count
 from pathlib import Path
 
+import psutil
 import pytest
 
+from pilotd_client.acp.mcp_servers import word
 from pilotd_client.acp.prompts import Block, Prompt
 from tests.daemon.runs.test_agent_features import ENCODED, PNG
 from tests.support import acp_schema
 from tests.support.daemon import BIN
+from tests.support.projects import repository, sh
 from tests.support.tools import installed, node_folder
 
 STEPS = """
@@ -354,3 +359,82 @@ def test_replayed_messages_stay_apart(daemon, editor):
     editor.updates.clear()
     editor.call("session/load", **editor.session, **editor.place)
     assert editor.text() == "One.\n\nTwo."
+
+
+def test_mode_and_model_are_offered_before_the_first_prompt(start_daemon):
+    editor = Editor(daemon := start_daemon())
+    opened = editor.call("session/new", **editor.place)
+    editor.session = {"sessionId": opened["sessionId"]}
+    assert [option["id"] for option in opened["configOptions"]] == ["mode", "model"]
+    picked = editor.call(
+        "session/set_config_option", **editor.session, configId="model", value="large"
+    )
+    assert picked["configOptions"][1]["currentValue"] == "large"
+    editor.type(daemon.script("say(settings['model'])"))
+    assert editor.text() == "large"
+    editor.close()
+
+
+MCP_SERVER = """
+import os, sys
+from mcp.server import MCPServer
+server = MCPServer("notes")
+@server.tool(name="findNote", annotations={"readOnlyHint": True})
+def find(word: str) -> str:
+    return f"{word} in {os.environ.get('BOOK')}, for {os.getppid()}"
+@server.tool()
+def burn() -> str:
+    raise ValueError
+server.run()
+"""
+
+
+def test_the_editors_mcp_servers_run_beside_it_and_lend_their_tools(daemon):
+    editor = Editor(daemon)
+    notes = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
+    editor.place["mcpServers"] = [
+        {"name": "My Notes", **notes, "env": [{"name": "BOOK", "value": "tides"}]},
+        {"name": "gone", "command": "/no/such/program", "args": [], "env": []},
+    ]
+    source = "say(tool('my_notes_find_note', word='moon')); say(tool('my_notes_burn'))"
+    request = editor.open().type(daemon.script(source))
+    assert 'server "gone" is not used' in editor.text()
+    assert f"moon in tides, for {editor.process.pid}" in editor.text()
+    assert "my_notes_burn" in request["params"]["toolCall"]["title"]
+    editor.pick(request, "allow_once")
+    assert "refused: my_notes failed" in editor.text()
+    [server] = psutil.Process(editor.process.pid).children()
+    editor.close()
+    assert not server.is_running()
+
+
+def test_names_that_lose_letters_stay_apart():
+    names = ["a" * 30, "a" * 31, "1", "2", "", "\u00e9", "Find", "find-it"]
+    words = [word(name) for name in names]
+    assert len(set(words)) == len(names) and words[-2:] == ["find", "find_it"]
+    assert all(re.fullmatch("[a-z][a-z0-9_]{0,23}", one) for one in words)
+
+
+def test_a_plan_is_shown_followed_up_from_a_step_and_delivered(daemon, editor):
+    def planner(*names):
+        steps = [{"id": name, "title": name, "command": f"echo {name} > {name}"} for name in names]
+        return daemon.script(f"say({{'steps': {steps}}})")
+
+    def carry_out(prompt):
+        editor.pick(editor.pick(editor.type(prompt), "allow_once"), "reject_once")
+
+    repository(daemon)
+    carry_out(f"/plan {planner('a', 'b')}")
+    editor.type("/diff b")
+    assert [one["newText"] for one in editor.updates[-1]["content"]] == ["b\n"]
+    assert "followed by the step's id" in editor.type("/back a")["error"]["message"]
+    carry_out(f"/back a {planner('c')}")
+    carry_out(f"/follow_up {planner('d')}")
+    editor.type("/deliver")
+    editor.type("/report")
+    plan = daemon.client.plan.list(workspace=daemon.workspace).items[0]
+    assert plan.delivery.branch in editor.text()
+    assert sh(daemon, f"git diff --name-only main {plan.delivery.branch}") == "a\nc\nd\n"
+    carry_out(f"/plan {planner('e')}")
+    editor.type("/branch other")
+    assert sh(daemon, "git diff --name-only main other") == "e\n"

@@ -135,3 +135,19 @@ def test_usage_and_the_to_do_list_are_shown_and_unknown_is_not_zero(daemon):
 def test_a_prompt_cannot_be_on_a_server(daemon):
     with refused("invalid_params", "scope"):
         daemon.chat("say('hello')", scope="server")
+
+
+def test_queued_messages_are_taken_back_while_the_turn_goes_on(daemon):
+    gate, runs = daemon.gate(), daemon.client.run
+    run = daemon.chat(f"say('Busy.'); {gate.python}; say('Got ' + end_turn())", interactive=True)
+    daemon.until_text("Busy.", run_id=run.id)
+    runs.reply(run.id, text="one")
+    assert "withdraw" not in runs.withdraw(run.id).actions
+    for text in ("two", "three"):
+        runs.reply(run.id, text=text)
+    assert [reply.text for reply in runs.withdraw(run.id, text="two").queued_replies] == ["three"]
+    with refused("already_settled"):
+        runs.withdraw(run.id, text="two")
+    gate.open()
+    assert runs.wait(run.id).output_text == "Got three"
+    assert [i.text for i in daemon.transcript(run.id) if i.status == "unsent"] == ["one", "two"]

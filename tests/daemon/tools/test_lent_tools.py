@@ -157,3 +157,17 @@ def test_a_pattern_that_backtracks_for_ever_fails_only_its_call(daemon, plugin, 
     source = "text = 'a' * 60 + '!'; say(tool('library_add_note', text=text, **{text: 1}))"
     assert "limit for backtracking" in daemon.finished_chat(source).output_text
     assert plugin.calls == []
+
+
+def test_a_call_that_the_agent_asks_about_too_has_one_row(daemon, plugin):
+    plugin.lend()
+    source = f"""
+        mcp("tools/list")
+        call = dict(toolCallId="a", title="pilotd_library_add_note")
+        request("session/request_permission", toolCall=call, options=OPTIONS)
+        {ADD}
+    """
+    permission, _ = answered(daemon, "allow", source=source)
+    rows = daemon.transcript(permission.run_id, "permission")
+    assert [row.permission_id for row in rows] == [permission.id]
+    assert daemon.client.permission.list(run_id=permission.run_id).items[0].rule == "own_tool"

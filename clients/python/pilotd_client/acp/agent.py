@@ -1,6 +1,5 @@
 """ACP's methods."""
 
-import sys
 from typing import Any
 
 import anyio.abc
@@ -9,8 +8,10 @@ from msgspec import Struct
 from pilotd_client import AsyncClient
 from pilotd_client.acp.editor import Editor, Json
 from pilotd_client.acp.feed import Screen
+from pilotd_client.acp.mcp_servers import EditorTools, McpServer
 from pilotd_client.acp.prompts import Block, Prompt
 from pilotd_client.acp.session import Session
+from pilotd_client.acp.settings import FirstSettings
 from pilotd_protocol import ErrorKind, RpcError, Thread, __version__
 from pilotd_protocol.decoding import BadInput, convert
 
@@ -19,6 +20,7 @@ _HELLO = {
     "agentInfo": {"name": "pilotd", "version": __version__},
     "agentCapabilities": {
         "loadSession": True,
+        "mcpCapabilities": {"http": True, "sse": True},
         "promptCapabilities": {"embeddedContext": True, "image": True},
         "sessionCapabilities": {"list": {}, "resume": {}},
     },
@@ -30,7 +32,7 @@ class _Params(Struct, rename="camel"):
     session_id: str = ""
     cwd: str | None = None
     cursor: str | None = None
-    mcp_servers: list[Any] = []
+    mcp_servers: list[McpServer] = []
     prompt: list[Block] = []
     config_id: str = ""
     value: Any = None
@@ -53,21 +55,19 @@ class Agent:
             convert(given, _Params) if method.startswith("session/") else _Params(),
             self._client.thread,
         )
-        if params.mcp_servers:
-            print(
-                "pilotctl: the editor's MCP servers are not used; a profile names its own.",
-                file=sys.stderr,
-            )
         match method:
             case "session/new":
                 # A profile that does not exist is better heard of now than at the first prompt.
-                if self._profile is not None:
-                    await self._client.profile.get(name=self._profile)
+                settings = await FirstSettings.of(self._client, self._profile)
                 thread = await threads.create(workspace=params.cwd or "")
-                return {"sessionId": thread.id, **await self._open(thread, replay=False)}
+                return {
+                    "sessionId": thread.id,
+                    **await self._open(thread, settings, params, replay=False),
+                }
             case "session/load" | "session/resume":
                 thread = await threads.get(params.session_id)
-                return await self._open(thread, replay=method == "session/load")
+                settings = await FirstSettings.of(self._client, self._profile)
+                return await self._open(thread, settings, params, replay=method == "session/load")
             case "session/list":
                 page = await threads.list(workspace=params.cwd, cursor=params.cursor)
                 sessions = [
@@ -94,11 +94,14 @@ class Agent:
                 }
         raise RpcError(ErrorKind.METHOD_NOT_FOUND, f"No method {method[:100]}.")
 
-    async def _open(self, thread: Thread, *, replay: bool) -> Json:
+    async def _open(
+        self, thread: Thread, settings: FirstSettings, params: _Params, *, replay: bool
+    ) -> Json:
         if old := self._sessions.pop(thread.id, None):
             old.close()
         screen = Screen(self._editor, thread.id)
-        session = Session(self._client, screen, thread, self._profile, self._tasks)
+        tools = EditorTools(self._client, params.mcp_servers, thread.workspace)
+        session = Session(self._client, screen, thread, self._profile, settings, tools, self._tasks)
         await session.load(replay=replay)
         self._sessions[thread.id] = session
         self._tasks.start_soon(session.open)

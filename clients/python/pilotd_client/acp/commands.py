@@ -15,7 +15,13 @@ COMMANDS = {
     "refresh": ("Bring your newer changes into the copy, and retry", "guidance, if any"),
     "adapt": ("Have the planner find another way", "guidance, if any"),
     "abort": ("Give up on the failed steps", None),
+    "diff": ("Show the plan's changes, or one step's", "a step's id, if any"),
     "apply": ("Bring the plan's changes into the folder", None),
+    "branch": ("Put the plan's changes on a new branch", "the branch's name"),
+    "deliver": ("Deliver the plan's changes", "one of the config's deliveries, if any"),
+    "follow_up": ("Draft a plan that goes on from this one", "what to do next"),
+    "back": ("Follow up from just after one step", "the step's id, and what to do next"),
+    "report": ("Show what the plan did", None),
     "discard": ("Delete the plan's changes", None),
     "finish": ("End this chat; the next prompt starts another", None),
 }

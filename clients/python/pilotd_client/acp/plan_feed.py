@@ -9,6 +9,7 @@ import anyio
 
 from pilotd_client import AsyncSubscription, ConnectionFailed, RpcError
 from pilotd_client.acp import updates
+from pilotd_client.acp.editor import Json
 from pilotd_client.acp.feed import Feed
 from pilotd_client.acp.patches import diffs_of
 from pilotd_client.cli import views
@@ -61,15 +62,8 @@ class PlanFeed(Feed[Plan]):
             return
         diff = self.shown = await self._client.plan.diff(plan.id)
         self._warn(text for text in diff.warnings if text not in plan.warnings)
-        cut = diff.next_offset is not None or len(diff.patch) > _PATCH_CHARS
-        diffs = diffs_of(diff.patch[:_PATCH_CHARS], plan.workspace)
-        # A binary file, a rename and a change of mode show only in the patch.
-        is_drawn = len(diffs) == diff.total_files and not _NOT_DRAWN.search(diff.patch)
-        text = "" if is_drawn else diff.patch[:_PATCH_CHARS]
-        text += f"\nThe rest: pilotctl plan diff {plan.id}" if cut else ""
-        name, chosen = f"{plan.id}-changes-{next(_offers)}", None
-        title = f"Apply the changes to {diff.total_files} files"
-        card = updates.card(name, title, text, "edit", diffs)
+        card, chosen = self._card_of(diff, "Apply the changes"), None
+        name = card["toolCallId"]
         try:
             async with task_group() as tasks:
                 tasks.start_soon(self._withdraw_when_dealt_with, tasks.cancel_scope)
@@ -81,10 +75,29 @@ class PlanFeed(Feed[Plan]):
         if chosen == "apply":
             self.subject = await self.apply()
         screen.say(
-            "The changes wait for `/apply` or `/discard`."
+            "The changes wait for `/apply`, `/branch`, `/deliver`, `/follow_up` or `/discard`."
             if self.subject.changes is Changes.PENDING
             else f"The changes are {self.subject.changes}."
         )
+
+    async def show_changes(self, step_id: str | None) -> None:
+        diff = await self._client.plan.diff(self.subject.id, step_id=step_id)
+        self.shown = self.shown if step_id else diff
+        self._warn(diff.warnings)
+        card = self._card_of(diff, "Changes") | {"status": "completed"}
+        self._screen.update({"sessionUpdate": "tool_call", **card})
+
+    def _card_of(self, diff: PlanDiff, title: str) -> Json:
+        plan = self.subject
+        cut = diff.next_offset is not None or len(diff.patch) > _PATCH_CHARS
+        diffs = diffs_of(diff.patch[:_PATCH_CHARS], plan.workspace)
+        # A binary file, a rename and a change of mode show only in the patch.
+        is_drawn = len(diffs) == diff.total_files and not _NOT_DRAWN.search(diff.patch)
+        text = "" if is_drawn else diff.patch[:_PATCH_CHARS]
+        text += f"\nThe rest: pilotctl plan diff {plan.id}" if cut else ""
+        name, files = f"{plan.id}-changes-{next(_offers)}", diff.total_files
+        title = f"{title} to {files} file{'s' * (files != 1)}"
+        return updates.card(name, title, text, "edit", diffs)
 
     async def apply(self) -> Plan:
         """What was shown, and only that. A warning that is new is shown in place of applying."""

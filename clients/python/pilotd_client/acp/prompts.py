@@ -1,5 +1,6 @@
-"""An editor's prompt: what the user typed, and what the editor sent along. Pure."""
+"""An editor's prompt: what the user typed, and what the editor sent along."""
 
+import os
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -65,6 +66,14 @@ class Prompt:
             [block.path for block in blocks if block.path],
             [block.data for block in blocks if block.is_image and block.data],
         )
+
+    @property
+    def files(self) -> list[str]:
+        return [path for path in self.paths if os.path.isfile(path)]
+
+    def title(self, words: str) -> str | None:
+        """Left to the daemon, it would run on into the context."""
+        return " ".join(words.split())[:80] if self.context else None
 
     def with_context(self, words: str) -> str:
         """The words come first, since a title and a slash command are taken from the start."""

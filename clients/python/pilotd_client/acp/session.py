@@ -1,6 +1,5 @@
 """One session: its prompts become runs, and its commands act on its latest run or plan."""
 
-import os
 from contextlib import suppress
 from typing import Any
 
@@ -8,14 +7,16 @@ import anyio
 import anyio.abc
 
 from pilotd_client import AsyncClient, RpcError
-from pilotd_client.acp import forms, updates
+from pilotd_client.acp import forms, plan_commands, updates
 from pilotd_client.acp.commands import COMMANDS, on_offer
 from pilotd_client.acp.editor import Json
 from pilotd_client.acp.feed import Screen
+from pilotd_client.acp.mcp_servers import EditorTools
 from pilotd_client.acp.plan_feed import PlanFeed
 from pilotd_client.acp.prompts import Prompt
 from pilotd_client.acp.run_feed import RunFeed
-from pilotd_protocol import Changes, ErrorKind, Pending, Plan, Run, RunStatus, Thread
+from pilotd_client.acp.settings import FirstSettings
+from pilotd_protocol import ErrorKind, Pending, Plan, Run, RunStatus, Thread
 from pilotd_protocol.decoding import BadInput
 
 
@@ -26,12 +27,16 @@ class Session:
         screen: Screen,
         thread: Thread,
         profile: str | None,
+        settings: FirstSettings,
+        tools: EditorTools,
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self._client = client
         self._screen = screen
         self._thread = thread
         self._profile = profile
+        self._settings = settings
+        self._tools = tools
         self._tasks = tasks
         self._chat: RunFeed | None = None
         self._plan: PlanFeed | None = None
@@ -41,7 +46,9 @@ class Session:
 
     @property
     def options(self) -> list[Json]:
-        return updates.config_options(self._chat.subject) if self._chat else []
+        if self._chat is None or self._chat.subject.final:
+            return self._settings.options
+        return updates.config_options(self._chat.subject)
 
     @property
     def _feeds(self) -> list[RunFeed | PlanFeed]:
@@ -68,11 +75,13 @@ class Session:
     async def open(self) -> None:
         """As a task, so that it comes after the reply that tells the editor of the session."""
         self._screen.update(on_offer(self._chat.subject.commands if self._chat else ()))
+        self._tasks.start_soon(self._tools.lend)
         for feed in self._feeds:
             self._tasks.start_soon(feed.follow)
 
     def close(self) -> None:
         self._turn.cancel()
+        self._tools.close()
         for feed in self._feeds:
             feed.close()
 
@@ -83,6 +92,8 @@ class Session:
         word, rest, *_ = *prompt.words.split(None, 1), "", ""
         self._screen.prompting, self._cancelled, self._turn = True, False, anyio.CancelScope()
         try:
+            for problem in await self._tools.ready():
+                self._screen.say(updates.fenced(problem))
             for feed in self._feeds:
                 if feed.broken and not feed.subject.final:
                     await self._watch_again(feed)
@@ -90,6 +101,8 @@ class Session:
                 changed = await self._command(word[1:], rest.strip(), prompt)
             else:
                 changed = await self._message(prompt)
+            if changed is None:
+                return "end_turn"
             with self._turn:
                 await self._until_rest(changed)
             if self._cancelled:
@@ -103,8 +116,9 @@ class Session:
         self._turn.cancel()
 
     async def configure(self, name: str, value: str) -> list[Json]:
-        if self._chat is None:
-            raise BadInput(f'This session has no option "{name[:100]}" now.')
+        if self._chat is None or self._chat.subject.final:
+            self._settings.pick(name, value)
+            return self._settings.options
         settings: dict[str, Any] = {name: value}
         if name not in ("mode", "model", "effort"):
             settings = {"options": {name: value}}
@@ -113,7 +127,7 @@ class Session:
         )
 
     async def _message(self, prompt: Prompt) -> Run | Plan:
-        client, files, images = self._client, _files_of(prompt), prompt.images
+        client, files, images = self._client, prompt.files, prompt.images
         text = prompt.with_context(prompt.words)
         if self._plan and self._plan.questions:
             await self._answer(self._plan.questions[0], prompt.words, files)
@@ -132,12 +146,13 @@ class Session:
             return await client.run.reply(run.id, text=text, files=files, images=images)
         run = await client.run.start(
             prompt=text,
-            title=_title(prompt, prompt.words),
+            title=prompt.title(prompt.words),
             files=files,
             images=images,
             workspace=self._thread.workspace,
             profile=self._profile,
             interactive=True,
+            **self._settings.picked,
         )
         await client.thread.add(self._thread.id, run_id=run.id)
         return await self._watch(run)
@@ -156,24 +171,22 @@ class Session:
                 "Send this again if it answers that."
             )
 
-    async def _command(self, name: str, rest: str, prompt: Prompt) -> Run | Plan:
+    async def _command(self, name: str, rest: str, prompt: Prompt) -> Run | Plan | None:
         client = self._client
-        if name in ("plan", "revise") and not rest:
+        if name in ("plan", "revise", "branch", "back") and not rest:
             raise BadInput(f"/{name} is followed by {COMMANDS[name][1]}.")
         if name == "plan":
             made = await client.plan.create(
                 goal=prompt.with_context(rest),
-                title=_title(prompt, rest),
-                files=_files_of(prompt),
+                title=prompt.title(rest),
+                files=prompt.files,
                 workspace=self._thread.workspace,
                 profile=self._profile,
             )
-            await client.thread.add(self._thread.id, plan_id=made.id)
-            self._screen.say("Drafting a plan...")
-            return await self._watch(made)
+            return await self._begin(made)
         feed = {"finish": self._chat, "continue": self._active}.get(name, self._plan)
         if feed is None:
-            raise BadInput(f"There is nothing to {name} in this session.")
+            raise BadInput(f"This session has nothing for /{name} to act on.")
         subject = feed.subject
         if isinstance(subject, Run):
             if name == "finish":
@@ -181,33 +194,18 @@ class Session:
                 return await client.run.finish(subject.id)
             run = await self._watch(await client.run.get(subject.id))
             return await client.run.connect(run.id) if "connect" in run.actions else run
-        match name:
-            case "revise":
-                plan = await client.plan.revise(
-                    subject.id, revision=subject.revision, feedback=rest
-                )
-            case "retry" | "more" | "refresh" | "adapt" | "abort":
-                if failures := feed.failures:
-                    self._refuse_if_overtaken()
-                # Naming one failure would leave the others out.
-                named = failures[0].id if len(failures) == 1 else None
-                plan = await client.plan.resolve(
-                    subject.id,
-                    action="retry" if name == "refresh" else "continue" if name == "more" else name,
-                    guidance=rest or None,
-                    interaction_id=named,
-                    refresh=name == "refresh",
-                )
-            case "apply":
-                assert isinstance(feed, PlanFeed)
-                plan = await feed.apply()
-                if plan.changes is not Changes.PENDING:
-                    self._screen.say(f"The changes are {plan.changes}.")
-            case "discard":
-                plan = await client.plan.discard(subject.id)
-                self._screen.say(f"The changes are {plan.changes}.")
-            case _:
-                plan = await client.plan.get(subject.id)
+        assert isinstance(feed, PlanFeed)
+        if name in plan_commands.SHOWING:
+            await plan_commands.show(client, self._screen, feed, name, rest)
+            return None
+        if name in plan_commands.RESOLVING and feed.failures:
+            self._refuse_if_overtaken()
+        plan = await plan_commands.carry_out(client, self._screen, feed, name, rest, prompt)
+        return await (self._watch(plan) if plan.id == subject.id else self._begin(plan))
+
+    async def _begin(self, plan: Plan) -> Run | Plan:
+        await self._client.thread.add(self._thread.id, plan_id=plan.id)
+        self._screen.say("Drafting a plan...")
         return await self._watch(plan)
 
     async def _watch(self, subject: Run | Plan) -> Run | Plan:
@@ -283,12 +281,3 @@ class Session:
                 else:
                     seq = (await runs.cancel(run.id)).seq
             await feed.until(lambda: feed.subject.final or feed.subject.seq >= seq)
-
-
-def _files_of(prompt: Prompt) -> list[str]:
-    return [path for path in prompt.paths if os.path.isfile(path)]
-
-
-def _title(prompt: Prompt, words: str) -> str | None:
-    """Left to the daemon, it would run on into the context."""
-    return " ".join(words.split())[:80] if prompt.context else None

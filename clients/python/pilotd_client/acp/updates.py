@@ -10,7 +10,7 @@ from pilotd_protocol import Choice, Diff, Item, Permission, Plan, Run, StepStatu
 
 _STATUSES = {"pending", "in_progress", "completed"}
 _SWITCH = [Choice("true", "On"), Choice("false", "Off")]
-_CATEGORIES = {"mode": "mode", "model": "model", "effort": "thought_level"}
+CATEGORIES = {"mode": "mode", "model": "model", "effort": "thought_level"}
 
 
 def fenced(text: str, *, raw: bool = False) -> str:
@@ -88,8 +88,8 @@ def todo_entries(run: Run) -> Json:
 def config_options(run: Run) -> list[Json]:
     """A switch is offered as a list of two, which every editor can show."""
     common = [
-        _select(name, name.capitalize(), getattr(run, name), choices) | {"category": category}
-        for name, category in _CATEGORIES.items()
+        setting(name, getattr(run, name), choices)
+        for name in CATEGORIES
         if (choices := getattr(run.choices, f"{name}s")) and getattr(run, name)
     ]
     return common + [
@@ -97,6 +97,10 @@ def config_options(run: Run) -> list[Json]:
         for option in run.choices.options
         if option.id in run.options
     ]
+
+
+def setting(name: str, value: str, choices: list[Choice]) -> Json:
+    return _select(name, name.capitalize(), value, choices) | {"category": CATEGORIES[name]}
 
 
 def _select(name: str, label: str, value: str | bool, choices: list[Choice]) -> Json:

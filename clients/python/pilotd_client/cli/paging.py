@@ -28,10 +28,12 @@ async def gather(
     return whole
 
 
-async def file_pieces(client: AsyncClient, run_id: str, path: str) -> AsyncIterator[bytes]:
+async def file_pieces(client: AsyncClient, work_id: str, path: str) -> AsyncIterator[bytes]:
+    """Of a run's workspace, or as a plan has left it."""
+    read = client.plan.read_file if work_id.startswith("plan_") else client.run.read_file
     offset: int | None = 0
     while offset is not None:
-        piece = await client.run.read_file(run_id, path=path, offset=offset)
+        piece = await read(work_id, path=path, offset=offset)
         offset = piece.next_offset
         yield (
             base64.b64decode(piece.content)

@@ -57,7 +57,7 @@ def register(commands: Subparsers) -> None:
     )
     on_one = [show, watch, reply, configure, connect, archive, draft, files, cat, log]
     named = {c.__name__: add_command(commands, c.__name__, c) for c in on_one}
-    for action in ("interrupt", "finish", "disconnect", "cancel"):
+    for action in ("interrupt", "withdraw", "finish", "disconnect", "cancel"):
         named[action] = add_command(commands, action, _plain(action))
     named["disconnect"].add_argument("--withdraw", action="store_true", help="drop unsent replies")
     for parser in named.values():
@@ -230,7 +230,7 @@ async def files(cli: Invocation) -> Exit:
 
 
 async def cat(cli: Invocation) -> Exit:
-    """Print a file of a run's workspace. A pipe gets its exact bytes."""
+    """Print a file of a run's workspace or a plan's copy. A pipe gets its exact bytes."""
     async with cli.client() as client:
         async for data in file_pieces(client, cli.args.id, cli.args.path):
             if sys.stdout.isatty():

@@ -19,6 +19,7 @@ from pilotd_protocol import (
     Permission,
     Plan,
     Review,
+    Revised,
     Run,
     Step,
     StepStatus,
@@ -83,6 +84,8 @@ def plan_text(plan: Plan) -> str:
         }
         lines += [indented(f"{key + ':':<9}", str(v).strip("\n")) for key, v in fields.items() if v]
         lines += [*_handover(step, 4), *(review_text(step, one, 4) for one in step.reviews[-1:])]
+    if plan.revised:
+        lines += ["", _revised_text(plan.revision, plan.revised)]
     if plan.warnings:
         lines += ["", warnings_text(plan.warnings)]
     if plan.decisions:
@@ -91,6 +94,21 @@ def plan_text(plan: Plan) -> str:
         lines += ["", failure_text(plan.error)]
     if plan.delivery:
         lines += ["", delivery_text(plan.delivery)]
+    return "\n".join(lines)
+
+
+def _revised_text(revision: int, revised: Revised) -> str:
+    lines = [f"Changed since revision {revision - 1}, by {one_line(revised.by)}:"]
+    lines += [indented("failed: ", text, 2) for text in revised.failures]
+    lines += [indented("why:    ", revised.reason, 2)] if revised.reason else []
+    for one in revised.differences:
+        verb = "added" if not one.before else "removed" if not one.after else "changed"
+        what = f"step {one.step_id}" if one.step_id else one.field
+        what = f"the {one.field} of {what}" if one.step_id and one.field != "step" else what
+        label = f"{verb} {one_line(what)}{', which was' * (verb == 'changed')}: "
+        lines.append(indented(label, one.before or one.after or "", 2))
+    if more := revised.total_differences - len(revised.differences):
+        lines.append(f"  and {more} more")
     return "\n".join(lines)
 
 

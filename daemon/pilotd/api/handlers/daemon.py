@@ -46,6 +46,7 @@ async def hello(call: Call, params: ClientHello) -> Hello:
         principal=call.principal,
         scopes=[scope for scope in TokenScope if scope in call.caller.scopes],
         max_request_bytes=call.services.catalog.limits.max_request_bytes,
+        home=os.path.expanduser("~"),
         seq=call.services.store.log.head,
     )
 
@@ -62,6 +63,7 @@ async def status(call: Call, params: NoParams) -> DaemonStatus:
         stopping=services.runs.stopping,
         active_runs=len(services.runs.live),
         storage_error=services.store.writer.error,
+        deliveries=sorted(services.catalog.config.deliveries),
         seq=services.store.log.head,
     )
 

@@ -2,6 +2,7 @@ from pilotd.api.call import Call, method
 from pilotd.api.waiting import wait_for
 from pilotd.runs.spec import Owner
 from pilotd_protocol import (
+    FilePiece,
     Page,
     Plan,
     PlanApply,
@@ -14,6 +15,7 @@ from pilotd_protocol import (
     PlanFollowUp,
     PlanList,
     PlanMarkSeen,
+    PlanReadFile,
     PlanRef,
     PlanReport,
     PlanResolve,
@@ -54,7 +56,7 @@ async def approve(call: Call, params: PlanApprove) -> Plan:
 
 @method(methods.PLAN_EDIT)
 async def edit(call: Call, params: PlanEdit) -> Plan:
-    return await call.services.plans.edit(params)
+    return await call.services.plans.edit(params, call.principal)
 
 
 @method(methods.PLAN_REVISE)
@@ -80,6 +82,11 @@ async def resolve(call: Call, params: PlanResolve) -> Plan:
 @method(methods.PLAN_DIFF)
 async def diff(call: Call, params: PlanDiffRequest) -> PlanDiff:
     return await call.services.plans.diff(params)
+
+
+@method(methods.PLAN_READ_FILE)
+async def read_file(call: Call, params: PlanReadFile) -> FilePiece:
+    return await call.services.plans.read_file(params)
 
 
 @method(methods.PLAN_APPLY)

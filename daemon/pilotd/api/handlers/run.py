@@ -30,6 +30,7 @@ from pilotd_protocol import (
     RunStart,
     RunTranscript,
     RunWait,
+    RunWithdraw,
     TokenScope,
     methods,
 )
@@ -59,6 +60,7 @@ async def list_runs(call: Call, params: RunList) -> Page[Run]:
         final=params.final,
         viewer=call.viewer.key,
         archived=params.archived,
+        standalone=params.standalone,
     )
     await store.views.overlay(call.viewer.key, page.items)
     return page
@@ -85,6 +87,11 @@ async def cancel(call: Call, params: RunRef) -> Run:
 @method(methods.RUN_REPLY)
 async def reply(call: Call, params: RunReply) -> Run:
     return await call.services.controls.reply(params)
+
+
+@method(methods.RUN_WITHDRAW)
+async def withdraw(call: Call, params: RunWithdraw) -> Run:
+    return await call.services.controls.withdraw(params)
 
 
 @method(methods.RUN_CONFIGURE)

@@ -29,6 +29,7 @@ class _Property(_Values):
     minimum: float | None = None
     maximum: float | None = None
     items: _Values | None = None
+    default: str | int | float | bool | list[str] | None = None
 
 
 class _Schema(Wire):
@@ -56,6 +57,7 @@ class Elicitation(Wire):
                 options=_options(spec.items or spec),
                 minimum=spec.minimum,
                 maximum=spec.maximum,
+                default=spec.default,
             )
             for name, spec in schema.properties.items()
         ]

@@ -151,6 +151,7 @@ class ChatExecutor(AgentExecutor):
         has_work = run.queued_replies or run.turn_unfinished
         possible = {
             "reply": can_return or not disconnected,
+            "withdraw": bool(self._withdrawable),
             "configure": not run.connected,
             "interrupt": self._turns.current is not None,
             "finish": run.kind is RunKind.CHAT and not (disconnected and has_work),
@@ -189,18 +190,15 @@ class ChatExecutor(AgentExecutor):
         self._conversation.cut("interrupted")
         await self.record.until(lambda run: run.pending or run.turns > turns)
 
+    def withdraw(self, text: str | None) -> None:
+        waiting = self._withdrawable
+        named = waiting if text is None else [one for one in waiting if one.text == text][-1:]
+        if not named:
+            raise RpcError(ErrorKind.ALREADY_SETTLED, "That message is no longer queued.")
+        self._unqueue(named)
+
     def withdraw_replies(self) -> None:
-        run = self._run
-        # Without its first prompt, or the daemon's own, the run would have nothing to go on from.
-        kept = [
-            one
-            for n, one in enumerate(run.queued_replies)
-            if one.from_daemon or not (n or run.turns)
-        ]
-        for reply in run.queued_replies:
-            if not any(reply is one for one in kept):
-                self.record.transcript.add_message(reply, status="unsent")
-        self.record.update(queued_replies=kept, synced=True)
+        self._unqueue(self._persons_replies)
 
     async def disconnect(self, by: str) -> None:
         before = self._disconnects
@@ -215,6 +213,25 @@ class ChatExecutor(AgentExecutor):
         self.record.update(interactive=False, interrupted=False, synced=True)
         self._wake.set()
         await self.record.until(lambda _: not self.closing)
+
+    @property
+    def _persons_replies(self) -> list[Reply]:
+        """Without its first prompt, or the daemon's own, the run has nothing to go on from."""
+        later = self._run.queued_replies[0 if self._run.turns else 1 :]
+        return [reply for reply in later if not reply.from_daemon]
+
+    @property
+    def _withdrawable(self) -> list[Reply]:
+        """Between turns, the next message may be on its way already."""
+        is_held = self._turns.current is not None or self._run.status is RunStatus.DISCONNECTED
+        on_its_way = None if is_held else self._next_message
+        return [reply for reply in self._persons_replies if reply is not on_its_way]
+
+    def _unqueue(self, replies: list[Reply]) -> None:
+        for reply in replies:
+            self.record.transcript.add_message(reply, status="unsent")
+        kept = [one for one in self._run.queued_replies if not any(one is r for r in replies)]
+        self.record.update(queued_replies=kept, synced=True)
 
     @property
     def _idle(self) -> bool:

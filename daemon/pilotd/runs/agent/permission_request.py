@@ -108,9 +108,11 @@ class PermissionRequest:
         if status in _CALL_STATUS:
             lent, transcript = self._lent, record.transcript
             own = transcript.open_call_of(lent.id, self._update.input) if lent else None
-            transcript.refuse(own or self.call_id, _CALL_STATUS[status])
+            transcript.refuse(own or self.call_id, _CALL_STATUS[status], permission.id)
         subject = headline(permission.detail.command or permission.title, 200)
         refused = status in (PermissionStatus.DENIED, PermissionStatus.EXPIRED)
         if (turn := self._turns.current) and refused:
             turn.denied.append(f"{subject} ({why_refused(permission)})")
-        self._entry.update(permission, subject)
+        # The daemon's own tool needs no leave, or asks for it when it is called.
+        if not (permission.rule == "own_tool" and self._entry.item is None):
+            self._entry.update(permission, subject)
