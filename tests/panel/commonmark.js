@@ -9,12 +9,12 @@ const OURS = "p,li,ul,ol,blockquote,h3,h4,h5,h6,hr,br,pre,code,em,strong,s,a,spa
 
 /** Links and images count by their text, since the panel shows their addresses apart. */
 function outline(node) {
-  if (node.nodeType === Node.TEXT_NODE) return JSON.stringify(node.data).slice(1, -1).replace(/(\\n|\s)+/g, " ");
+  if (node.nodeType === Node.TEXT_NODE) return node.data.replaceAll("<", "&lt;").replace(/\s+/g, " ");
   const tag = node.dataset.level ? `h${node.dataset.level}` : node.localName;
   const inside = [...node.childNodes].map(outline).join("");
   if (node.matches(".address")) return "";
   if (tag === "img") return node.alt;
-  if (tag === "pre") return `<pre>${JSON.stringify(node.textContent.replace(node.tabIndex ? /\n$/ : "", ""))}</pre>`;
+  if (tag === "pre") return `<pre>${JSON.stringify(node.textContent.replace(node.hasAttribute("tabindex") ? "" : /\n$/, ""))}</pre>`;
   if (["a", "span", "div", "body"].includes(tag)) return inside;
   return `<${tag}${tag === "ol" ? ` ${node.start}` : ""}>${inside}</${tag}>`;
 }

@@ -87,7 +87,7 @@ def _revised(daemon):
     flag = {"id": "flag", "title": "Add the flag", "check": "pytest tests/test_cli.py"}
     flag["instruction"] = "Add --json to the report command."
     docs = {"id": "docs", "title": "Document it", "depends_on": ["flag"]}
-    plan = daemon.propose(flag, title="Add a --json flag", profile="boxed", isolation="copy")
+    plan = daemon.propose(flag, title="Add a --json flag", profile="edit", isolation="copy")
     flag |= {"instruction": "Add --json to every command.", "check": None}
     return daemon.client.plan.edit(plan.id, revision=1, steps=[flag, docs], verify="make test")
 
@@ -126,7 +126,8 @@ def _running(daemon):
     for step in steps[2:4]:
         step["instruction"] = "Move these models to pydantic 2. Keep their JSON as it is."
         step["check"] = "pytest -q tests/test_models.py"
-    plan = daemon.approved(*steps, title="Upgrade to pydantic 2", profile="auto", max_parallel=3)
+    settings = {"profile": "auto", "max_parallel": 3, "isolation": "per_step"}
+    plan = daemon.approved(*steps, title="Upgrade to pydantic 2", **settings)
     for wanted in (("s1", "completed", 0), ("s2", "running", 3), ("s3", "running", 3)):
         daemon.until(
             lambda event, wanted=wanted: (
@@ -151,7 +152,7 @@ def _library(daemon):
     plan = {
         "workspace": str(daemon.workspace),
         "goal": "Upgrade what is outdated",
-        "profile": "boxed",
+        "profile": "edit",
     }
     daemon.client.schedule.create(title="Nightly upgrade", cron="30 2 * * *", plan=plan)
     return "summarize"

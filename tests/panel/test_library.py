@@ -46,7 +46,7 @@ def test_a_skill_is_imported_ticked_for_a_profile_and_run_from_its_form(
 
 
 def test_a_learned_skill_is_read_corrected_and_deleted(daemon, page, show):
-    daemon.finished_chat("tool('save_skill', name='build', description='How', body='Run `mak`.')")
+    daemon.finished_chat("tool('save_skill', name='build', description='How', method='Run `mak`.')")
     show(daemon, view="skills", project=daemon.workspace)
     region(page, "Learned").get_by_role("link", name="build").click()
     expect(region(page, "Its text").locator("code")).to_have_text("mak")

@@ -138,7 +138,7 @@ def test_the_graph_of_fifty_steps_follows_the_work_and_becomes_a_list(daemon, pa
     assert active.bounding_box()["height"] > 40
     # The dependency that others imply is not drawn.
     expect(page.locator(".edge")).to_have_count(49)
-    page.get_by_role("link", name="4. Step number 3").press("Enter")
+    region(page, "Graph").get_by_title("Step number 3", exact=True).press("Enter")
     expect(page.locator(".step h3")).to_have_text("Step number 3")
     link(page, "Follow the work").click()
     narrow(page)
@@ -149,9 +149,14 @@ def test_the_graph_of_fifty_steps_follows_the_work_and_becomes_a_list(daemon, pa
 
 
 def test_a_step_shows_its_instruction_iterations_check_review_and_diff(daemon, page, show):
-    verdict = daemon.script("say({'verdict': 'accept', 'findings': 'It is **tidy**.'})")
-    step = daemon.agent_step("write('made', 'new'); report('Made it.')", check="test -f made")
-    step |= {"review": "read_only", "title": f"Make {verdict}"}
+    source = """
+        if '"verdict"' in prompt:
+            say({"verdict": "accept", "findings": "It is **tidy**."})
+        else:
+            write("made", "new")
+            report("Made it.")
+    """
+    step = daemon.agent_step(source, title="Make", check="test -f made", review="read_only")
     plan = daemon.run_plan(step, {"id": "b", "command": "true"}, profile="auto", isolation="copy")
     show(daemon, plan=plan.id)
     node = region(page, "Graph").get_by_role("link", name="1. Make")

@@ -21,8 +21,8 @@ OVERFLOWING = """() => [...document.querySelectorAll("main, .page, .prompts, .ca
 
 @pytest.fixture(scope="module")
 def shown(tmp_path_factory):
-    boxed = {"backend": "scripted", "autonomy": "edit", "sandbox": "on"}
-    daemon = Daemon(tmp_path_factory.mktemp("screens"), {"profiles": {"boxed": boxed}}).start()
+    config = {"defaults": {"sandbox": "on"}}
+    daemon = Daemon(tmp_path_factory.mktemp("screens"), config).start()
     try:
         yield daemon, showcase.fill(daemon)
     finally:
@@ -32,7 +32,7 @@ def shown(tmp_path_factory):
 def screens(work):
     """Each one's route, a text that it comes to show, and the buttons that lead on from there."""
     return {
-        "overview": ({"view": "overview"}, "Total"),
+        "overview": ({}, "Total"),
         "chat": ({"run": work.chat.id}, "time make build"),
         "graph": ({"plan": work.running.id}, "field_validator"),
         "failures": ({"plan": work.stuck.id}, "test_empty"),

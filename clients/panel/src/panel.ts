@@ -2,6 +2,7 @@
 
 import {
   type Client,
+  ConnectionFailed,
   type ConnectionState,
   type Inbox,
   type Method,
@@ -157,7 +158,9 @@ class Panel {
   }
 
   readonly report = (error: Error): void => {
-    this.problem = error.message;
+    // A lost connection has a notice of its own.
+    const isTold = error instanceof ConnectionFailed && this.connection === "lost";
+    if (!isTold) this.problem = error.message;
     this.redraw();
   };
 

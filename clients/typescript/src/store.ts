@@ -73,7 +73,8 @@ export class Store {
   private putRun(run: Run): void {
     const held = this.runs.get(run.id);
     const newest = held && held.seq > run.seq ? held : run;
-    const seen_seq = run.seen_seq ?? held?.seen_seq ?? 0;
+    // A slow reply must not take a later mark back.
+    const seen_seq = Math.max(run.seen_seq ?? 0, held?.seen_seq ?? 0);
     this.runs.set(run.id, {
       ...newest,
       archived: run.archived ?? held?.archived ?? false,

@@ -416,9 +416,14 @@ def test_names_that_lose_letters_stay_apart():
 
 
 def test_a_plan_is_shown_followed_up_from_a_step_and_delivered(daemon, editor):
+    # A follow-up's planner is told the earlier goals too, after its own.
+    script = daemon.script("""
+        names = re.search("make:([a-z]+)", prompt)[1]
+        say({"steps": [dict(id=n, title=n, command=f"echo {n} > {n}") for n in names]})
+    """)
+
     def planner(*names):
-        steps = [{"id": name, "title": name, "command": f"echo {name} > {name}"} for name in names]
-        return daemon.script(f"say({{'steps': {steps}}})")
+        return f"make:{''.join(names)} {script}"
 
     def carry_out(prompt):
         editor.pick(editor.pick(editor.type(prompt), "allow_once"), "reject_once")

@@ -116,11 +116,13 @@ function Need({
 function summaryOf({ kind, message }: Pending, work: Run | Plan): string {
   if (kind === "changes") return "Its changes wait for your review.";
   if (!isPlan(work)) return kind === "failed" ? (work.error?.message ?? message) : message;
-  if (kind === "failed") return (work.delivery?.error ?? work.error)?.message ?? message;
-  if (kind === "approval")
+  if (kind === "approval") {
     return `Revision ${work.revision} has ${count(work.steps.length, "step")}.`;
-  const failed = kind === "failure" ? work.steps.filter((step) => step.status === "failed") : [];
+  }
+  if (kind !== "failed" && kind !== "failure") return message;
+  const failed = work.steps.filter((step) => step.status === "failed");
   const titles = failed.map(({ title }) => title).join(", ");
   if (failed.length > 1) return `${failed.length} steps failed: ${titles}`;
-  return titles ? `${titles}: ${message}` : message;
+  const error = work.delivery?.error ?? failed[0]?.error ?? work.error;
+  return [titles, error?.message ?? message].filter(Boolean).join(": ");
 }

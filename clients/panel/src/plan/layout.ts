@@ -20,9 +20,19 @@ export interface Layout {
 export function layOut(steps: Dependent[]): Layout {
   const graph = new graphlib.Graph();
   graph.setGraph({ rankdir: "LR", nodesep: 12, edgesep: 8, ranksep: 36, marginx: 14, marginy: 14 });
-  for (const { id } of steps) graph.setNode(key(id), { ...NODE });
+  // The library stacks them from the bottom up.
+  for (const { id } of steps.toReversed()) graph.setNode(key(id), { ...NODE });
   const pairs = directDependencies(steps);
-  for (const [from, to] of pairs) graph.setEdge(key(from), key(to), {});
+  const depths = new Map<string, number>();
+  const depth = (id: string): number => {
+    const before = depths.has(id) ? [] : pairs.filter(([, to]) => to === id);
+    if (!depths.has(id)) depths.set(id, Math.max(0, ...before.map(([from]) => depth(from) + 1)));
+    return depths.get(id) ?? 0;
+  };
+  // Each step is in the first column that it could run in.
+  for (const [from, to] of pairs.toReversed()) {
+    graph.setEdge(key(from), key(to), { minlen: depth(to) - depth(from) });
+  }
   layout(graph);
   const centre = (id: string): Point => graph.node(key(id));
   const corner = ({ x, y }: Point) => ({ x: x - NODE.width / 2, y: y - NODE.height / 2 });

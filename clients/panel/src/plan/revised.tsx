@@ -6,7 +6,12 @@ import { classes, words } from "../format.js";
 import { Verbatim } from "../text/code.js";
 import { ChangedWords } from "../text/diff.js";
 
-const FIELD_WORDS: Record<string, string> = { depends_on: "dependencies", tool_hint: "tools" };
+const FIELD_WORDS: Record<string, string> = {
+  depends_on: "dependencies",
+  tool_hint: "tools",
+  setup: "setup command",
+  verify: "verify command",
+};
 
 export function RevisedNote(props: Revised & { revision: number }) {
   const { by, reason, failures, differences } = props;

@@ -6,7 +6,7 @@ import { Button, Link, Segments } from "../controls/buttons.js";
 import { Badge, Facts, Unread } from "../controls/marks.js";
 import { classes, dotted, json, when } from "../format.js";
 import { useFollowed } from "../hooks.js";
-import { panel } from "../panel.js";
+import { NARROW, panel } from "../panel.js";
 import { goBackTo } from "../review/follow_up.js";
 import { StepDiff } from "../review/review.js";
 import { Transcript } from "../run/transcript.js";
@@ -32,7 +32,8 @@ export function StepView(props: {
   const standing = standingOfStep(step);
   const effort = dotted(
     step.attempts > 1 && `attempt ${step.attempts}`,
-    step.iterations > 0 && `${step.iterations} of ${plan.max_iterations} iterations`,
+    step.iterations > 0 &&
+      `${step.iterations}/${plan.max_iterations}${NARROW.matches ? "" : " iterations"}`,
   );
   const isChosen = panel.route.step === step.id;
   return (

@@ -79,7 +79,7 @@ function Lines({ file, plan, isOfStep }: Props) {
 /** Only the first line is a stop for Tab. The arrow keys lead to the others. */
 function Row({ line, comment, isFirst }: { line: Line; comment?: () => void; isFirst: boolean }) {
   const { kind, before, after, code } = line;
-  const numbers = [<span>{before}</span>, <span>{after}</span>];
+  const numbers = [<span data-number={before} />, <span data-number={after} />];
   const label = after ? `Comment on line ${after}` : `Comment on removed line ${before}`;
   return (
     <div class={classes("diff-row", `is-${kind}`)}>

@@ -18,7 +18,11 @@ type TextView = (props: { text: string }) => ComponentChildren;
 const SHOWN_CHARS = 20_000;
 
 export function ItemView({ item }: { item: Item }) {
-  return <div class={classes("item", item.kind, item.role)}>{body(item)}</div>;
+  return (
+    <div class={classes("item", item.from_daemon ? "prompt" : item.kind, item.role)}>
+      {body(item)}
+    </div>
+  );
 }
 
 function body(item: Item): ComponentChildren {
@@ -30,10 +34,19 @@ function body(item: Item): ComponentChildren {
   );
   switch (item.kind) {
     case "message":
+      // The daemon's prompts are long, and much alike.
+      if (item.from_daemon) {
+        const head = [
+          "pilotd",
+          aside(item.text.slice(0, 200)),
+          item.status && <Badge status={item.status} />,
+        ];
+        return unfolding(head, () => [text(Verbatim), attached(item)]);
+      }
       return (
         <>
           <div class="speaker">
-            {speaker(item)}
+            {item.role === "user" ? "You" : "Agent"}
             {item.status && <Badge status={item.status} />}
             {stamp(item)}
           </div>
@@ -144,11 +157,6 @@ function isJson(text: string): boolean {
 
 function Json({ text }: { text: string }) {
   return <Code text={text} language="json" />;
-}
-
-function speaker(item: Item): string {
-  if (item.from_daemon) return "pilotd";
-  return item.role === "user" ? "You" : "Agent";
 }
 
 /** The daemon keeps a message's images in the run's own folder. */
