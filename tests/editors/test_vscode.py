@@ -80,14 +80,13 @@ def test_a_selection_becomes_a_plan_and_an_applied_diff(idle_daemon, window):
         """,
         title="Mend it",
     )
-    window.locator(".view-lines").click()
+    window.locator(".editor-instance .view-lines").click()
     window.keyboard.press("Control+a")
     window.keyboard.press("F1")
     window.keyboard.type("pilotd: Plan This")
     window.get_by_role("option", name="pilotd: Plan This").click()
-    window.get_by_role("textbox", name="What should be done").fill(
-        daemon.script(f"say({{'steps': [{step}]}})")
-    )
+    expect(window.locator(".quick-input-widget")).to_contain_text("What should be done")
+    window.keyboard.insert_text(daemon.script(f"say({{'steps': [{step}]}})"))
     window.keyboard.press("Enter")
 
     panel = window.frame_locator("iframe.webview").frame_locator("#active-frame")

@@ -36,7 +36,10 @@ export function StartForm() {
   const start = () =>
     panel.act("start", async () => {
       const { kind, text, workspace, profile, inCopy, parallel } = form.values;
-      const where = { profile: profile || null, workspace: panel.expanded(workspace) };
+      // Left to the daemon, the title would run on into quoted code.
+      const [first = "", ...rest] = text.trim().split("\n");
+      const title = rest.length ? first.slice(0, 80) : null;
+      const where = { title, profile: profile || null, workspace: panel.expanded(workspace) };
       const isolation = inCopy ? "copy" : "none";
       const { id } = await (kind === "run"
         ? panel.pilot.run.start({ ...where, prompt: text, interactive: true, isolation })
