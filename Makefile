@@ -41,7 +41,7 @@ test-long: $(PANEL)
 	$(BIN)/python -m tests.support.tools bubblewrap git-lfs chromium schemas acpx
 	printf '%s\n' $(SEEDS) | xargs -P 3 -I SEED $(BIN)/pytest -q -s --long --seed SEED tests/survival/test_storm.py
 	$(BIN)/pytest -n 3 --long --seed $(firstword $(SEEDS)) -k "levels or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
-	$(BIN)/pytest -n 3 --long -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon
+	$(BIN)/pytest -n 3 --long --dist loadgroup -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon tests/client tests/panel
 	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py
 
 test-systemd: .venv/.installed-dev

@@ -443,3 +443,13 @@ def test_a_plan_is_shown_followed_up_from_a_step_and_delivered(daemon, editor):
     carry_out(f"/plan {planner('e')}")
     editor.type("/branch other")
     assert sh(daemon, "git diff --name-only main other") == "e\n"
+
+
+@pytest.mark.parametrize(("command", "match"), [("npm test", "prefix"), ("sh run.sh", "exact")])
+def test_no_two_options_are_of_one_kind(daemon, editor, command, match):
+    request = editor.type(daemon.script(f"ask(command={command!r})"))
+    kinds = [option["kind"] for option in request["params"]["options"]]
+    assert kinds == ["allow_once", "allow_always", "reject_once"]
+    editor.pick(request, "allow_always")
+    [grant] = daemon.client.grant.list(workspace=daemon.workspace).items
+    assert grant.subject.match == match

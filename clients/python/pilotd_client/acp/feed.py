@@ -189,12 +189,13 @@ class Feed(ABC, Generic[T]):
         options: Options = [
             (key, option.label or "Allow", "allow_once") for key, option in ways.items()
         ]
-        if len(ways) == 1:
-            options.append((_ALWAYS, "Always, in this workspace", "allow_always"))
         wider = wider_match(request)
         scope: Literal["plan", "run"] = "plan" if request.plan_id else "run"
-        if wider and len(ways) == 1:
+        # An editor that goes by kinds has one key for "always", so there is only one such option.
+        if len(ways) == 1 and wider:
             options.append((_ALIKE, f"Allow {wider[1]} in this {scope}", "allow_always"))
+        elif len(ways) == 1 and request.matches:
+            options.append((_ALWAYS, "Always, in this workspace", "allow_always"))
         chosen = None
         self._unanswered.add(pending.id)
         try:

@@ -190,7 +190,8 @@ class PlanFeed(Feed[Plan]):
 
     async def _ask_approval(self, pending: Pending) -> None:
         plan, chosen = self.subject, None
-        card = updates.card(pending.id, f"Run this plan of {len(plan.steps)} steps", "")
+        steps = len(plan.steps)
+        card = updates.card(pending.id, f"Run this plan of {steps} step{'s' * (steps != 1)}", "")
         options = [
             ("approve", "Approve", "allow_once"),
             ("reject", "Reject", "reject_once"),
