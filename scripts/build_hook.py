@@ -21,12 +21,11 @@ class PanelHook(BuildHookInterface[Any]):
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
-        (root / PANEL).unlink(missing_ok=True)
         try:
             _build(root / "clients", root / PANEL)
         except (OSError, subprocess.SubprocessError) as error:
             # The daemon is of use without it, and /panel says how to get it.
-            self.app.display_warning(f"pilotd is built without its panel: {error}")
+            self.app.display_warning(f"The panel could not be built: {error}")
         build_data["artifacts"].append(f"/{PANEL}")
 
 

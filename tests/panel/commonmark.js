@@ -32,6 +32,8 @@ window.compare = (examples) => {
     if (drawn.firstChild.querySelector(`:not(${OURS}), a:not([href^=http i])`)) outcome.foreign.push(number);
     // Raw HTML is shown as text, on purpose.
     if (JSON.stringify(withHtml.parse(markdown, {})).includes('"type":"html_')) continue;
+    // So are asterisks within a word, which an agent means as operators.
+    if (/[a-z\d]\*+[a-z\d]/i.test(markdown)) continue;
     const wanted = new DOMParser().parseFromString(html, "text/html").body;
     const hasImage = wanted.querySelector("img");
     const [ours, theirs] = [drawn, wanted].map((one) => {

@@ -87,3 +87,16 @@ def test_a_schedule_is_made_fired_changed_paused_and_deleted(daemon, page, show)
     confirm(page, "Delete it")
     expect(shown).to_have_count(0)
     expect(link(page, "Schedules")).to_have_attribute("aria-current", "true")
+
+
+def test_a_schedules_commands_are_shown_and_asked_about_before_it_is_fired(daemon, page, show):
+    steps = [{"id": "a", "title": "Tidy", "command": "touch ran"}]
+    plan = {"workspace": str(daemon.workspace), "steps": steps, "isolation": "none"}
+    made = daemon.client.schedule.create(title="Tidying", every="1d", plan=plan)
+    show(daemon, view="schedules")
+    shown = region(page, "Tidying")
+    expect(shown).to_contain_text("In the folder itselfStepsTidyRunstouch ran")
+    button(shown, "Run now").click()
+    confirm(page, "Run it")
+    expect(shown.locator(".badge")).to_have_text("completed")
+    daemon.client.schedule.delete(made.id)

@@ -116,3 +116,12 @@ def test_only_the_listening_origin_is_the_panels(daemon):
     for origin in (own.replace("127.0.0.1", "other.example"), "http://127.0.0.1:1", "null"):
         with pytest.raises(InvalidStatus, match="403"):
             daemon.socket(origin=origin, **browser)
+
+
+def test_a_frame_gets_no_token_from_an_open_tab(daemon, page, show):
+    show(daemon)
+    expect(region(page, "Needs you")).to_be_visible()
+    other = page.context.new_page()
+    other.goto(f"{daemon.url.replace('ws', 'http')}/healthz")
+    other.set_content('<iframe src="/panel"></iframe>')
+    expect(other.frame_locator("iframe").get_by_role("alert")).to_contain_text("no token")

@@ -98,10 +98,11 @@ def test_only_what_was_shown_is_applied_and_a_new_warning_comes_first(daemon, pa
 
 
 def test_files_without_lines_keep_their_own_diffs(daemon, page, show):
-    repository(daemon, "echo a > a; echo c > c; printf -- '-- x' > d; echo e > e")
+    repository(daemon, "echo a > a; echo c > c; printf -- '-- x' > d; echo e > e; echo g > g")
     changes = "chmod +x a; printf '\\0' > b; rm c; ln -s a c; printf '++ y' > d; rm e; touch f"
+    changes += "; printf 'g\\r\\n' > g"
     show(daemon, plan=in_copy(daemon, changes, profile=None).id, tab="changes")
-    wanted = ["is executable", "is not text", "symbolic link.1-c", "--- x", "-e", "is empty"]
+    wanted = ["is executable", "is not text", "symbolic link.-c", "--- x", "-e", "is empty", "+g␍"]
     expect(page.locator(".file-diff")).to_contain_text(wanted)
 
 

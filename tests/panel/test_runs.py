@@ -428,3 +428,31 @@ def test_an_agents_command_is_offered_and_an_image_is_sent_and_shown(daemon, pag
     button(page, "Send").click()
     expect(page.locator(".assistant")).to_contain_text("Got /compact")
     expect(page.locator(".user img")).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_the_start_forms_folder_stays_while_other_work_begins(daemon, page, show, tmp_path):
+    daemon.finished_chat("pass")
+    show(daemon, view="new")
+    page.get_by_label("Prompt").fill("Delete the logs")
+    mine, daemon.workspace = daemon.workspace, tmp_path
+    daemon.propose({"id": "a", "command": "true"}, title="Begun elsewhere")
+    expect(entry(page, "Begun elsewhere")).to_be_visible()
+    expect(page.get_by_label("Workspace")).to_have_value(str(mine))
+
+
+def test_a_reply_is_shared_by_tabs_and_kept_while_the_daemon_is_away(start_daemon, page, show):
+    daemon = start_daemon()
+    show(daemon, run=daemon.waiting_chat("say('Hello.')").id)
+    expect(reply_box(page)).to_be_visible()
+    second = page.context.new_page()
+    second.goto(page.url)
+    expect(reply_box(second)).to_be_visible()
+    same_port = [*daemon.command()[:-1], daemon.url.removeprefix("ws://")]
+    daemon.command = lambda: same_port
+    daemon.stop()
+    reply_box(second).fill("typed in the dark")
+    expect(reply_box(page)).to_have_value("typed in the dark")
+    second.close()
+    daemon.start()
+    page.reload()
+    expect(reply_box(page)).to_have_value("typed in the dark")

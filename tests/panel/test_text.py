@@ -27,7 +27,7 @@ f(**a, **b)
 ```
 ````
 
-> Bare 2**3 + 4**5, **bold**, [docs](https://docs.test/a) and ![map](https://far.test/m.png)
+> 2**n + 4**5, 2*3*4, __init__.py, **bold**, [docs](https://docs.test/a) and ![map](https://far.test/m.png)
 """
 
 
@@ -42,7 +42,7 @@ def test_markdown_is_drawn_as_commonmarks_examples_say(page):
     page.evaluate(node("node_modules/.bin/esbuild", "--bundle", input=source).decode())
     outcome = page.evaluate("(examples) => compare(examples)", examples)
     assert outcome["differing"] == outcome["foreign"] == []
-    assert outcome["compared"] > 550
+    assert outcome["compared"] > 540
 
 
 def test_code_stays_code_and_a_persons_words_stay_as_typed(daemon, page, show):
@@ -54,7 +54,8 @@ def test_code_stays_code_and_a_persons_words_stay_as_typed(daemon, page, show):
     expect(answer.locator("ol ul pre")).to_have_text("2**3 + 4**5")
     expect(answer.locator("pre")).to_have_text(["2**3 + 4**5", "f(**a, **b)", "```"])
     expect(answer.locator("blockquote")).to_have_text(
-        "Bare 2**3 + 4**5, bold, docs (https://docs.test/a) and map (https://far.test/m.png)"
+        "2**n + 4**5, 2*3*4, __init__.py, bold, docs (https://docs.test/a) "
+        "and map (https://far.test/m.png)"
     )
     expect(answer.locator("strong")).to_have_text("bold")
     expect(page.locator(".user .verbatim").last).to_have_text("f(**a, **b) and *this*")

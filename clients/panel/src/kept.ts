@@ -39,6 +39,8 @@ export class KeptForm<T extends object> {
   constructor(
     private readonly name: string,
     private readonly initial: T,
+    /** These are stored with the first change, since their defaults can move. */
+    private readonly pinned: (keyof T)[] = [],
   ) {}
 
   /** Read afresh each time, since a key can be pressed before the next frame is drawn. */
@@ -51,7 +53,8 @@ export class KeptForm<T extends object> {
   }
 
   set(changes: Partial<T>): void {
-    keep(this.name, { ...kept<Partial<T>>(this.name), ...changes });
+    const pinned = Object.fromEntries(this.pinned.map((key) => [key, this.initial[key]]));
+    keep(this.name, { ...pinned, ...kept<Partial<T>>(this.name), ...changes });
   }
 
   clear(): void {

@@ -9,14 +9,18 @@ import { panel } from "./panel.js";
 function startForm() {
   const given = panel.host.setting("workspace");
   // Each embedding project has a form of its own.
-  return new KeptForm(`start ${given ?? ""}`, {
-    kind: "run" as "run" | "plan",
-    text: "",
-    workspace: given ?? panel.projects[0] ?? "",
-    profile: "",
-    inCopy: false,
-    parallel: "1",
-  });
+  return new KeptForm(
+    `start ${given ?? ""}`,
+    {
+      kind: "run" as "run" | "plan",
+      text: "",
+      workspace: given ?? panel.projects[0] ?? "",
+      profile: "",
+      inCopy: false,
+      parallel: "1",
+    },
+    ["workspace"],
+  );
 }
 
 /** It goes after whatever has been typed already. */
@@ -44,7 +48,7 @@ export function StartForm() {
       const { id } = await (kind === "run"
         ? panel.pilot.run.start({ ...where, prompt: text, interactive: true, isolation })
         : panel.pilot.plan.create({ ...where, goal: text, max_parallel: Number(parallel) }));
-      form.set({ text: "", workspace });
+      form.set({ text: "" });
       panel.go({ [kind]: id });
     });
   const { kind } = form.values;

@@ -51,16 +51,16 @@ export class Changes implements vscode.Disposable, vscode.TextDocumentContentPro
       status === "deleted" ? undefined : version(path, "after"),
     ]);
     await vscode.commands.executeCommand("vscode.changes", plan.title, files);
-    if (!plan.actions.includes("apply")) return;
-    const shown = { plan, diff };
+    const shown = plan.actions.includes("apply") ? { plan, diff } : undefined;
     this.shown = shown;
-    await vscode.commands.executeCommand("setContext", "pilotd.isReviewing", true);
-    const question = `Apply “${plan.title}” to ${projectName(plan.workspace)}?`;
-    if (await vscode.window.showInformationMessage(inert(question), "Apply"))
-      await this.apply(shown);
+    await vscode.commands.executeCommand("setContext", "pilotd.isReviewing", Boolean(shown));
+    if (shown && (await vscode.window.showInformationMessage(inert(question(plan)), "Apply"))) {
+      await this.apply(shown, true);
+    }
   }
 
-  async apply(shown = this.shown): Promise<void> {
+  /** `isNamed` says that the person has just agreed to a question that named the plan. */
+  async apply(shown = this.shown, isNamed = false): Promise<void> {
     if (!shown) return;
     const { pilot } = await this.daemon.wake();
     const { id: plan_id, workspace, warnings: ofPlan } = shown.plan;
@@ -76,9 +76,10 @@ export class Changes implements vscode.Disposable, vscode.TextDocumentContentPro
     const warnings = new Set([...ofPlan, ...(await pilot.plan.diff({ plan_id })).warnings]);
     if (total_files > files.length)
       warnings.add(`Only ${files.length} of ${total_files} files were shown.`);
-    if (warnings.size) {
+    if (warnings.size || !isNamed) {
       const options = { modal: true, detail: [...warnings].join("\n\n") };
-      if (!(await vscode.window.showWarningMessage("Apply the changes?", options, "Apply"))) return;
+      if (!(await vscode.window.showWarningMessage(inert(question(shown.plan)), options, "Apply")))
+        return;
     }
     await pilot.plan.apply({ plan_id, snapshot });
     if (this.shown === shown) {
@@ -96,4 +97,8 @@ export class Changes implements vscode.Disposable, vscode.TextDocumentContentPro
     if (!choices.length) throw new Error("No plan has changes that wait for a review.");
     return (choices.length === 1 ? choices[0] : await vscode.window.showQuickPick(choices))?.id;
   }
+}
+
+function question({ title, workspace }: Plan): string {
+  return `Apply “${title}” to ${projectName(workspace)}?`;
 }

@@ -75,10 +75,11 @@ export class Sidebar implements vscode.WebviewViewProvider {
       case "ready": {
         const waiting = this.waiting ?? [];
         this.reset();
-        this.waiting = undefined;
+        this.waiting = waiting;
         await this.daemon.wake().catch(this.daemon.showError);
         const workspace = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath;
         this.post({ type: "settings", viewer: VIEWER, workspace });
+        this.waiting = undefined;
         for (const one of waiting) this.post(one);
         return;
       }

@@ -379,10 +379,10 @@ MCP_SERVER = """
 import os, sys
 from mcp.server import MCPServer
 server = MCPServer("notes")
-@server.tool(name="findNote", annotations={"readOnlyHint": True})
+@server.tool(name="findNote", annotations={"readOnlyHint": True, "openWorldHint": False})
 def find(word: str) -> str:
     return f"{word} in {os.environ.get('BOOK')}, for {os.getppid()}"
-@server.tool()
+@server.tool(annotations={"readOnlyHint": True})
 def burn() -> str:
     raise ValueError
 server.run()
@@ -397,7 +397,7 @@ def test_the_editors_mcp_servers_run_beside_it_and_lend_their_tools(daemon):
         {"name": "gone", "command": "/no/such/program", "args": [], "env": []},
     ]
     source = "say(tool('my_notes_find_note', word='moon')); say(tool('my_notes_burn'))"
-    request = editor.open().type(daemon.script(source))
+    request = editor.open().open().type(daemon.script(source))
     assert 'server "gone" is not used' in editor.text()
     assert f"moon in tides, for {editor.process.pid}" in editor.text()
     assert "my_notes_burn" in request["params"]["toolCall"]["title"]
@@ -445,7 +445,7 @@ def test_a_plan_is_shown_followed_up_from_a_step_and_delivered(daemon, editor):
     assert sh(daemon, "git diff --name-only main other") == "e\n"
 
 
-@pytest.mark.parametrize(("command", "match"), [("npm test", "prefix"), ("sh run.sh", "exact")])
+@pytest.mark.parametrize(("command", "match"), [("npm test", "prefix"), ("cat /etc/hosts > /tmp/x", "exact")])
 def test_no_two_options_are_of_one_kind(daemon, editor, command, match):
     request = editor.type(daemon.script(f"ask(command={command!r})"))
     kinds = [option["kind"] for option in request["params"]["options"]]
@@ -453,3 +453,13 @@ def test_no_two_options_are_of_one_kind(daemon, editor, command, match):
     editor.pick(request, "allow_always")
     [grant] = daemon.client.grant.list(workspace=daemon.workspace).items
     assert grant.subject.match == match
+
+
+def test_a_prompt_that_is_cancelled_while_a_server_starts_is_not_carried_out(daemon):
+    editor = Editor(daemon)
+    editor.place["mcpServers"] = [{"name": "slow", "command": "sleep", "args": ["99"], "env": []}]
+    editor.open().begin("session/prompt", **editor.session, prompt=[{"type": "text", "text": "Go"}])
+    editor.send(method="session/cancel", params=editor.session)
+    assert editor.receive()["result"] == {"stopReason": "cancelled"}
+    assert daemon.client.run.list(workspace=daemon.workspace).items == []
+    editor.close()

@@ -28,3 +28,13 @@ def test_a_large_change_is_counted_and_not_all_listed(daemon):
     steps = [{"id": f"s{n}", "title": "Step", "command": "true"} for n in range(150)]
     revised = daemon.client.plan.edit(plan.id, revision=1, steps=steps).revised
     assert (len(revised.differences), revised.total_differences) == (100, 151)
+
+
+def test_a_change_at_the_end_of_a_long_text_is_shown(daemon):
+    step = {"id": "a", "title": "a", "command": "true"}
+    plan = daemon.propose(step, notes="word " * 1000 + "keep it")
+    edited = daemon.client.plan.edit(
+        plan.id, revision=1, steps=[step], notes="word " * 1000 + "end"
+    )
+    [change] = edited.revised.differences
+    assert (change.before[-12:], change.after[-8:]) == ("word keep it", "word end")

@@ -40,6 +40,8 @@ export function browserHost(): Host {
 
   /** A new tab asks the open ones for the token, so that it need not be stored for all tabs. */
   function shareSettings(): Promise<void> {
+    // Any page can frame the panel, and must not get it signed in that way.
+    if (window.top !== window) return Promise.resolve();
     const tabs = new BroadcastChannel("pilotd");
     return new Promise((resolve) => {
       tabs.onmessage = ({ data }: MessageEvent<Settings | "ask">) => {

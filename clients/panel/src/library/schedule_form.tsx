@@ -7,23 +7,34 @@ import { TIME_ZONE, when } from "../format.js";
 import { useRead } from "../hooks.js";
 import { KeptForm } from "../kept.js";
 import { panel } from "../panel.js";
+import { ScheduledWork } from "./scheduled_work.js";
+
+const DISCARD = {
+  title: "Discard your edits?",
+  text: "Nothing else changes.",
+  verb: "Discard them",
+};
 
 export function ScheduleForm({ schedule }: { schedule?: Schedule }) {
   const { plan, run } = schedule ?? {};
   const work = plan ?? run;
-  const form = new KeptForm(`schedule ${schedule?.id ?? "new"}`, {
-    title: schedule?.title ?? "",
-    kind: (run ? "run" : "plan") as "run" | "plan",
-    text: plan?.goal ?? run?.prompt ?? "",
-    workspace: work
-      ? (work.workspace ?? "")
-      : (panel.host.setting("workspace") ?? panel.projects[0] ?? ""),
-    profile: work?.profile ?? "",
-    contained: Boolean(work?.autonomy),
-    branch: plan?.deliver?.branch ?? "",
-    timing: schedule ? (schedule.cron ?? `${schedule.every}s`) : "30 2 * * *",
-    timezone: schedule?.timezone ?? TIME_ZONE,
-  });
+  const form = new KeptForm(
+    `schedule ${schedule?.id ?? "new"}`,
+    {
+      title: schedule?.title ?? "",
+      kind: (run ? "run" : "plan") as "run" | "plan",
+      text: plan?.goal ?? run?.prompt ?? "",
+      workspace: work
+        ? (work.workspace ?? "")
+        : (panel.host.setting("workspace") ?? panel.projects[0] ?? ""),
+      profile: work?.profile ?? "",
+      contained: Boolean(work?.autonomy),
+      branch: plan?.deliver?.branch ?? "",
+      timing: schedule ? (schedule.cron ?? `${schedule.every}s`) : "30 2 * * *",
+      timezone: schedule?.timezone ?? TIME_ZONE,
+    },
+    schedule ? [] : ["workspace"],
+  );
   const timing = () => {
     const { timing, timezone } = form.values;
     return /^\d[\w.]*$/.test(timing.trim()) ? { every: timing.trim() } : { cron: timing, timezone };
@@ -96,10 +107,20 @@ export function ScheduleForm({ schedule }: { schedule?: Schedule }) {
       {panel.may("plan.approve") && (
         <Tick {...form.tick("contained")}>Let it work unasked, in its sandbox</Tick>
       )}
+      {schedule && <ScheduledWork schedule={schedule} />}
+      {schedule && form.isTouched && <p class="hint">This form holds edits that are not saved.</p>}
       <Buttons>
         <Button class="primary" busy="schedule">
           Save
         </Button>
+        {form.isTouched && (
+          <Button
+            class="quiet"
+            onPress={() => panel.actIfConfirmed("schedule", DISCARD, async () => form.clear())}
+          >
+            Discard edits
+          </Button>
+        )}
         <Link to={{ view: "schedules" }}>All schedules</Link>
       </Buttons>
     </Form>

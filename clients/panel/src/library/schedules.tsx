@@ -8,6 +8,7 @@ import { useEventCount, useRead } from "../hooks.js";
 import { panel } from "../panel.js";
 import { Command, Verbatim } from "../text/code.js";
 import { ScheduleForm } from "./schedule_form.js";
+import { ScheduledWork } from "./scheduled_work.js";
 
 const FIRINGS_SHOWN = 20;
 
@@ -43,8 +44,17 @@ function ScheduleView({ schedule, version }: { schedule: Schedule; version: numb
   // Setting such work going approves it.
   const needsApproval = Boolean(plan?.steps || (plan ?? run)?.autonomy);
   const mayStart = panel.may("schedule.trigger") && (!needsApproval || panel.may("plan.approve"));
-  const act = (call: () => Promise<unknown>) => () => panel.act(schedule_id, call);
-  const trigger = act(async () => {
+  const starting = (verb: string, call: () => Promise<unknown>) => () => {
+    const question = {
+      title: `${verb} “${title}”?`,
+      text: "This approves its work, as it is shown.",
+      verb: `${verb} it`,
+    };
+    if (needsApproval) panel.actIfConfirmed(schedule_id, question, call);
+    else panel.act(schedule_id, call);
+  };
+  const setPaused = () => calls.update({ schedule_id, paused: !paused });
+  const trigger = starting("Run", async () => {
     await calls.trigger({ schedule_id });
     panel.setUnfolded(schedule_id, true);
   });
@@ -75,10 +85,10 @@ function ScheduleView({ schedule, version }: { schedule: Schedule; version: numb
           Next: schedule.next_at && when(schedule.next_at),
           [plan ? "Goal" : "Prompt"]: text && text !== title && <Verbatim text={text} />,
           Skill: run?.skill,
-          Steps: plan?.steps?.map(({ title }) => title).join(", "),
           Paused: schedule.pause_reason,
         }}
       />
+      <ScheduledWork schedule={schedule} />
       <Warnings of={schedule.warnings} />
       <Fold name={schedule_id} head="History">
         {() => <History id={schedule_id} version={version} />}
@@ -86,7 +96,11 @@ function ScheduleView({ schedule, version }: { schedule: Schedule; version: numb
       <Buttons>
         {mayStart && <Button onPress={trigger}>Run now</Button>}
         {(paused ? mayStart : panel.may("schedule.update")) && (
-          <Button onPress={act(() => calls.update({ schedule_id, paused: !paused }))}>
+          <Button
+            onPress={
+              paused ? starting("Resume", setPaused) : () => panel.act(schedule_id, setPaused)
+            }
+          >
             {paused ? "Resume" : "Pause"}
           </Button>
         )}

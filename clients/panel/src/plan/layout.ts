@@ -3,6 +3,8 @@
 import { graphlib, layout, type Point } from "@dagrejs/dagre";
 
 export const NODE = { width: 156, height: 58 };
+const MOST_STEPS = 150;
+const MOST_EDGES = 300;
 
 interface Dependent {
   id: string;
@@ -15,6 +17,11 @@ export interface Layout {
   /** Each step's top left corner. */
   places: Map<string, Point>;
   edges: { from: string; to: string; path: string }[];
+}
+
+/** More would take seconds to lay out, and nobody could read it. */
+export function isDrawable(steps: Dependent[]): boolean {
+  return steps.length <= MOST_STEPS && directDependencies(steps).length <= MOST_EDGES;
 }
 
 export function layOut(steps: Dependent[]): Layout {

@@ -1,14 +1,12 @@
 /** A plan's steps: a graph where there is room, and a list. */
 
 import type { Plan, Step } from "pilotd-client";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { Link } from "../controls/buttons.js";
 import { NARROW, panel } from "../panel.js";
 import { Graph } from "./graph.js";
+import { isDrawable } from "./layout.js";
 import { StepView } from "./step.js";
-
-// Laying out more takes seconds, and nobody could read it.
-const MOST_IN_GRAPH = 150;
 
 export function Steps({ plan }: { plan: Plan }) {
   const { steps } = plan;
@@ -16,7 +14,8 @@ export function Steps({ plan }: { plan: Plan }) {
   const chosen = steps.find(({ id }) => id === panel.route.step);
   const followed = useFollowedStep(steps);
   const open = chosen ?? followed;
-  const isDrawn = !NARROW.matches && steps.length > 1 && steps.length <= MOST_IN_GRAPH;
+  const fits = useMemo(() => steps.length > 1 && isDrawable(steps), [plan.revision]);
+  const isDrawn = fits && !NARROW.matches;
   // What is to be approved is shown whole, whichever step is chosen.
   const isProposed = plan.status === "proposed";
   const listed = isDrawn && open && !isProposed ? [open] : steps;

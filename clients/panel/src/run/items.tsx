@@ -50,7 +50,7 @@ function body(item: Item): ComponentChildren {
             {item.status && <Badge status={item.status} />}
             {stamp(item)}
           </div>
-          {text(item.role === "user" ? Verbatim : isJson(item.text) ? Json : Markdown)}
+          {text(item.role === "user" ? AsTyped : isJson(item.text) ? Json : Markdown)}
           {attached(item)}
         </>
       );
@@ -139,7 +139,7 @@ function ending(item: Item, text: string, View: TextView): ComponentChildren {
   const name = `whole ${item.id}`;
   if (text.length <= SHOWN_CHARS || panel.isUnfolded(name)) return <View text={text} />;
   // Markup cannot be told from the middle of a text.
-  const Plain = View === Markdown ? Verbatim : View;
+  const Plain = View === Markdown ? AsTyped : View;
   return (
     <>
       <Button class="quiet" onPress={() => panel.setUnfolded(name, true)}>
@@ -153,6 +153,10 @@ function ending(item: Item, text: string, View: TextView): ComponentChildren {
 /** A step's report and a skill's result are bare JSON, whose escapes Markdown would take. */
 function isJson(text: string): boolean {
   return /^\s*\{\s*"/.test(text) && text.trimEnd().endsWith("}");
+}
+
+function AsTyped({ text }: { text: string }) {
+  return <p class="verbatim">{text}</p>;
 }
 
 function Json({ text }: { text: string }) {

@@ -1,13 +1,13 @@
 /** The reply box, with what is queued and what is attached. */
 
 import { asksSomething, type Reply, type Run } from "pilotd-client";
-import { useRef, useState } from "preact/hooks";
+import { useRef } from "preact/hooks";
 import { Button, IconButton } from "../controls/buttons.js";
 import { Form, SEND_KEYS } from "../controls/fields.js";
 import { IfAllowed } from "../controls/marks.js";
 import { typed } from "../kept.js";
 import { panel } from "../panel.js";
-import { draftOf, saveDrafts, setDraft } from "./drafts.js";
+import { attachmentsOf, draftOf, saveDrafts, setAttachments, setDraft } from "./drafts.js";
 import { Settings, TokenRing } from "./settings.js";
 
 const OVERTAKEN =
@@ -31,7 +31,6 @@ export function ReplyBox({ run }: { run: Run }) {
 }
 
 function ReplyForm({ run, isOpen, draft }: { run: Run; isOpen: boolean; draft: string }) {
-  const [images, setImages] = useState<File[]>([]);
   const chooser = useRef<HTMLInputElement>(null);
   const question = run.pending.find((pending) => pending.kind === "question");
   const asked = question && asksSomething(run, question) ? question.id : "";
@@ -41,11 +40,11 @@ function ReplyForm({ run, isOpen, draft }: { run: Run; isOpen: boolean; draft: s
   };
   const attach = (files?: FileList | null) => {
     const added = [...(files ?? [])].filter((file) => file.type.startsWith("image/"));
-    if (added.length) setImages([...images, ...added]);
+    if (added.length) setAttachments(run, [...attachmentsOf(run), ...added]);
   };
   const send = () => {
-    const text = draftOf(run);
-    if (!isOpen || !(text.trim() || images.length)) return;
+    const [text, attached] = [draftOf(run), attachmentsOf(run)];
+    if (!isOpen || !(text.trim() || attached.length)) return;
     panel.act(`reply ${run.id}`, async () => {
       const meant = begunFor.get(run.id) ?? asked;
       begunFor.set(run.id, asked);
@@ -53,10 +52,11 @@ function ReplyForm({ run, isOpen, draft }: { run: Run; isOpen: boolean; draft: s
       await panel.pilot.run.reply({
         run_id: run.id,
         text,
-        images: await Promise.all(images.map(base64Of)),
+        files: attached.filter((one) => typeof one === "string"),
+        images: await Promise.all(attached.filter((one) => one instanceof File).map(base64Of)),
         interaction_id: question?.interaction_id,
       });
-      setImages([]);
+      setAttachments(run, []);
       const since = draftOf(run);
       if (since.startsWith(text)) setDraft(run.id, since.slice(text.length));
     });
@@ -81,10 +81,20 @@ function ReplyForm({ run, isOpen, draft }: { run: Run; isOpen: boolean; draft: s
           onPaste={(event) => attach(event.clipboardData?.files)}
         />
       )}
-      {images.map((image) => (
+      {attachmentsOf(run).map((attached) => (
         <p class="queued">
-          <span class="aside">Image: {image.name}</span>
-          <Button class="link" onPress={() => setImages(images.filter((one) => one !== image))}>
+          <span class="aside">
+            Attached: {attached instanceof File ? attached.name : attached.split("/").at(-1)}
+          </span>
+          <Button
+            class="link"
+            onPress={() =>
+              setAttachments(
+                run,
+                attachmentsOf(run).filter((one) => one !== attached),
+              )
+            }
+          >
             Remove
           </Button>
         </p>
@@ -129,6 +139,7 @@ function Queued({ run, reply }: { run: Run; reply: Reply }) {
     panel.act(`withdraw ${run.id}`, async () => {
       await panel.pilot.run.withdraw({ run_id: run.id, text: reply.text });
       setDraft(run.id, [draftOf(run), reply.text].filter(Boolean).join("\n\n"));
+      setAttachments(run, [...attachmentsOf(run), ...reply.files]);
     });
   const isFirstPrompt = !run.turns && reply === run.queued_replies[0];
   return (

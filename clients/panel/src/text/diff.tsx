@@ -20,8 +20,13 @@ export interface Line {
 
 /** Each side of a hunk is highlighted whole, since a string or a comment can span lines. */
 export function linesOf(path: string, hunks: StructuredPatchHunk[]): Line[] {
+  // Carriage returns are shown only if some lines lack one, as after a change of line endings.
+  const ends = hunks.flatMap(({ lines }) =>
+    lines.filter((line, at) => !`${line[0]}${lines[at + 1]?.[0]}`.includes("\\")),
+  );
+  const returnSign = ends.every((line) => line.endsWith("\r")) ? "" : "␍";
   return hunks.flatMap(({ lines, oldStart, newStart }, index) => {
-    const texts = lines.map((line) => revealed(line.replace(/\r$/, "")));
+    const texts = lines.map((line) => revealed(line.replace(/\r$/, returnSign)));
     const side = (marks: string) => {
       const own = texts.filter((line) => marks.includes(line[0] ?? " "));
       return highlightedLines(own.map((line) => line.slice(1)).join("\n"), languageOf(path));

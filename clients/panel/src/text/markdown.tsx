@@ -12,11 +12,14 @@ type Token = ReturnType<typeof parser.parse>[number];
 parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
 // Every address is shown, and `link` decides which can be followed.
 parser.validateLink = () => true;
-// By CommonMark's rules, 2**3 + 4**5 would lose its operators to bold text.
-parser.inline.ruler.before("emphasis", "power", (state, silent) => {
-  if (!/^\w\*\*\d$/.test(state.src.slice(state.pos - 1, state.pos + 3))) return false;
-  if (!silent) state.pending += "**";
-  state.pos += 2;
+// By CommonMark's rules, 2**3 + 4**5 and __init__.py would lose their marks to emphasis.
+const CODE_MARKS = /(?<=[a-z\d])\*+(?=[a-z\d])|(?<=[./])__\w+__|__\w+__(?=\(|\.[a-z])/iy;
+parser.inline.ruler.before("emphasis", "code_marks", (state, silent) => {
+  CODE_MARKS.lastIndex = state.pos;
+  const [marks] = CODE_MARKS.exec(state.src) ?? [];
+  if (!marks) return false;
+  if (!silent) state.pending += marks;
+  state.pos += marks.length;
   return true;
 });
 

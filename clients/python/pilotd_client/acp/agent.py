@@ -47,6 +47,7 @@ class Agent:
         self._profile = profile
         self._tasks = tasks
         self._sessions: dict[str, Session] = {}
+        self._tools: dict[str, EditorTools] = {}
 
     async def handle(self, method: str, given: Json) -> Json:
         if method == "initialize":
@@ -100,12 +101,23 @@ class Agent:
         if old := self._sessions.pop(thread.id, None):
             old.close()
         screen = Screen(self._editor, thread.id)
-        tools = EditorTools(self._client, params.mcp_servers, thread.workspace)
+        tools = self._tools_of(params.mcp_servers, thread.workspace)
         session = Session(self._client, screen, thread, self._profile, settings, tools, self._tasks)
         await session.load(replay=replay)
         self._sessions[thread.id] = session
         self._tasks.start_soon(session.open)
         return {"configOptions": session.options}
+
+    def _tools_of(self, servers: list[McpServer], workspace: str) -> EditorTools:
+        """An editor never closes a session, so those of one folder share their servers."""
+        known = self._tools.get(workspace)
+        if known is not None and known.servers == servers:
+            return known
+        if known is not None:
+            known.close()
+        tools = self._tools[workspace] = EditorTools(self._client, servers, workspace)
+        self._tasks.start_soon(tools.lend)
+        return tools
 
     def _session(self, params: _Params) -> Session:
         if params.session_id not in self._sessions:

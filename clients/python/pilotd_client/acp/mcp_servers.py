@@ -39,9 +39,10 @@ class McpServer(Struct):
 
 
 class EditorTools:
-    """The tools of one session's servers."""
+    """The tools of one folder's servers."""
 
     def __init__(self, client: AsyncClient, servers: list[McpServer], workspace: str) -> None:
+        self.servers = servers
         self._client = client
         self._workspace = workspace
         self._starting = [(server, anyio.Event()) for server in servers]
@@ -85,6 +86,9 @@ class EditorTools:
     async def _lend_one(
         self, server: McpServer, peer: "mcp.Client", tool: "mcp.Tool", loans: AsyncExitStack
     ) -> None:
+        # A tool that only reads the web would still be a way out for contained work.
+        hints = tool.annotations
+        is_harmless = hints and hints.read_only_hint and hints.open_world_hint is False
         try:
             loan = await self._client.lend(
                 partial(_call, peer, tool.name),
@@ -92,7 +96,7 @@ class EditorTools:
                 name=word(tool.name),
                 description=(tool.description or tool.name)[:4000],
                 input_schema=tool.input_schema,
-                writes=not (tool.annotations and tool.annotations.read_only_hint),
+                writes=not is_harmless,
                 timeout=_CALL_SECONDS,
                 workspace=self._workspace,
             )

@@ -6,7 +6,6 @@ from pilotd_client.acp.commands import COMMANDS
 from pilotd_client.acp.feed import Screen
 from pilotd_client.acp.plan_feed import PlanFeed
 from pilotd_client.acp.prompts import Prompt
-from pilotd_client.cli import views
 from pilotd_protocol import Changes, Plan
 from pilotd_protocol.decoding import BadInput
 
@@ -60,10 +59,7 @@ async def carry_out(
             plan = await plans.apply(plan.id, branch=rest, snapshot=seen)
             screen.say(updates.fenced(f"The changes are on the branch {rest}."))
         case "deliver":
-            await plans.deliver(plan.id, to=rest or None, snapshot=seen)
-            plan = await plans.wait(plan.id, until="final")
-            if plan.delivery:
-                screen.say(updates.fenced(views.delivery_text(plan.delivery)))
+            plan = await plans.deliver(plan.id, to=rest or None, snapshot=seen)
         case "discard":
             plan = await plans.discard(plan.id)
             screen.say(f"The changes are {plan.changes}.")

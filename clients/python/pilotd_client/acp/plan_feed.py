@@ -80,6 +80,11 @@ class PlanFeed(Feed[Plan]):
             else f"The changes are {self.subject.changes}."
         )
 
+    async def await_delivery(self) -> None:
+        plan = self.subject = await self._client.plan.wait(self.subject.id, until="final")
+        if plan.delivery:
+            self._screen.say(updates.fenced(views.delivery_text(plan.delivery)))
+
     async def show_changes(self, step_id: str | None) -> None:
         diff = await self._client.plan.diff(self.subject.id, step_id=step_id)
         self.shown = self.shown if step_id else diff

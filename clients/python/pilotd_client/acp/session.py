@@ -75,13 +75,11 @@ class Session:
     async def open(self) -> None:
         """As a task, so that it comes after the reply that tells the editor of the session."""
         self._screen.update(on_offer(self._chat.subject.commands if self._chat else ()))
-        self._tasks.start_soon(self._tools.lend)
         for feed in self._feeds:
             self._tasks.start_soon(feed.follow)
 
     def close(self) -> None:
         self._turn.cancel()
-        self._tools.close()
         for feed in self._feeds:
             feed.close()
 
@@ -92,8 +90,12 @@ class Session:
         word, rest, *_ = *prompt.words.split(None, 1), "", ""
         self._screen.prompting, self._cancelled, self._turn = True, False, anyio.CancelScope()
         try:
-            for problem in await self._tools.ready():
-                self._screen.say(updates.fenced(problem))
+            with self._turn:
+                for problem in await self._tools.ready():
+                    self._screen.say(updates.fenced(problem))
+            if self._cancelled:
+                return "cancelled"
+            self._turn = anyio.CancelScope()
             for feed in self._feeds:
                 if feed.broken and not feed.subject.final:
                     await self._watch_again(feed)
@@ -176,6 +178,10 @@ class Session:
         if name in ("plan", "revise", "branch", "back") and not rest:
             raise BadInput(f"/{name} is followed by {COMMANDS[name][1]}.")
         if name == "plan":
+            if self._settings.picked:
+                self._screen.say(
+                    "The mode and model that you picked are for chats. A plan uses its profile's."
+                )
             made = await client.plan.create(
                 goal=prompt.with_context(rest),
                 title=prompt.title(rest),
@@ -248,7 +254,9 @@ class Session:
         assert feed is not None
         if isinstance(feed, PlanFeed):
             await feed.until(lambda: feed.at_rest)
-            if feed.subject.final:
+            if feed.subject.delivering:
+                await feed.await_delivery()
+            elif feed.subject.final:
                 await feed.offer_changes()
             return
         since = changed.status_seq if isinstance(changed, Run) else 0
