@@ -31,6 +31,8 @@ class StepMerges:
         self._changes = changes
         self._journal = journal
         self._turn = anyio.Lock()
+        # Threads that list files at the same time mostly wait for the interpreter's lock.
+        self._reading = anyio.Lock()
         self._holder: str | None = None
         # Steps that are forked one right after the other share one reading of the plan's copy.
         self._original: Original | None = None
@@ -71,7 +73,8 @@ class StepMerges:
         """As `StepCopy.merge`. Take a checkpoint next, or else call `take_back`."""
         copy = self.copy_of(step_id)
         with _explained(_NOT_MERGED):
-            work = await copy.work()
+            async with self._reading:
+                work = await copy.work()
         async with self._plans_copy(step_id, _NOT_MERGED) as current:
             return await copy.merge(work, current, run_id)
 

@@ -445,7 +445,9 @@ def test_a_plan_is_shown_followed_up_from_a_step_and_delivered(daemon, editor):
     assert sh(daemon, "git diff --name-only main other") == "e\n"
 
 
-@pytest.mark.parametrize(("command", "match"), [("npm test", "prefix"), ("cat /etc/hosts > /tmp/x", "exact")])
+@pytest.mark.parametrize(
+    ("command", "match"), [("npm test", "prefix"), ("cat /etc/hosts > /tmp/x", "exact")]
+)
 def test_no_two_options_are_of_one_kind(daemon, editor, command, match):
     request = editor.type(daemon.script(f"ask(command={command!r})"))
     kinds = [option["kind"] for option in request["params"]["options"]]
