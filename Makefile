@@ -42,8 +42,8 @@ test-long: $(PANEL)
 	printf '%s\n' $(SEEDS) | xargs -P 3 -I SEED $(BIN)/pytest -q -s --long --seed SEED tests/survival/test_storm.py
 	$(BIN)/pytest -n 3 --long --seed $(firstword $(SEEDS)) -k "levels or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
 	$(BIN)/pytest -n 3 --long --dist loadgroup -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon tests/client tests/panel
-	$(BIN)/pytest -n 3 tests/daemon/workspaces/test_project_path.py tests/daemon/upkeep/test_damage.py
-	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py
+	$(BIN)/pytest -n 3 tests/daemon/workspaces/test_project_path.py
+	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py tests/contained/test_panel.py
 
 test-systemd: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools mmdebstrap qemu-system-x86 opencode

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.survival")
 
-from tests.quick import is_quick  # noqa: E402
+from tests.quick import is_added, is_quick  # noqa: E402
 from tests.slow import SLOW  # noqa: E402
 from tests.support import acp_schema, offline  # noqa: E402
 from tests.support.daemon import Daemon  # noqa: E402
@@ -40,7 +40,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if any(part in item.nodeid for part in SLOW):
+        if any(part in item.nodeid for part in SLOW) and not is_added(item):
             item.add_marker(pytest.mark.long)
     if not config.option.long:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])

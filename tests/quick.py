@@ -32,10 +32,12 @@ ADDED = (
 )
 
 
+def is_added(item):
+    return any(part in item.nodeid for part in ADDED)
+
+
 def is_quick(item):
-    if any(part in item.nodeid for part in ADDED):
-        return True
-    return (
+    return is_added(item) or (
         item.nodeid.startswith("tests/daemon/")
         and "idle_daemon" not in item.fixturenames
         and not any(part in item.nodeid for part in LEFT_OUT)

@@ -70,3 +70,11 @@ def test_a_large_edit_gets_its_preview(daemon):
     run = daemon.client.run.wait(daemon.chat(source).id)
     assert daemon.client.permission.list(run_id=run.id).items[0].preview.startswith("--- a")
     daemon.client.run.cancel(run.id)
+
+
+def test_a_grant_settles_a_long_line_that_waits(daemon):
+    line = "; ".join(["make lint"] * 500)
+    short, long = (daemon.waiting_chat(f"ask(command={one!r})") for one in ("make lint", line))
+    answer = {"decision": "allow", "remember": "workspace", "match": "prefix"}
+    daemon.client.permission.decide(short.pending[0].id, **answer)
+    assert daemon.client.permission.get(long.pending[0].id).rule.startswith("grant:")

@@ -54,6 +54,8 @@ def fill(daemon):
         changed=_changed(daemon),
         revised=_revised(daemon),
         chat=_chat(daemon),
+        question=_question(daemon),
+        large=_large(daemon),
         running=_running(daemon),
         skill=_library(daemon),
     )
@@ -107,6 +109,29 @@ def _chat(daemon):
     run = runs.wait(runs.start(prompt="Why is the build slow?", **given).id)
     permissions.decide(run.pending[0].id, decision="allow", remember="workspace")
     return runs.wait(run.id)
+
+
+def _question(daemon):
+    daemon.when_resumed("""
+        parts = dict(type="array", title="Parts", items=dict(enum=["Cart", "Search", "Mail"]))
+        port = dict(type="integer", title="Port", default=8000)
+        elicit("What should the **staging** site have?", ["port"], parts=parts, port=port)
+    """)
+    given = {"workspace": daemon.workspace, "profile": "ask", "interactive": True}
+    return daemon.client.run.wait(daemon.client.run.start(prompt="Set up staging", **given).id)
+
+
+def _large(daemon):
+    steps = [{"id": "lock", "title": "Raise the versions", "command": "true"}]
+    for number in range(12):
+        after = "lock"
+        for verb in ("Port", "Test", "Document", "Release"):
+            name, title = f"{verb.lower()}{number}", f"{verb} package {number + 1}"
+            steps.append({"id": name, "title": title, "command": "true", "depends_on": [after]})
+            after = name
+    releases = [step["id"] for step in steps[4::4]]
+    steps.append({"id": "all", "title": "Announce it", "command": "true", "depends_on": releases})
+    return daemon.propose(*steps, title="Release all packages", isolation="copy")
 
 
 def _running(daemon):

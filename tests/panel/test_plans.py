@@ -41,7 +41,7 @@ def test_a_plan_is_edited_approved_followed_and_applied(daemon, page, show):
     expect(changes.locator(".added, .removed")).to_have_text(["+new", "-old", "+new"])
     assert notes.read_text() == "old\n"
     changes.get_by_role("button", name="Apply to").click()
-    expect(changes).to_contain_text("applied")
+    expect(changes.locator(".badge")).to_have_text("applied")
     assert notes.read_text() == (daemon.workspace / "copy.txt").read_text() == "new\n"
 
 

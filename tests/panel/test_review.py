@@ -113,5 +113,5 @@ def test_a_chat_in_a_copy_is_reviewed_and_applied(daemon, page, show):
     button(page, "Changes").click()
     expect(page.locator(".added")).to_have_text("+by chat")
     page.get_by_role("button", name="Apply to").click()
-    expect(region(page, "Changes")).to_contain_text("applied")
+    expect(region(page, "Changes").locator(".badge")).to_have_text("applied")
     assert (daemon.workspace / "made").read_text() == "by chat"

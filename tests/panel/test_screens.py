@@ -46,7 +46,9 @@ def screens(work):
         "schedule": ({"view": "schedules", "schedule": "new"}, "Next: "),
         "grants": ({"view": "grants"}, "identify", "Runs"),
         "editor": ({"plan": work.revised.id}, "Revision 2", "Edit"),
-        "question": ({"plan": work.stuck.id}, "test_empty", "Abort"),
+        "question": ({"run": work.question.id}, "Decline"),
+        "large": ({"plan": work.large.id}, "Announce it"),
+        "confirming": ({"plan": work.stuck.id}, "test_empty", "Abort"),
     }
 
 

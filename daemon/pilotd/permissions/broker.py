@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Literal
 
 import anyio
+import anyio.to_thread
 
 from pilotd.config import Autonomy, ProfileConfig
 from pilotd.hosts import Address
@@ -160,6 +161,8 @@ class Request:
         )
         self.action = examined.action
         self.judgement = examined.judgement
+        # Only a call that takes long to judge comes with its judgement.
+        self.is_slight = examined.judgement is None
         # What its answer can be remembered for, by `match`.
         self.subjects = {"exact": self.action.subject} if self.action.subject else {}
         self._broker = broker
@@ -199,14 +202,16 @@ class Broker:
             effect: Literal["read", "write"] = "write" if lent.writes else "read"
             action = Action(ToolKind.OTHER, lent.id, None, subject=subject, lent=effect)
             return ExaminedCall(call, _detail(call, lent), action, lent)
-        detail, scope, folder = _detail(call, None), self._scope_of(asker), asker.workspace
+        detail, folder = _detail(call, None), asker.workspace
 
-        def examined() -> ExaminedCall:
+        def examined() -> tuple[Action, str]:
             action = action_of(call.tool_kind or ToolKind.OTHER, detail, folder, asker.paths)
-            preview = inspection.preview(detail, folder)
-            return ExaminedCall(call, detail, action, None, preview, Judgement.of(action, scope))
+            return action, inspection.preview(detail, folder)
 
-        return await asker.paths.ask(examined, is_slight=is_slight(detail))
+        slight = is_slight(detail)
+        action, preview = await asker.paths.ask(examined, is_slight=slight)
+        judgement = None if slight else await self._judged_in_thread(action, asker)
+        return ExaminedCall(call, detail, action, None, preview, judgement)
 
     def open(
         self,
@@ -296,10 +301,13 @@ class Broker:
         if answer.remember != "once" and subject is not None:
             self.grants.add(request.asker.run, permission, subject, answer.remember)
             same = answer.match == "exact"
-            for other in [
-                r for r in self._pending.values() if not same or r.action.subject == subject
-            ]:
-                self._settle_by_rule(other)
+            covered = [r for r in self._pending.values() if not same or r.action.subject == subject]
+            # The slight ones come first, and so are settled in this very transaction.
+            for other in sorted(covered, key=lambda one: not one.is_slight):
+                if not other.is_slight:
+                    other.judgement = await self._judged_in_thread(other.action, other.asker)
+                if not other.settled.is_set():
+                    self._settle_by_rule(other)
         return permission
 
     def settle(
@@ -328,6 +336,14 @@ class Broker:
         if verdict.outcome != "ask":
             self.settle(request, _STATUS[verdict.outcome], Decider.RULE)
         return verdict.outcome != "ask"
+
+    async def _judged_in_thread(self, action: Action, asker: Asker) -> Judgement:
+        """By the grants that are in force when it returns."""
+        while True:
+            scope = self._scope_of(asker)
+            judgement = await anyio.to_thread.run_sync(Judgement.of, action, scope)
+            if judgement.grants == self._scope_of(asker).grants:
+                return judgement
 
     def _judgement(self, request: Request) -> Judgement:
         scope = self._scope_of(request.asker)

@@ -87,7 +87,7 @@ class Fallbacks:
         names, current = [profile.name for profile in chain], spec.required_profile.name
         for profile in chain[names.index(current) + 1 :] if current in names else ():
             with suppress(RpcError, BadInput):
-                self._runs.check(replace(spec, profile=profile))
+                self._runs.check_profile(replace(spec, profile=profile))
                 if profile.backend.slots.limit is None:
                     return profile
         return None

@@ -54,7 +54,7 @@ class ChatCopies:
 
     async def start(self, spec: RunSpec) -> Executor:
         """Make the chat's copy, and record the chat. It takes the changes of one it continues."""
-        self._runs.check(spec)
+        self._runs.check_profile(spec)
         earlier = await self._load(spec.continues) if spec.continues else None
         async with earlier.lock if earlier else nullcontext():
             if earlier and earlier.work.changes is Changes.CONTINUED:

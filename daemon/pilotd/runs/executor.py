@@ -63,6 +63,11 @@ class Executor(ABC):
         return
 
     @classmethod
+    def check_skill(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        """Raise RpcError if the work's skill cannot be read. Blocks."""
+        return
+
+    @classmethod
     async def check_inputs(cls, uses: RunDependencies, spec: RunSpec) -> None:
         """Raise RpcError or BadInput for inputs that cannot be used, and change nothing."""
         return

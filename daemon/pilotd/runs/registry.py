@@ -40,7 +40,12 @@ class Runs:
         self._uses = uses
 
     def check(self, spec: RunSpec) -> None:
-        """Raise RpcError or BadInput if the profile cannot do such work. It may read a skill."""
+        """As `check_profile`, and it also reads the work's skill. Blocks."""
+        self.check_profile(spec)
+        executor_for(spec).check_skill(self._uses, spec)
+
+    def check_profile(self, spec: RunSpec) -> None:
+        """Raise RpcError or BadInput if the profile cannot do such work."""
         executor_for(spec).check(self._uses, spec)
 
     async def check_inputs(self, spec: RunSpec) -> None:

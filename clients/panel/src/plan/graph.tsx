@@ -25,7 +25,7 @@ export function Graph({ plan, open }: { plan: Plan; open?: Step }) {
     setZoom(Math.min(1, room / width, (view.current?.clientHeight ?? height) / height));
 
   useLayoutEffect(() => {
-    const [place, box] = [places.get(open?.id ?? ""), view.current];
+    const [place, box] = [places.get((open ?? steps[0])?.id ?? ""), view.current];
     if (!place || !box) return;
     // scrollIntoView would move the page too.
     box.scrollTo({

@@ -49,6 +49,11 @@ class TaskExecutor(AgentExecutor):
     def check(cls, uses: RunDependencies, spec: RunSpec) -> None:
         spec.required_profile.backend.require_agent()
         if isinstance(spec.work, SkillCall):
+            uses.skills.folder_holding(spec.work.skill, spec.project, None)
+
+    @classmethod
+    def check_skill(cls, uses: RunDependencies, spec: RunSpec) -> None:
+        if isinstance(spec.work, SkillCall):
             uses.skills.package(spec.work.skill, spec.project)
 
     async def execute(self) -> Failure | None:
