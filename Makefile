@@ -43,7 +43,7 @@ test-long: $(PANEL)
 	$(BIN)/pytest -n 3 --long --seed $(firstword $(SEEDS)) -k "levels or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
 	$(BIN)/pytest -n 3 --long --dist loadgroup -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon tests/client tests/panel
 	$(BIN)/pytest -n 3 tests/daemon/workspaces/test_project_path.py
-	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py tests/contained/test_panel.py
+	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py
 
 test-systemd: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools mmdebstrap qemu-system-x86 opencode

@@ -38,7 +38,6 @@ SLOW = (
     "tests/daemon/store/test_durability.py",
     "tests/daemon/upkeep/test_damage.py",
     "tests/daemon/workspaces/test_git_in_copies.py",
-    "tests/contained/test_panel.py",
     "test_any_parameters_get_a_result_or_a_named_error",
     "test_any_front_matter_is_refused_or_can_be_listed",
     "test_a_limit_and_the_run_that_waits_for_it_are_explained",

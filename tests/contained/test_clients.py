@@ -1,4 +1,4 @@
-"""Every client offers contained work first, and can then continue a step at its cap."""
+"""Every client offers contained work, and can then continue a step at its cap."""
 
 import pytest
 from playwright.sync_api import expect
@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.client.acp.test_editors import Editor
 from tests.client.cli.conftest import terminal
 from tests.client.cli.test_in_a_terminal import answer
+from tests.contained.conftest import python_step
 from tests.panel.conftest import browser, page, show
 from tests.panel.finding import button, region, status
 
@@ -46,8 +47,9 @@ def test_in_an_editor(daemon):
         f"say(dict(action='escalate', reason='x') if 'failed' in prompt else dict(steps=[{step}]))"
     )
     request = editor.type(f"/plan {goal}")
-    assert "in its sandbox" in request["params"]["options"][0]["name"]
-    assert editor.pick(request, "allow_once")["result"]["stopReason"] == "end_turn"
+    names = {option["kind"]: option["name"] for option in request["params"]["options"]}
+    assert "in its sandbox" in names["allow_always"]
+    assert editor.pick(request, "allow_always")["result"]["stopReason"] == "end_turn"
     assert "zebra is left" in editor.text() and "/more" in editor.text()
     editor.type("/more")
     assert "1 of 1 steps completed" in editor.text()
@@ -64,8 +66,19 @@ def test_in_the_panel(daemon, page, show):
     expect(status(page)).to_have_text("completed")
 
     run = daemon.chat("ask(command='npm test'); ask(command='npm test -- -u')")
-    show(daemon, run=daemon.client.run.wait(run.id).id, viewer="other")
-    page.reload()
+    show(daemon, run=daemon.client.run.wait(run.id).id)
     page.get_by_label("Remember").select_option("For this run: every “npm test” command")
     button(page, "Allow").click()
     assert daemon.client.run.wait(run.id, until="final").status == "completed"
+
+
+def test_contained_work_is_approved_and_its_request_for_a_host_answered(start, web, page, show):
+    daemon = start()
+    step = python_step(daemon, f"print(fetch('http://one.test:{web.port}/'))")
+    show(daemon, plan=daemon.propose(step, isolation="copy").id)
+    button(page, "Approve, and let it work in its sandbox").click()
+    request = region(page, "Network request")
+    expect(request).to_contain_text(f"one.test:{web.port}")
+    button(request, "Allow").click()
+    expect(status(page)).to_have_text("completed")
+    expect(page.locator(".step")).to_contain_text("hello")

@@ -1,5 +1,6 @@
 """The MCP server that runs share. A run's token opens its own tools, and nothing else."""
 
+import gc
 import importlib
 import secrets
 import socket
@@ -32,6 +33,8 @@ class ToolServer:
             if self._url is None:
                 # It costs a second and tens of megabytes, which a daemon with no agent is spared.
                 http = await anyio.to_thread.run_sync(importlib.import_module, "pilotd.tools.http")
+                # Or each full collection would hold the loop for the SDK's many objects.
+                gc.freeze()
                 self._url = self._listen(http.serve)
         url, token = self._url, secrets.token_urlsafe(32)
         self._by_token[token] = served = RunTools(tools)
