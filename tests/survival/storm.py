@@ -198,6 +198,9 @@ class Storm:
 
     def _quiet_head(self):
         """A firing's outcome follows the end of its work."""
+        # A read can see a commit before its events are published. A write's reply comes after.
+        [run] = self._client.call("run.list", {"limit": 1})["items"]
+        self._client.call("run.mark_seen", {"run_id": run["id"]})
         while True:
             page = self._client.call(
                 "event.list",
