@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.client.acp.test_editors import Editor
+from tests.client.acp.editor import Editor
 from tests.client.cli.conftest import terminal
 from tests.client.cli.test_in_a_terminal import answer
 from tests.contained.conftest import python_step

@@ -88,6 +88,11 @@ class Daemon:
     def command(self):
         return [*self.program, "--config", self.root / "config.toml", "--listen", "127.0.0.1:0"]
 
+    def keep_port(self):
+        """Later starts listen where this one does, so that a page can come back."""
+        same_port = [*self.command()[:-1], self.url.removeprefix("ws://")]
+        self.command = lambda: same_port
+
     def start(self, seen_from_inside=False):
         since = len(self.logs)
         self.process = subprocess.Popen(self.command(), env=self.env, stderr=subprocess.PIPE)

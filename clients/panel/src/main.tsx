@@ -70,8 +70,10 @@ async function open(): Promise<void> {
   panel.inbox = new Inbox(panel.pilot, store, panel.report);
   await follow();
   isOpen = true;
-  store.onChange(() => (document.hidden ? retitle() : undefined));
-  store.onChange(panel.redraw);
+  store.onChange(() => {
+    if (document.hidden) retitle();
+    panel.redraw();
+  });
   panel.redraw();
   dropOldKept();
   addEventListener("keydown", onShortcut);

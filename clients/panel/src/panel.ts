@@ -28,6 +28,10 @@ export interface Confirmation {
   verb: string;
 }
 
+export function discardingEdits(text: string): Confirmation {
+  return { title: "Discard your edits?", text, verb: "Discard them" };
+}
+
 /** Below this width the drawers lie over the page. The style sheet has the same number. */
 export const NARROW = matchMedia("(max-width: 760px)");
 
@@ -75,6 +79,11 @@ class Panel {
   projectOf(work: Run | Plan): string {
     const folder = folderOf(work);
     return folder ? this.nameOf(folder) : "no project";
+  }
+
+  /** The folder that a form offers first. */
+  get usualFolder(): string {
+    return this.host.setting("workspace") ?? this.projects[0] ?? "";
   }
 
   nameOf(folder: string): string {
@@ -179,6 +188,10 @@ export const panel = new Panel();
 
 export function isPlan(work: Run | Plan): work is Plan {
   return "steps" in work;
+}
+
+export function routeTo(work: Run | Plan): Route {
+  return isPlan(work) ? { plan: work.id } : { run: work.id };
 }
 
 /** The user's folder. A skill run can have none. */

@@ -7,14 +7,13 @@ import { KeptForm } from "./kept.js";
 import { panel } from "./panel.js";
 
 function startForm() {
-  const given = panel.host.setting("workspace");
   // Each embedding project has a form of its own.
   return new KeptForm(
-    `start ${given ?? ""}`,
+    `start ${panel.host.setting("workspace") ?? ""}`,
     {
       kind: "run" as "run" | "plan",
       text: "",
-      workspace: given ?? panel.projects[0] ?? "",
+      workspace: panel.usualFolder,
       profile: "",
       inCopy: false,
       parallel: "1",

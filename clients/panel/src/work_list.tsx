@@ -5,7 +5,7 @@ import { type ComponentChildren, Fragment } from "preact";
 import { Button, IconButton, Link } from "./controls/buttons.js";
 import { classes, dotted } from "./format.js";
 import { arrowsThrough, startNew } from "./keyboard.js";
-import { isPlan, newestFirst, panel } from "./panel.js";
+import { isPlan, newestFirst, panel, routeTo } from "./panel.js";
 import { standingOf, statusWords, toneOf } from "./standing.js";
 
 const MORE = 50;
@@ -184,11 +184,14 @@ function runEntry(run: Run) {
 function Entry(props: { work: Run | Plan; summary: string; children: ComponentChildren }) {
   const { work } = props;
   const [standing, isLit] = [standingOf(work), isNeeded(work)];
-  const to = isPlan(work) ? { plan: work.id } : { run: work.id };
   const isNew = !isLit && !isPlan(work) && work.attention;
   return (
     <li class="entry">
-      <Link to={to} class="entry-open" aria-current={work.id === (panel.run ?? panel.plan)?.id}>
+      <Link
+        to={routeTo(work)}
+        class="entry-open"
+        aria-current={work.id === (panel.run ?? panel.plan)?.id}
+      >
         {isLit && (
           <span class={classes("light", toneOf(standing))} role="img" aria-label="Needs you" />
         )}

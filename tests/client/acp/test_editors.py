@@ -1,98 +1,16 @@
 """`pilotctl acp`, with acpx as the editor and with one that a test plays by hand."""
 
-import json
-import re
 import shlex
 import subprocess
-import sys
-from itertools import count
 from pathlib import Path
 
-import psutil
 import pytest
 
-from pilotd_client.acp.mcp_servers import word
 from pilotd_client.acp.prompts import Block, Prompt
+from tests.client.acp.editor import Editor, goal
 from tests.daemon.runs.test_agent_features import ENCODED, PNG
-from tests.support import acp_schema
 from tests.support.daemon import BIN
-from tests.support.projects import repository, sh
 from tests.support.tools import installed, node_folder
-
-STEPS = """
-    say({'steps': [
-        {'id': 'a', 'title': 'Write it', 'instruction': %r},
-        {'id': 'b', 'title': 'Check it', 'command': %r, 'depends_on': ['a']},
-    ]})
-"""
-
-
-class Editor:
-    """All that it receives is checked against ACP's schema."""
-
-    def __init__(self, daemon):
-        command = [BIN / "pilotctl", "acp", "--profile", "ask"]
-        self.process = subprocess.Popen(command, env=daemon.env, stdin=-1, stdout=-1)
-        self.place = {"cwd": str(daemon.workspace), "mcpServers": []}
-        self.updates, self._methods, self._ids = [], {}, count()
-        assert self.call("initialize", protocolVersion=1)["agentCapabilities"]["loadSession"]
-
-    def send(self, **message):
-        self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-        self.process.stdin.flush()
-
-    def begin(self, method, **params):
-        self._methods[number := next(self._ids)] = method
-        self.send(id=number, method=method, params=params)
-
-    def receive(self):
-        """The next message that is not an update."""
-        while True:
-            message = json.loads(self.process.stdout.readline())
-            if "result" in message:
-                acp_schema.validate_result(self._methods[message["id"]], message["result"])
-            else:
-                acp_schema.validate(message)
-            if message.get("method") != "session/update":
-                return message
-            self.updates.append(message["params"]["update"])
-
-    def read_until(self, text):
-        while text not in self.text():
-            self.updates.append(json.loads(self.process.stdout.readline())["params"]["update"])
-
-    def call(self, method, **params):
-        self.begin(method, **params)
-        return self.receive()["result"]
-
-    def open(self):
-        self.session = {"sessionId": self.call("session/new", **self.place)["sessionId"]}
-        return self
-
-    def type(self, *texts):
-        blocks = [{"type": "text", "text": one} if isinstance(one, str) else one for one in texts]
-        self.begin("session/prompt", **self.session, prompt=blocks)
-        return self.receive()
-
-    def pick(self, request, kind):
-        option = next(o["optionId"] for o in request["params"]["options"] if o["kind"] == kind)
-        self.send(id=request["id"], result={"outcome": {"outcome": "selected", "optionId": option}})
-        return self.receive()
-
-    def text(self, kind="agent_message_chunk"):
-        return "".join(u["content"]["text"] for u in self.updates if u["sessionUpdate"] == kind)
-
-    def close(self):
-        self.process.stdin.close()
-        self.process.stdout.read()
-        assert self.process.wait(30) == 0
-
-
-@pytest.fixture
-def editor(daemon):
-    editor = Editor(daemon).open()
-    yield editor
-    editor.close()
 
 
 def acpx(daemon, prompt):
@@ -104,10 +22,6 @@ def acpx(daemon, prompt):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def goal(daemon, check="test -f made"):
-    return daemon.script(STEPS % (daemon.script("write('made'); report('Wrote it.')"), check))
 
 
 def test_acpx_runs_a_prompt_and_answers_its_permission(daemon):
@@ -193,31 +107,6 @@ def test_a_failure_is_an_error_and_the_next_prompt_goes_on_with_the_chat(daemon,
     assert editor.receive()["error"]["code"] == -32002
 
 
-def test_a_plan_is_put_off_approved_retried_and_applied(daemon, editor):
-    mended = daemon.root / f"mended-{editor.session['sessionId']}"
-    request = editor.type(f"/plan {goal(daemon, f'test -f {mended}')}")
-    assert f"command: test -f {mended}" in editor.text()
-    assert editor.pick(request, "reject_always")["result"]["stopReason"] == "end_turn"
-    write = editor.pick(editor.type("/continue"), "allow_once")
-    assert write["params"]["toolCall"]["title"].startswith('step "a"')
-    assert "result" in editor.pick(write, "allow_once") and "/retry" in editor.text()
-
-    mended.touch()
-    changes = editor.type("/retry")
-    progress = [[e["status"] for e in u["entries"]] for u in editor.updates if "entries" in u]
-    assert ["in_progress", "pending"] in progress and progress[-1] == ["completed", "completed"]
-    [diff] = changes["params"]["toolCall"]["content"]
-    assert (diff["path"], diff["oldText"], diff["newText"]) == (
-        f"{daemon.workspace}/made",
-        None,
-        "x\n",
-    )
-    editor.pick(changes, "reject_once")
-    assert not (daemon.workspace / "made").exists()
-    editor.type("/apply")
-    assert (daemon.workspace / "made").exists()
-
-
 def test_an_answer_does_not_land_on_the_question_that_came_after(daemon, editor):
     source = "say([tool('ask_user', question=text) for text in ('Colour?', 'Delete what?')])"
     editor.type(daemon.script(source))
@@ -264,28 +153,6 @@ def test_a_prompt_brings_back_the_request_that_it_would_wait_behind(daemon, edit
     assert editor.text() == "next"
 
 
-def test_changes_that_are_discarded_elsewhere_are_no_longer_offered(daemon, editor):
-    steps = "say({'steps': [{'id': 'a', 'title': 'Make', 'command': 'touch made'}]})"
-    offer = editor.pick(editor.type(f"/plan {daemon.script(steps)}"), "allow_once")
-    daemon.client.plan.discard(daemon.client.plan.list(limit=1).items[0].id)
-    assert editor.receive()["params"] == {"requestId": offer["id"]}
-    assert "result" in editor.receive() and "are discarded" in editor.text()
-
-
-def test_a_plan_is_warned_of_refreshed_and_applied_only_as_shown(daemon, editor):
-    request = editor.type(f"/plan {goal(daemon, 'test -f needed')}")
-    assert "warning: There is no sandbox" in editor.text()
-    editor.pick(editor.pick(request, "allow_once"), "allow_once")
-    assert "/refresh" in editor.text()
-    (daemon.workspace / "needed").touch()
-    editor.pick(editor.type("/refresh"), "reject_once")
-    [plan] = daemon.client.plan.list(limit=1).items
-    Path(plan.copy.folder, "made").write_text("other")
-    assert "The copy has changed" in editor.type("/apply")["error"]["message"]
-    editor.pick(editor.type("/continue"), "allow_once")
-    assert (daemon.workspace / "made").read_text() == "other"
-
-
 def test_an_editor_gets_the_agents_commands_title_and_images_and_can_send_one(editor, daemon):
     picture = {"type": "image", "mimeType": "image/png", "data": ENCODED}
     source = f"""
@@ -306,27 +173,6 @@ def test_an_editor_gets_the_agents_commands_title_and_images_and_can_send_one(ed
     [run] = daemon.client.run.list(limit=1).items
     [sent] = daemon.transcript(run.id, "message")[0].files
     assert Path(link.removeprefix("file://")).read_bytes() == Path(sent).read_bytes() == PNG
-
-
-def test_a_plan_that_waits_for_a_limit_says_so(start_daemon):
-    daemon = start_daemon()
-    daemon.finished_chat("fail_turn('Rate limit. Try again in 20 minutes.')")
-    editor = Editor(daemon).open()
-    editor.begin("session/prompt", **editor.session, prompt=[{"type": "text", "text": "/plan x"}])
-    editor.read_until("Waiting for: The provider's limit")
-    editor.close()
-
-
-def test_a_plan_after_the_projects_rules_is_a_plan_and_reject_rejects_it(daemon, editor):
-    rules = daemon.script("say({'steps': [{'id': 'a', 'title': 'Make', 'command': 'true'}]})")
-    (path := daemon.workspace / "open.py").touch()
-    link = {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
-    request = editor.type(f"Rules: {rules}", link, "/plan add tests")
-    announced = [u["toolCallId"] for u in editor.updates if u["sessionUpdate"] == "tool_call"]
-    assert announced == [request["params"]["toolCall"]["toolCallId"]]
-    editor.pick(request, "reject_once")
-    [plan] = daemon.client.plan.list(workspace=daemon.workspace).items
-    assert (plan.status, plan.title, len(plan.files)) == ("rejected", "add tests", 1)
 
 
 LINK = Block("resource_link", uri="file:///p/a%20b.py")
@@ -375,76 +221,6 @@ def test_mode_and_model_are_offered_before_the_first_prompt(start_daemon):
     editor.close()
 
 
-MCP_SERVER = """
-import os, sys
-from mcp.server import MCPServer
-server = MCPServer("notes")
-@server.tool(name="findNote", annotations={"readOnlyHint": True, "openWorldHint": False})
-def find(word: str) -> str:
-    return f"{word} in {os.environ.get('BOOK')}, for {os.getppid()}"
-@server.tool(annotations={"readOnlyHint": True})
-def burn() -> str:
-    raise ValueError
-server.run()
-"""
-
-
-def test_the_editors_mcp_servers_run_beside_it_and_lend_their_tools(daemon):
-    editor = Editor(daemon)
-    notes = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
-    editor.place["mcpServers"] = [
-        {"name": "My Notes", **notes, "env": [{"name": "BOOK", "value": "tides"}]},
-        {"name": "gone", "command": "/no/such/program", "args": [], "env": []},
-    ]
-    source = "say(tool('my_notes_find_note', word='moon')); say(tool('my_notes_burn'))"
-    request = editor.open().open().type(daemon.script(source))
-    assert 'server "gone" is not used' in editor.text()
-    assert f"moon in tides, for {editor.process.pid}" in editor.text()
-    assert "my_notes_burn" in request["params"]["toolCall"]["title"]
-    editor.pick(request, "allow_once")
-    assert "refused: my_notes failed" in editor.text()
-    [server] = psutil.Process(editor.process.pid).children()
-    editor.close()
-    assert not server.is_running()
-
-
-def test_names_that_lose_letters_stay_apart():
-    names = ["a" * 30, "a" * 31, "1", "2", "", "\u00e9", "Find", "find-it"]
-    words = [word(name) for name in names]
-    assert len(set(words)) == len(names) and words[-2:] == ["find", "find_it"]
-    assert all(re.fullmatch("[a-z][a-z0-9_]{0,23}", one) for one in words)
-
-
-def test_a_plan_is_shown_followed_up_from_a_step_and_delivered(daemon, editor):
-    # A follow-up's planner is told the earlier goals too, after its own.
-    script = daemon.script("""
-        names = re.search("make:([a-z]+)", prompt)[1]
-        say({"steps": [dict(id=n, title=n, command=f"echo {n} > {n}") for n in names]})
-    """)
-
-    def planner(*names):
-        return f"make:{''.join(names)} {script}"
-
-    def carry_out(prompt):
-        editor.pick(editor.pick(editor.type(prompt), "allow_once"), "reject_once")
-
-    repository(daemon)
-    carry_out(f"/plan {planner('a', 'b')}")
-    editor.type("/diff b")
-    assert [one["newText"] for one in editor.updates[-1]["content"]] == ["b\n"]
-    assert "followed by the step's id" in editor.type("/back a")["error"]["message"]
-    carry_out(f"/back a {planner('c')}")
-    carry_out(f"/follow_up {planner('d')}")
-    editor.type("/deliver")
-    editor.type("/report")
-    plan = daemon.client.plan.list(workspace=daemon.workspace).items[0]
-    assert plan.delivery.branch in editor.text()
-    assert sh(daemon, f"git diff --name-only main {plan.delivery.branch}") == "a\nc\nd\n"
-    carry_out(f"/plan {planner('e')}")
-    editor.type("/branch other")
-    assert sh(daemon, "git diff --name-only main other") == "e\n"
-
-
 @pytest.mark.parametrize(
     ("command", "match"), [("npm test", "prefix"), ("cat /etc/hosts > /tmp/x", "exact")]
 )
@@ -455,13 +231,3 @@ def test_no_two_options_are_of_one_kind(daemon, editor, command, match):
     editor.pick(request, "allow_always")
     [grant] = daemon.client.grant.list(workspace=daemon.workspace).items
     assert grant.subject.match == match
-
-
-def test_a_prompt_that_is_cancelled_while_a_server_starts_is_not_carried_out(daemon):
-    editor = Editor(daemon)
-    editor.place["mcpServers"] = [{"name": "slow", "command": "sleep", "args": ["99"], "env": []}]
-    editor.open().begin("session/prompt", **editor.session, prompt=[{"type": "text", "text": "Go"}])
-    editor.send(method="session/cancel", params=editor.session)
-    assert editor.receive()["result"] == {"stopReason": "cancelled"}
-    assert daemon.client.run.list(workspace=daemon.workspace).items == []
-    editor.close()

@@ -9,7 +9,7 @@ import { Badge, Unread } from "../controls/marks.js";
 import { day, daysAgo, timeOfDay, when } from "../format.js";
 import { useRead } from "../hooks.js";
 import { typed } from "../kept.js";
-import { folderOf, isPlan, newestFirst, panel } from "../panel.js";
+import { folderOf, isPlan, newestFirst, panel, routeTo } from "../panel.js";
 import type { Route } from "../route.js";
 import { standingOf } from "../standing.js";
 
@@ -122,7 +122,7 @@ function Found({ work }: { work: Run | Plan }) {
   const plan = isPlan(work) ? undefined : panel.store.plans.get(work.plan_id ?? "");
   return (
     <li>
-      <Link to={isPlan(work) ? { plan: work.id } : { run: work.id }} class="listed">
+      <Link to={routeTo(work)} class="listed">
         <Badge status={standingOf(work)} />
         <span class="one-line">
           {work.title}{" "}

@@ -6,14 +6,10 @@ import { Field, Form, ProfileField, Tick, WorkspaceField } from "../controls/fie
 import { TIME_ZONE, when } from "../format.js";
 import { useRead } from "../hooks.js";
 import { KeptForm } from "../kept.js";
-import { panel } from "../panel.js";
+import { discardingEdits, panel } from "../panel.js";
 import { ScheduledWork } from "./scheduled_work.js";
 
-const DISCARD = {
-  title: "Discard your edits?",
-  text: "Nothing else changes.",
-  verb: "Discard them",
-};
+const DISCARD = discardingEdits("Nothing else changes.");
 
 export function ScheduleForm({ schedule }: { schedule?: Schedule }) {
   const { plan, run } = schedule ?? {};
@@ -24,9 +20,7 @@ export function ScheduleForm({ schedule }: { schedule?: Schedule }) {
       title: schedule?.title ?? "",
       kind: (run ? "run" : "plan") as "run" | "plan",
       text: plan?.goal ?? run?.prompt ?? "",
-      workspace: work
-        ? (work.workspace ?? "")
-        : (panel.host.setting("workspace") ?? panel.projects[0] ?? ""),
+      workspace: work ? (work.workspace ?? "") : panel.usualFolder,
       profile: work?.profile ?? "",
       contained: Boolean(work?.autonomy),
       branch: plan?.deliver?.branch ?? "",

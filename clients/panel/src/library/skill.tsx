@@ -7,7 +7,7 @@ import { Badge, Unread, Warnings } from "../controls/marks.js";
 import { dotted, when } from "../format.js";
 import { useRead } from "../hooks.js";
 import { KeptForm } from "../kept.js";
-import { panel } from "../panel.js";
+import { discardingEdits, panel } from "../panel.js";
 import { Verbatim } from "../text/code.js";
 import { Markdown } from "../text/markdown.js";
 import { SkillRunForm } from "./skill_run.js";
@@ -73,11 +73,7 @@ function Text({
       text: "The skill has changed since you began.",
       verb: "Replace it",
     };
-    const discarding = {
-      title: "Discard your edits?",
-      text: "The skill stays as it is.",
-      verb: "Discard them",
-    };
+    const discarding = discardingEdits("The skill stays as it is.");
     const discard = async () => form.clear();
     return (
       <Form

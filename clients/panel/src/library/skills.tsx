@@ -24,8 +24,8 @@ export function Skills() {
 }
 
 function SkillLists() {
-  const { pilot, route, projects, host } = panel;
-  const project = route.project ?? host.setting("workspace") ?? projects[0];
+  const { pilot, route, projects } = panel;
+  const project = route.project ?? (panel.usualFolder || undefined);
   const { value, error, again } = useRead(
     () => pilot.list("skill.list", { workspace: project }),
     project,

@@ -5,7 +5,7 @@ import { Button, IconButton } from "../controls/buttons.js";
 import { Field, Form, Tick } from "../controls/fields.js";
 import { Badge, Fold } from "../controls/marks.js";
 import { typed } from "../kept.js";
-import { panel } from "../panel.js";
+import { discardingEdits, panel } from "../panel.js";
 import {
   type Edits,
   edit,
@@ -20,11 +20,7 @@ import { RevisedNote } from "./revised.js";
 
 // With more steps, each one's list of the others is folded.
 const FEW_STEPS = 8;
-const DISCARD = {
-  title: "Discard your edits?",
-  text: "The plan stays as it is.",
-  verb: "Discard them",
-};
+const DISCARD = discardingEdits("The plan stays as it is.");
 
 export function PlanEditor({ plan }: { plan: Plan }) {
   const edits = editsOf(plan) as Edits;
