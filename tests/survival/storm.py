@@ -13,7 +13,7 @@ import psutil
 import pilotd_client
 from pilotd_client import ConnectionFailed, RpcError
 from tests.survival.watcher import Watcher
-from tests.survival.work import Work
+from tests.survival.work import HELD, Work
 
 # Someone else, or the daemon, got there first.
 TOO_LATE = ("already_settled", "invalid_state", "stale_revision")
@@ -48,6 +48,7 @@ class Storm:
         """Work under faults, and then in calm until all of it has ended."""
         self._round = this = Round(self._client.call("run.list")["seq"])
         self._watchers = [Watcher(self._daemon, this.after) for _ in range(3)]
+        self._kill_in_mid_turn()
         schedule = self._change(*self._work.schedule())
         for _ in range(kills):
             self._until_killed()
@@ -67,6 +68,16 @@ class Storm:
 
     def close(self):
         self._connection.close()
+
+    def _kill_in_mid_turn(self):
+        """On a busy machine, the timer below may never wait long enough for an agent's turn."""
+        plan = self._change(*self._work.held_plan())
+        self._change("plan.approve", {"plan_id": plan["id"], "revision": plan["revision"]})
+        self._daemon.until_text(HELD, plan_id=plan["id"])
+        self.faults["SIGKILL"] += 1
+        self._daemon.stop(signal.SIGKILL)
+        self._restart()
+        self._client.plan.wait(plan["id"], until="final")
 
     def _until_killed(self):
         """The moment is left to a timer, so that it falls inside calls and commits too."""

@@ -19,6 +19,12 @@ trace("began")
 subprocess.Popen(["sleep", "600"], start_new_session=True)
 """
 WORKS = "say('Working'); act(); time.sleep(0.05); act(); trace('ended')\n"
+HELD = "In mid-turn"
+WAITS_ONCE = f"""
+if not os.path.exists("held"):
+    open("held", "w").close(); say({HELD!r}); cancelled.wait()
+os.remove("held")
+"""
 # After a failed check, the agent says the same again.
 REPORT = "while True: report(); end_turn()"
 DONE = "while True: say(dict(__SKILL_DONE__=True, summary='done')); end_turn()"
@@ -41,6 +47,7 @@ class Work:
         agent = AGENT.format(trace=str(self.trace))
         self._works = daemon.script(f"{agent}{WORKS}{REPORT}")
         self._loops = daemon.script(f"{agent}while not cancelled.is_set(): act()")
+        self._waits = daemon.script(f"{agent}{WAITS_ONCE}{WORKS}{REPORT}")
         self._chats = daemon.script(f"{agent}{WORKS}say('Done')")
         self._skill = install(daemon, f"{agent}{WORKS}{DONE}")
         daemon.when_resumed(f"{agent}trace('ended')\n{DONE}")
@@ -62,6 +69,12 @@ class Work:
             shutil.copytree(self._project, params["workspace"])
             params |= pick(({}, {"deliver": {"to": "forge"}})) | pick(({}, {"verify": "true"}))
         return "plan.create", params
+
+    def held_plan(self):
+        """Its one step stays in its first turn until a restart resumes it."""
+        steps = [{"id": "held", "title": "Held", "instruction": self._waits}]
+        params = self._named(steps=steps, on_failure="auto", isolation="none")
+        return "plan.create", params | {"profile": "auto"}
 
     def follow_up(self, plan_id):
         title, refresh = f"work-{next(self._numbers)}", self._random.random() < 0.3

@@ -9,7 +9,7 @@ import pytest
 from pilotd_client.acp.prompts import Block, Prompt
 from tests.client.acp.editor import Editor, goal
 from tests.daemon.runs.test_agent_features import ENCODED, PNG
-from tests.support.daemon import BIN
+from tests.support.daemon import BIN, every
 from tests.support.tools import installed, node_folder
 
 
@@ -64,7 +64,7 @@ def test_a_request_that_is_settled_elsewhere_is_withdrawn(daemon, editor):
     request = editor.type(daemon.script("say(ask(command='deploy'))"))
     call = request["params"]["toolCall"]
     assert call["toolCallId"] == editor.updates[-1]["toolCallId"] and "deploy" in call["title"]
-    waiting = daemon.client.inbox.list(limit=10_000).items
+    waiting = every(daemon.client.inbox.list)
     [pending] = (one for one in waiting if one.workspace == str(daemon.workspace))
     daemon.client.permission.decide(pending.id, decision="allow")
     assert editor.receive() == {

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.daemon import every
 from tests.support.projects import changed_files, in_copy, read, repository, sh, tidied
 from tests.support.wire import refused
 
@@ -32,7 +33,7 @@ def test_a_follow_up_has_its_parents_files_and_one_apply_covers_both(daemon, par
     child = follow(daemon, parent, "echo 3 >> a; cat built; git log --format=%s")
     assert (child.parent_id, child.steps[0].summary) == (parent.id, "once\nsaved")
     assert (changed_files(daemon, child), read(parent, "a")) == (["a", "b"], "0\n1\n2\n")
-    inbox = daemon.client.inbox.list(include=["changes"], limit=10_000).items
+    inbox = every(daemon.client.inbox.list, include=["changes"])
     assert [p.plan_id for p in inbox if p.workspace == parent.workspace] == [child.id]
     grandchild = follow(daemon, child, "sed -i s/1/one/ a")
     daemon.client.plan.apply(grandchild.id)

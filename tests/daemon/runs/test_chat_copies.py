@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.support.daemon import scripted
+from tests.support.daemon import every, scripted
 from tests.support.projects import repository, sh
 from tests.support.wire import refused
 
@@ -22,7 +22,7 @@ def test_the_folder_is_untouched_until_the_changes_are_applied(daemon, profile):
     with refused("invalid_state", "apply"):
         daemon.client.run.apply(run.id)
     assert daemon.client.run.finish(run.id).actions == ["diff", "apply", "discard"]
-    assert run.id in [p.run_id for p in daemon.client.inbox.list(include=["changes"]).items]
+    assert run.id in [p.run_id for p in every(daemon.client.inbox.list, include=["changes"])]
     with refused("stale_revision"):
         daemon.client.run.apply(run.id, snapshot="0" * 40)
     assert daemon.client.run.apply(run.id, snapshot=shown.snapshot).changes == "applied"
