@@ -15,8 +15,8 @@ from tests.support import acp_schema, offline  # noqa: E402
 from tests.support.daemon import Daemon  # noqa: E402
 from tests.support.tools import search_path  # noqa: E402
 
-# test_contained_work.py runs them, in a network namespace.
-collect_ignore = [] if offline.MARK in os.environ else ["contained"]
+# test_in_namespaces.py runs them, with no route out.
+collect_ignore = [] if offline.MARK in os.environ else ["contained", "pools"]
 # These need the guest of `make test-systemd`.
 collect_ignore += ["systemd"]
 
@@ -30,6 +30,7 @@ def pytest_addoption(parser):
         "--long", action="store_true", help="survival and fuzz tests at their full length"
     )
     parser.addoption("--quick", action="store_true", help="only the tests that quick.py chooses")
+    parser.addoption("--cluster", help="the folder of a running cluster, for tests/pools")
     parser.addoption("--rounds", type=int, help="of five kills each, for the survival test")
     parser.addoption("--seed", type=int, default=1, help="for the survival and fuzz tests")
 
@@ -51,7 +52,7 @@ def pytest_collection_modifyitems(config, items):
     # The longest go first, so that none is left to run alone at the end.
     longest = (
         "tests/test_installation.py",
-        "tests/test_contained",
+        "tests/test_in_namespaces",
         "tests/bench/",
         "tests/survival/",
     )

@@ -31,6 +31,7 @@ from pilotd.plans.preparing import Preparation
 from pilotd.plans.registry import LivePlans
 from pilotd.plans.report import Reports
 from pilotd.plans.service import Plans
+from pilotd.pools.service import Pools
 from pilotd.processes.launcher import Launcher
 from pilotd.processes.sandbox import Sandbox
 from pilotd.reloading import Reloader
@@ -127,6 +128,8 @@ class Daemon:
         copies = Copies(folder.copies, launcher, catalog.path_policy.private, catalog.limits)
         reloader = Reloader(self._source, folder, listener, catalog, skills, copies)
         loans = Loans()
+        pools = Pools(lambda: catalog.config, placement, journal, folder, tasks)
+        pools.jobs.remove_leftovers()
         runs = Runs(
             RunDependencies(
                 journal=journal,
@@ -134,14 +137,16 @@ class Daemon:
                 catalog=catalog,
                 broker=broker,
                 placement=placement,
+                pools=pools,
+                copies=copies,
                 skills=skills,
                 loans=loans,
                 state=folder,
             )
         )
-        chat_copies = ChatCopies(runs, copies, placement, journal, tasks)
+        chat_copies = ChatCopies(runs, copies, pools, journal, tasks)
         standalone = StandaloneRuns(runs, catalog, store, chat_copies, tasks)
-        preparation = Preparation(catalog, placement, copies)
+        preparation = Preparation(catalog, placement, pools, copies)
         live_plans = LivePlans(store, runs, catalog, copies, preparation, broker.grants, tasks)
         families, reports = Families(live_plans, store, tasks), Reports(live_plans, queries)
         plans = Plans(live_plans, families, runs, catalog, copies, preparation, folder)
@@ -170,7 +175,14 @@ class Daemon:
             loans=loans,
             health=health,
             doctor=Doctor(
-                self._source, catalog, placement, health, copies.git, folder, scheduled_backups
+                self._source,
+                catalog,
+                placement,
+                pools,
+                health,
+                copies.git,
+                folder,
+                scheduled_backups,
             ),
             retention=Retention(store, catalog, runs, copies, folder),
             backups=backups,

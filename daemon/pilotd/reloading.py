@@ -88,6 +88,7 @@ def _secrets(config: Config) -> dict[str, str]:
     tables = [server.env | server.headers for server in config.mcp_servers.values()]
     tables += [t.headers | {"secret": t.secret or ""} for t in config.notifications.values()]
     tables += [delivery.env for delivery in config.deliveries.values()]
+    tables += [pool.env for pool in config.pools.values()]
     for backend in config.backends.values():
         if isinstance(backend, AgentConfig):
             tables.append(backend.env)

@@ -31,6 +31,7 @@ class StateFolder:
         self.work = path / "work"
         self.logs = path / "runs"
         self.keys = path / "keys"
+        self.workers = path / "workers"
         # It holds what was found, and makes the next start check the whole database.
         self.damage_note = path / "damaged"
         self._reserve = path / "reserve"

@@ -111,6 +111,7 @@ class FailureKind(OpenEnum):
     DISK_FULL = "disk_full"
     CHECKPOINT_FAILED = "checkpoint_failed"
     INTERRUPTED = "interrupted"
+    WORKER_LOST = "worker_lost"
     INTERNAL = "internal"
 
 

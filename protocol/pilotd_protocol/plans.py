@@ -231,6 +231,9 @@ class Plan(Struct, kw_only=True):
     changes: Changes = Changes.NONE
     setup: Annotated[str | None, doc("A shell command that runs before the first step.")] = None
     leave_out: Annotated[list[str], doc("Patterns of files that stay out of the copy.")] = []
+    pool: Annotated[str | None, doc("Where its runs work. It goes over its profiles' own.")] = None
+    pools: Annotated[list[str], doc("All that its runs would use, by `pool` or a profile's.")] = []
+    send: Annotated[list[str], doc("Patterns of ignored files that travel to a pool.")] = []
     setup_status: Annotated[StepStatus | None, doc("Null if there is no `setup`.")] = None
     setup_run_id: str | None = None
     verify: _Verify = None
@@ -314,6 +317,13 @@ class PlanDefinition(Params, kw_only=True):
     deliver: Deliver | None = None
     params: Annotated[list[Param], Meta(max_length=100)] = []
     files: Files = []
+    pool: Annotated[
+        str | None, doc("A pool of the config, to work on. Default: that of each step's profile.")
+    ] = None
+    send: Annotated[
+        Annotated[list[str], Meta(max_length=1000)] | None,
+        doc("Patterns of ignored files that travel to a pool. Default: those of `pilotd.toml`."),
+    ] = None
 
 
 class PlanCreate(PlanDefinition, kw_only=True):

@@ -122,6 +122,13 @@ class Question(Struct, kw_only=True, frozen=True):
     files: list[FileSlot] = []
 
 
+class RunPlacement(Struct, kw_only=True, frozen=True):
+    """Where a run works, if not on the daemon's machine."""
+
+    pool: str
+    node: Annotated[str | None, doc("Null until it has a worker.")] = None
+
+
 class Run(Struct, kw_only=True):
     """One conversation with one backend."""
 
@@ -157,6 +164,7 @@ class Run(Struct, kw_only=True):
     seen_at: Annotated[
         str | None, doc("The path at which the run itself sees `workspace`, if that is another.")
     ] = None
+    placement: Annotated[RunPlacement | None, doc("Null on the daemon's machine.")] = None
     sandboxed: bool = False
     sandbox_reason: Annotated[str | None, doc("Why it is not sandboxed.")] = None
     contained: Annotated[

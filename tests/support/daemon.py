@@ -29,7 +29,7 @@ SCRIPTED = {
     "max_runs": 8,
 }
 LOAD = {"command": [sys.executable, "-S", str(SUPPORT / "load_agent.py")]}
-_PROGRAMS = (
+PROGRAMS = (
     "base64 bash bwrap chmod cp ln sh cat cut env find git git-lfs grep head kill ls make mkdir mv "
     "rm sed seq setsid sleep sort tail tee test touch tr uniq wc xargs yes"
 )
@@ -42,7 +42,7 @@ def clean_environment(root):
         folder.mkdir(exist_ok=True)
     (home / "received.jsonl").touch()
     search = search_path()
-    for name in _PROGRAMS.split():
+    for name in PROGRAMS.split():
         if (found := shutil.which(name, path=search)) and not (programs / name).exists():
             (programs / name).symlink_to(found)
     return {
@@ -64,6 +64,8 @@ class Daemon:
         self.program = [BIN / "pilotd"]
         if stalls := os.environ.get("STALLS"):
             self.program, self.env["STALLS"] = [sys.executable, SUPPORT / "stall_watch.py"], stalls
+        # What every plan is given, unless its test says otherwise.
+        self.plan_settings = {"isolation": "none"}
         self.logs = []
         self.process = None
         self._numbers = count()
@@ -207,12 +209,12 @@ class Daemon:
 
     def propose(self, *steps, **params):
         steps = [{"title": step["id"], **step} for step in steps]
-        params = {"isolation": "none", **params}
+        params = {**self.plan_settings, **params}
         return self.client.plan.create(workspace=self.workspace, steps=steps, **params)
 
     def plan_goal(self, goal, **params):
         return self.client.plan.create(
-            workspace=self.workspace, goal=goal, isolation="none", **params
+            workspace=self.workspace, goal=goal, **self.plan_settings, **params
         )
 
     def approved(self, *steps, **params):
@@ -305,6 +307,8 @@ class Gate:
 
     def __init__(self, path):
         os.mkfifo(path)
+        # In a pod, another user reads it.
+        path.chmod(0o666)
         self.path = path
         self.command = f"cat {path}"
         self.python = f"open({str(path)!r}).read()"

@@ -33,12 +33,19 @@ SYSTEM = {
     "openssl": "openssl",
     "chromium": "chromium",
     "git-lfs": "git-lfs",
+    "openssh-server": "sshd",
+    "iproute2": "ip",
+    "containerd": "containerd",
+    "containernetworking-plugins": "/usr/lib/cni/bridge",
     "mmdebstrap": "mmdebstrap",
     "qemu-system-x86": "qemu-system-x86_64",
 }
 # conda-forge has these too, and needs no root.
 _ON_CONDA_FORGE = ("bubblewrap", "openssl", "git-lfs")
-CONDA = {"code-server": "code-server=4.114"}
+CONDA = {
+    "code-server": ["code-server=4.114"],
+    "kubernetes": ["etcd", *(f"kubernetes-{part}=1.34" for part in ("server", "node", "client"))],
+}
 PYPI = {"vibe": ["mistral-vibe==3.0.2"]}
 
 
@@ -52,7 +59,7 @@ def installed(name, *parts):
 def search_path():
     """The machine's PATH, and after it the programs that were installed here."""
     own = (str(TOOLS / name / "bin") for name in _ON_CONDA_FORGE)
-    return os.pathsep.join([os.environ["PATH"], *own])
+    return os.pathsep.join([os.environ["PATH"], "/usr/sbin", *own])
 
 
 def node_folder(version=18):
@@ -77,7 +84,7 @@ def install(name):
         _npm_install(CLIENTS, node_folder())
         return
     if name in CONDA:
-        if not ((TOOLS / name / "bin").exists() or _from_conda_forge(TOOLS / name, CONDA[name])):
+        if not ((TOOLS / name / "bin").exists() or _from_conda_forge(TOOLS / name, *CONDA[name])):
             sys.exit(f"{name} comes from conda-forge. Install micromamba.")
         return
     folder, packages = TOOLS / name, (NPM | PYPI)[name]
@@ -109,9 +116,9 @@ def _python_3_12():
     return python
 
 
-def _from_conda_forge(folder, package):
+def _from_conda_forge(folder, *names):
     if micromamba := shutil.which("micromamba"):
-        _run(micromamba, "create", "--quiet", "--yes", "-p", folder, "-c", "conda-forge", package)
+        _run(micromamba, "create", "--quiet", "--yes", "-p", folder, "-c", "conda-forge", *names)
     return bool(micromamba)
 
 

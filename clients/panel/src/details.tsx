@@ -58,6 +58,7 @@ function runSections(run: Run): Sections {
         Skill: run.skill,
         Session: run.session_id,
         Request: run.request_id,
+        Pool: run.placement && dotted(run.placement.pool, run.placement.node),
         Sandbox: run.contained
           ? "contained"
           : run.sandboxed

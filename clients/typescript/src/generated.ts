@@ -46,6 +46,10 @@ export type PlanCreate = {
   params?: Param[];
   /** Absolute paths of files to point the agent to. */
   files?: string[];
+  /** A pool of the config, to work on. Default: that of each step's profile. */
+  pool?: string | null;
+  /** Patterns of ignored files that travel to a pool. Default: those of `pilotd.toml`. */
+  send?: string[] | null;
   /** Absolute path of the folder to work in. */
   workspace: string;
   /** Values for `params`. */
@@ -123,7 +127,7 @@ export type Failure = {
 };
 
 /** Why a run, step or plan did not complete. */
-export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "context_overflow" | "delivery_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "memory_limit" | "merge_conflict" | "no_credit" | "output_limit" | "process_limit" | "protocol_error" | "provider_error" | "provider_overloaded" | "rate_limited" | "reported_failure" | "resume_failed" | "review_failed" | "review_rejected" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable" | "usage_limit" | "verify_failed">;
+export type FailureKind = Open<"agent_error" | "agent_exited" | "auth_required" | "budget_exceeded" | "cancelled" | "check_failed" | "checkpoint_failed" | "command_failed" | "context_overflow" | "delivery_failed" | "denied" | "dependencies_failed" | "disk_full" | "expired" | "internal" | "interrupted" | "invalid_input" | "invalid_output" | "iteration_cap" | "memory_limit" | "merge_conflict" | "no_credit" | "output_limit" | "process_limit" | "protocol_error" | "provider_error" | "provider_overloaded" | "rate_limited" | "reported_failure" | "resume_failed" | "review_failed" | "review_rejected" | "sandbox_unavailable" | "stalled" | "start_failed" | "startup_timeout" | "step_failed" | "time_limit" | "unreachable" | "usage_limit" | "verify_failed" | "worker_lost">;
 
 /** The snapshots on either side of a step's latest attempt. Equal if it changed nothing. */
 export type Checkpoint = {
@@ -210,6 +214,12 @@ export type Plan = {
   setup: string | null;
   /** Patterns of files that stay out of the copy. */
   leave_out: string[];
+  /** Where its runs work. It goes over its profiles' own. */
+  pool: string | null;
+  /** All that its runs would use, by `pool` or a profile's. */
+  pools: string[];
+  /** Patterns of ignored files that travel to a pool. */
+  send: string[];
   /** Null if there is no `setup`. */
   setup_status: StepStatus | null;
   setup_run_id: string | null;
@@ -638,6 +648,8 @@ export type Run = {
   resumable: boolean;
   /** The path at which the run itself sees `workspace`, if that is another. */
   seen_at: string | null;
+  /** Null on the daemon's machine. */
+  placement: RunPlacement | null;
   sandboxed: boolean;
   /** Why it is not sandboxed. */
   sandbox_reason: string | null;
@@ -715,6 +727,13 @@ export type RunKind = Open<"chat" | "planner" | "review" | "setup" | "skill" | "
 
 /** `queued` lasts until the agent has started. `completed`, `failed`, `cancelled` are final. */
 export type RunStatus = Open<"cancelled" | "completed" | "disconnected" | "failed" | "queued" | "running" | "waiting_auth" | "waiting_permission" | "waiting_user">;
+
+/** Where a run works, if not on the daemon's machine. */
+export type RunPlacement = {
+  pool: string;
+  /** Null until it has a worker. */
+  node: string | null;
+};
 
 /** What `run.configure` can pick from. A list is empty if the agent has no such setting. */
 export type Choices = {
@@ -1508,6 +1527,10 @@ export interface Methods {
       params?: Param[];
       /** Absolute paths of files to point the agent to. */
       files?: string[];
+      /** A pool of the config, to work on. Default: that of each step's profile. */
+      pool?: string | null;
+      /** Patterns of ignored files that travel to a pool. Default: those of `pilotd.toml`. */
+      send?: string[] | null;
       /** Values for `params`. */
       arguments?: Record<string, string | number | number | boolean>;
       /** A repeat with this key changes nothing and returns the object as it now stands. */

@@ -16,7 +16,7 @@ from pilotd.backends.catalog import Catalog
 from pilotd.config.source import ConfigSource
 from pilotd.notifications.notifier import Notifier
 from pilotd.permissions.broker import Broker
-from pilotd.placement.interface import Placement
+from pilotd.placement.interface import OwnMachine
 from pilotd.plans.delivering import Deliveries
 from pilotd.plans.follow_ups import FollowUps
 from pilotd.plans.report import Reports
@@ -48,7 +48,7 @@ class Services:
     runs: Runs
     standalone: StandaloneRuns
     controls: RunControls
-    placement: Placement
+    placement: OwnMachine
     plans: Plans
     follow_ups: FollowUps
     deliveries: Deliveries

@@ -39,6 +39,7 @@ class AgentBackend(BackendEntry):
         self.known.preset = config.preset or (self.name if self.name in PRESETS else None)
         preset = PRESETS.get(self.known.preset or "")
         self._driver = AcpDriver(self.name, config, preset, self._local.launcher, self.keys)
+        self.program = self._driver.program
 
     @property
     def installed(self) -> bool:

@@ -29,6 +29,8 @@ class BackendEntry(ABC):
     has_skills = False
     # False if its work is done on a server, which no permission or sandbox of ours reaches.
     runs_in_sandbox = True
+    # What starts it, if the daemon does that.
+    program: str | None = None
 
     def __init__(self, name: str, config: BackendConfig, limits: Limits, keys: Keys) -> None:
         self.name = name

@@ -14,13 +14,13 @@ from structlog.stdlib import BoundLogger
 
 from pilotd.changes import refusals, warnings
 from pilotd.changes.refusals import noun, require
+from pilotd.removing import remove_tree
 from pilotd.store.journal import Journal
 from pilotd.text import plain_line
 from pilotd.workspaces import branching
 from pilotd.workspaces.access import CopyAccess
 from pilotd.workspaces.applying import Overlap, Side, apply_to_folder
 from pilotd.workspaces.copies import Copies, explaining, project_of
-from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.leftovers import Leftovers
 from pilotd.workspaces.overlaps import unsettled
 from pilotd.workspaces.patches import being_read, read_piece

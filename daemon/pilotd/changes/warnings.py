@@ -2,14 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from graphlib import TopologicalSorter
 
 from pilotd.changes.refusals import noun
 from pilotd.placement.sandbox_policy import TURNED_OFF
 from pilotd.processes import cgroups
-from pilotd.processes.sandbox import remedy
+from pilotd.processes.bubblewrap import remedy
 from pilotd.storable import storable
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.leftovers import Leftovers
@@ -24,6 +24,8 @@ class Topic(StrEnum):
 
     SANDBOX = "There is no sandbox"
     LIMITS = "memory_limit and process_limit do not hold"
+    POOL = "On the pool"
+    STAYING = "Ignored files do not travel to the pool"
     UNWRITABLE = "The daemon cannot write"
     PROPOSAL = "The planner's proposal had keys that it cannot set"
     PATH = "The copy cannot take the project's path"
@@ -69,6 +71,18 @@ def about_sandbox(reason: str | None) -> Warnings:
 
 def about_limits(problem: str | None) -> Warnings:
     return {Topic.LIMITS: problem and f": {problem}. {cgroups.REMEDY}"}
+
+
+def about_pools(shortfalls: Mapping[str, Sequence[str]]) -> Warnings:
+    parts = [f' "{pool}": {" ".join(texts)}' for pool, texts in shortfalls.items() if texts]
+    return {Topic.POOL: f" {Topic.POOL}".join(parts)}
+
+
+def about_staying(plan: Plan, inventory: Inventory, prefix: str) -> Warnings:
+    """A plan that has a setup, or sends some, has been written with that in mind."""
+    names = {*inventory.unrecorded} - {name.removesuffix("/") for name in inventory.left_out}
+    text = f": {_listed(names, prefix)}. A setup can make them there, or send can name them."
+    return {Topic.STAYING: text if names and not (plan.setup or plan.send) else None}
 
 
 def about_unwritable(plan: Plan, folder: str | None) -> Warnings:

@@ -11,6 +11,8 @@ from pilotd_protocol.durations import parse_duration
 
 MIB = 1 << 20
 SHELL_BACKEND = "shell"
+# Where a pod's worker keeps its files.
+POD_FOLDER = "/pilotd"
 # The MCP server of the daemon's own tools.
 OWN_SERVER = "pilotd"
 BUILTIN_TOOLS = LOAD_SKILL, SAVE_SKILL, ASK_USER = "load_skill", "save_skill", "ask_user"
@@ -22,6 +24,7 @@ _SIZE = re.compile(
 
 Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
 Count = Annotated[int, Meta(ge=1)]
+Word = Annotated[str, Meta(min_length=1)]
 Autonomy = Literal["read_only", "ask", "edit", "contained", "auto"]
 
 
@@ -90,6 +93,36 @@ class ServerConfig(Section, kw_only=True, frozen=True, tag_field="kind", tag="sk
 BackendConfig = AgentConfig | ServerConfig
 
 
+class _Pool(Section, kw_only=True, frozen=True, tag_field="kind"):
+    python: Word = "python3"
+    env: dict[str, str] = {}
+    lease: Annotated[float, Meta(ge=8, le=86_400)] = 60
+    start_timeout: Seconds = 3600
+
+
+class SshPool(_Pool, kw_only=True, frozen=True, tag="ssh"):
+    hosts: Annotated[list[Word], Meta(min_length=1)]
+    ssh_options: list[str] = []
+    # For each host.
+    max_runs: Count = 4
+    folder: str = "~/.local/state/pilotd-worker"
+
+
+class KubernetesPool(_Pool, kw_only=True, frozen=True, tag="kubernetes"):
+    image: Word
+    context: Word | None = None
+    namespace: Word | None = None
+    cpu: Word | Annotated[float, Meta(gt=0)] = "1"
+    memory: Word = "2Gi"
+    pod_template: dict[str, Any] = {}
+    callback_url: str | None = None
+    listen: str | None = None
+    max_runs: Count = 100
+
+
+PoolConfig = SshPool | KubernetesPool
+
+
 class McpServerConfig(Section, kw_only=True, frozen=True):
     command: Annotated[list[str], Meta(min_length=1)] | None = None
     env: dict[str, str] = {}
@@ -124,6 +157,7 @@ class Safeguards(Section, kw_only=True, frozen=True):
 
 class ProfileConfig(Safeguards, kw_only=True, frozen=True):
     backend: str | None = None
+    pool: str | None = None
     autonomy: Autonomy = "ask"
     allow_commands: list[str] = []
     allow_paths: list[str] = []
@@ -202,6 +236,7 @@ class Config(Section, kw_only=True, frozen=True):
     skills_folder: str = "Pilot/Skills"
     limits: Limits = field(default_factory=Limits)
     backends: dict[str, BackendConfig] = {}
+    pools: dict[str, PoolConfig] = {}
     profiles: dict[str, ProfileConfig] = {}
     mcp_servers: dict[str, McpServerConfig] = {}
     defaults: Safeguards = field(default_factory=Safeguards)

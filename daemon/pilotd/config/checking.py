@@ -14,10 +14,12 @@ from pilotd.config import (
     OWN_SERVER,
     SHELL_BACKEND,
     Config,
+    KubernetesPool,
     NotificationConfig,
     Safeguards,
     ServerConfig,
 )
+from pilotd.config.pool_checks import check_pool
 from pilotd.hosts import parse_entry
 from pilotd_protocol.decoding import BadInput, suggestion
 
@@ -31,10 +33,7 @@ def parse_listen(address: str) -> tuple[str, int]:
 
 def check_config(config: Config, presets: Collection[str]) -> None:
     if config.listen is not None:
-        try:
-            parse_listen(config.listen)
-        except BadInput as error:
-            raise BadInput(f"listen: {error}") from None
+        _check_listen("listen", config.listen)
     for name, backend in config.backends.items():
         if name == SHELL_BACKEND:
             raise BadInput(f"backends.{name}: this name is built in. Choose another.")
@@ -57,12 +56,20 @@ def check_config(config: Config, presets: Collection[str]) -> None:
             raise BadInput(f'profiles.{name}: "backend" is required. {suggestion(name, backends)}')
         check_known(f"profiles.{name}.backend", profile.backend or name, backends)
         _check_rules(f"profiles.{name}", profile)
+        if profile.pool is not None:
+            check_known(f"profiles.{name}.pool", profile.pool, config.pools)
+            if isinstance(config.backends.get(profile.backend or name), ServerConfig):
+                raise BadInput(f"profiles.{name}.pool: a Skill-Runner works on its own server.")
         for other in profile.fallback:
             check_known(f"profiles.{name}.fallback", other, [*config.profiles, *backends])
             if other == name or profile.fallback.count(other) > 1:
                 raise BadInput(f'profiles.{name}.fallback: "{other}" would be tried twice.')
         for server in profile.mcp_servers:
             check_known(f"profiles.{name}.mcp_servers", server, config.mcp_servers)
+    for name, pool in config.pools.items():
+        check_pool(f"pools.{name}", pool)
+        if isinstance(pool, KubernetesPool) and pool.listen is not None:
+            _check_listen(f"pools.{name}.listen", pool.listen)
     parts = Path(config.skills_folder).parts
     if not parts or {"/", ".."} & set(parts) or not config.skills_folder.isprintable():
         raise BadInput('skills_folder: name a folder inside the workspace, such as "Pilot/Skills".')
@@ -91,6 +98,13 @@ def check_config(config: Config, presets: Collection[str]) -> None:
             raise BadInput(f'deliveries.{name}.remote: give a name such as "origin", or a URL.')
     if config.default_profile is not None:
         check_known("default_profile", config.default_profile, [*config.profiles, *backends])
+
+
+def _check_listen(key: str, address: str) -> None:
+    try:
+        parse_listen(address)
+    except BadInput as error:
+        raise BadInput(f"{key}: {error}") from None
 
 
 def _check_notification(table: str, target: NotificationConfig) -> None:

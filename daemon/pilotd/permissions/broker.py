@@ -63,9 +63,9 @@ _NO_MATCH = {
 _STATUS = {"allow": PermissionStatus.ALLOWED, "deny": PermissionStatus.DENIED}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Asker:
-    """A run that asks for permissions, and the rules that apply to it."""
+    """A run that asks for permissions, and its rules. On a pool, paths are those of its node."""
 
     run: Run
     paths: RunPaths

@@ -90,8 +90,19 @@ class ResourceLimits(Protocol):
         """Why the run must fail, once it has needed more than it may have."""
 
 
-class Placement(Protocol):
+class Machine(Protocol):
+    """What is known of a place for runs before one starts there."""
+
+    def sandbox_problem(self) -> str | None:
+        """Why the sandbox cannot be used there, if it cannot."""
+
+    def holds_home(self, folder: str) -> bool: ...
+
+
+class Placement(Machine, Protocol):
     """A machine for runs' processes."""
+
+    is_remote: bool
 
     @property
     def python(self) -> str:
@@ -101,18 +112,18 @@ class Placement(Protocol):
     def search_path(self) -> str:
         """The PATH on which programs are found."""
 
-    def sandbox_problem(self) -> str | None:
-        """Why the sandbox cannot be used there, if it cannot."""
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """What its processes start from."""
 
-    def limits_problem(self) -> str | None:
-        """Why limits on memory and processes cannot hold there, if they cannot."""
+    async def provide(self, paths: Sequence[str]) -> None:
+        """Make files and folders of the daemon's machine readable there. Raises RunFailed."""
 
-    def limiting(
-        self, run_id: str, memory: int | None, processes: int | None
-    ) -> AbstractAsyncContextManager[ResourceLimits | None]:
-        """The limits hold for all that the run starts in the block. None if there are none."""
+    def path_of(self, path: str) -> str:
+        """Where it has the workspace, something provided, or one of pilotd's own files."""
 
-    def holds_home(self, folder: str) -> bool: ...
+    def with_own_paths(self, text: str) -> str:
+        """A text for an agent, with `path_of` the workspace and of each provided path."""
 
     async def user_tools(self, plan_id: str, project: str) -> UserTools:
         """As they are set in the user's folder. It needs the sandbox."""
@@ -127,6 +138,21 @@ class Placement(Protocol):
 
     def paths(self, view: View) -> RunPaths: ...
 
+    async def expose_tools(self, tools: Callable[[], Sequence[Tool]]) -> ToolEndpoint:
+        """Make tools reachable for a process there. They answer by the time this returns."""
+
+
+class OwnMachine(Placement, Protocol):
+    """The daemon's. Every workspace has its files here."""
+
+    def limits_problem(self) -> str | None:
+        """Why limits on memory and processes cannot hold here, if they cannot."""
+
+    def limiting(
+        self, run_id: str, memory: int | None, processes: int | None
+    ) -> AbstractAsyncContextManager[ResourceLimits | None]:
+        """The limits hold for all that the run starts in the block. None if there are none."""
+
     async def list_folder(
         self, workspace: View, path: str, after: str, limit: int
     ) -> list[FileEntry]:
@@ -134,6 +160,3 @@ class Placement(Protocol):
 
     async def read_file(self, workspace: View, path: str, offset: int, length: int) -> FilePiece:
         """Read a file for a client. Raises RpcError for a path outside `workspace.disk`."""
-
-    async def expose_tools(self, tools: Callable[[], Sequence[Tool]]) -> ToolEndpoint:
-        """Make tools reachable for a process there. They answer by the time this returns."""

@@ -25,9 +25,12 @@ from pilotd_protocol import FileEntry, FilePiece
 class LocalPlacement:
     """`private` are the daemon's own files, which no client may read."""
 
+    is_remote = False
+
     def __init__(self, launcher: Launcher, tools: ToolServer, private: Sequence[Path]) -> None:
         self.python = sys.executable
         self.search_path = os.environ.get("PATH", os.defpath)
+        self.environment = os.environ
         self.launcher = launcher
         self._tools = tools
         self._private = private
@@ -46,6 +49,15 @@ class LocalPlacement:
 
     def holds_home(self, folder: str) -> bool:
         return any(is_within(home, folder) for home in home_folders(os.environ))
+
+    async def provide(self, paths: Sequence[str]) -> None:
+        """They are here already."""
+
+    def path_of(self, path: str) -> str:
+        return path
+
+    def with_own_paths(self, text: str) -> str:
+        return text
 
     async def user_tools(self, plan_id: str, project: str) -> LocalTools:
         return await self._user_tools.of(plan_id, project)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from pilotd.config import ProfileConfig
 from pilotd.errors import RunFailed
-from pilotd.placement.interface import Placement
+from pilotd.placement.interface import Machine
+from pilotd.processes.bubblewrap import remedy
 from pilotd.processes.launch import Confinement
-from pilotd.processes.sandbox import remedy
 from pilotd_protocol import ErrorKind, FailureKind, RpcError
 
 TURNED_OFF = 'sandbox is "off"'
@@ -25,14 +25,14 @@ class SandboxPolicy:
     reason: str | None
 
     @classmethod
-    def of(cls, rules: ProfileConfig, placement: Placement) -> "SandboxPolicy":
-        return cls(rules, TURNED_OFF if rules.sandbox == "off" else placement.sandbox_problem())
+    def of(cls, rules: ProfileConfig, machine: Machine) -> "SandboxPolicy":
+        return cls(rules, TURNED_OFF if rules.sandbox == "off" else machine.sandbox_problem())
 
-    def obstacle_to_containment(self, project: str, placement: Placement) -> str | None:
+    def obstacle_to_containment(self, project: str, machine: Machine) -> str | None:
         if self.reason is not None:
             way_out = "" if self.reason == TURNED_OFF else f". {remedy(self.reason).rstrip('.')}"
             return f"it needs the sandbox, and {self.reason}{way_out}"
-        if placement.holds_home(project):
+        if machine.holds_home(project):
             return "it hides the home folder, and the workspace holds that"
         return None
 

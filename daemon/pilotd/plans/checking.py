@@ -33,7 +33,7 @@ from pilotd_protocol.decoding import BadInput, suggestion
 
 def new_plan(params: PlanCreate, owner: Owner, catalog: Catalog) -> Plan:
     """The plan as it begins, before it has steps. `params` has had its arguments filled in."""
-    if problem := pattern_problem(params.leave_out or ()):
+    if problem := pattern_problem(leave_out=params.leave_out or (), send=params.send or ()):
         raise RpcError(ErrorKind.INVALID_PARAMS, problem)
     goal = (params.goal or "").strip() or None
     if goal is None and params.steps is None:
@@ -57,6 +57,8 @@ def new_plan(params: PlanCreate, owner: Owner, catalog: Catalog) -> Plan:
         max_iterations=params.max_iterations or cap,
         isolation=isolation_of(params),
         leave_out=params.leave_out or [],
+        pool=params.pool,
+        send=params.send or [],
         notes=params.notes or None,
         autonomy=params.autonomy,
         on_failure=params.on_failure,

@@ -228,6 +228,8 @@ def _definition(parent: Plan, params: PlanFollowUp) -> PlanCreate:
         setup=parent.setup or "",
         verify=(parent.verify or "") if params.verify is None else params.verify,
         leave_out=parent.leave_out,
+        pool=parent.pool,
+        send=parent.send,
         budget=parent.budget,
         notes=parent.notes,
         review=parent.review,

@@ -101,7 +101,9 @@ class LivePlan:
                 self.record.save_spent()
             result = replace(_result_of(run), began=bool(run.turns), interrupted_by=ended_by)
             # A run that was resumed only for its closing turn spends no round, so could loop.
-            result = replace(result, resumable=result.resumable and run.max_iterations != 0)
+            # On a pool, the edits that its conversation tells of went with its worker.
+            can_resume = run.max_iterations != 0 and run.placement is None
+            result = replace(result, resumable=result.resumable and can_resume)
             ended.append(replace(attempt, result=result))
         # Clients may have been told that it waits for something.
         self.record.save()

@@ -101,7 +101,14 @@ def _prompt(plan: Plan, rounds: int) -> str:
 
 def _how_steps_run(plan: Plan) -> str:
     place = "this folder itself"
-    if plan.isolation != "none":
+    if plan.pools:
+        place = (
+            "a copy of this folder on another machine, at another path. It has the git history "
+            "and untracked files, but no ignored ones, such as installed packages: a setup runs "
+            "on each machine to make those. The person gets one diff of the files that git does "
+            "not ignore, so no step should commit or push"
+        )
+    elif plan.isolation != "none":
         elsewhere = any(text.startswith(Topic.PATH) for text in plan.warnings)
         path = (
             "at another path"

@@ -10,11 +10,14 @@ from pilotd.backends.catalog import Catalog
 from pilotd.changes import warnings
 from pilotd.config import ProfileConfig
 from pilotd.config.checking import check_known
-from pilotd.placement.interface import Placement
+from pilotd.placement.interface import Machine, OwnMachine
 from pilotd.placement.sandbox_policy import SandboxPolicy, cannot_contain
 from pilotd.plans import branch_names
 from pilotd.plans.checking import isolation_of
 from pilotd.plans.graph import needs_agent, reviewer
+from pilotd.pools.promises import PoolPromises
+from pilotd.pools.service import Pools
+from pilotd.runs.on_pool import needs_copy
 from pilotd.workspaces.branching import check_branch_name
 from pilotd.workspaces.copies import Copies
 from pilotd.workspaces.inventory import Inventory, Selection
@@ -28,9 +31,12 @@ _Profiles = dict[str | None, ProfileConfig]
 
 
 class Preparation:
-    def __init__(self, catalog: Catalog, placement: Placement, copies: Copies) -> None:
+    def __init__(
+        self, catalog: Catalog, placement: OwnMachine, pools: Pools, copies: Copies
+    ) -> None:
         self._catalog = catalog
         self._placement = placement
+        self._pools = pools
         self._copies = copies
 
     def with_defaults(self, params: PlanCreate) -> PlanCreate:
@@ -50,10 +56,10 @@ class Preparation:
     def review_steps(self, plan: Plan) -> None:
         """Bring up to date what a person is told with a revision."""
         profiles = self._profiles(plan, plan.steps)
-        all_rules = self._with_fallbacks(profiles)
+        all_rules = self._with_fallbacks(plan, profiles)
         told = warnings.about_sandbox(self._no_sandbox_because(all_rules))
-        limited = any(rules.memory_limit or rules.process_limit for rules in all_rules)
-        told |= warnings.about_limits(self._placement.limits_problem() if limited else None)
+        limited = {rules.pool for rules in all_rules if rules.memory_limit or rules.process_limit}
+        told |= warnings.about_limits(self._placement.limits_problem() if None in limited else None)
         writable = os.access(plan.workspace, os.W_OK)
         told |= warnings.about_unwritable(plan, None if writable else plan.workspace)
         warnings.update(plan, told | warnings.about_steps(plan))
@@ -63,27 +69,48 @@ class Preparation:
         plan.contained = ran_contained or bool(plan.autonomy) or any(contained)
         is_new = not (plan.autonomy or all(contained))
         plan.can_contain = is_new and self._obstacle_to_containment(plan, profiles) is None
+        plan.pools = self.pools_of(plan)
+        shortfalls = {
+            pool: PoolPromises(config).shortfalls(
+                contained=plan.contained or plan.can_contain, limited=pool in limited
+            )
+            for pool in plan.pools
+            if (config := self._catalog.config.pools.get(pool))
+        }
+        warnings.update(plan, warnings.about_pools(shortfalls))
+
+    def pools_of(self, plan: Plan) -> list[str]:
+        all_rules = self._with_fallbacks(plan, self._profiles(plan, plan.steps))
+        return sorted({rules.pool for rules in all_rules if rules.pool})
 
     def check_containment(
         self, plan: Plan, steps: Sequence[StepSpec], autonomy: str | None = None
     ) -> bool:
-        """Whether a plan with these steps is contained. Raises RpcError if it cannot be so."""
+        """Whether a plan with these steps is contained. Raises RpcError if it cannot run so."""
         profiles = self._profiles(plan, steps)
+        for pool in filter(None, {plan.pool, *(rules.pool for rules in profiles.values())}):
+            self._pools.config_of(pool)
+            if plan.isolation == "none":
+                raise needs_copy(pool)
         wanted = "contained" in (autonomy, plan.autonomy, *(p.autonomy for p in profiles.values()))
         if wanted and (obstacle := self._obstacle_to_containment(plan, profiles)):
             raise cannot_contain(obstacle)
         return wanted
 
     def selection(self, plan: Plan, steps: Sequence[StepSpec]) -> Selection:
-        profiles = self._with_fallbacks(self._profiles(plan, steps))
+        profiles = self._with_fallbacks(plan, self._profiles(plan, steps))
         reason = self._no_sandbox_because(profiles)
         denied = list(dict.fromkeys(path for rules in profiles for path in rules.deny_paths))
-        return Selection(leave_out=plan.leave_out, deny_paths=denied, sandboxed=not reason)
+        return Selection(
+            leave_out=plan.leave_out, deny_paths=denied, sandboxed=not reason, send=plan.send
+        )
 
     async def survey(self, plan: Plan, steps: Sequence[StepSpec]) -> tuple[Source, Inventory]:
         """Refuses a folder that cannot be copied, and warns of what its copy would lack."""
         source, inventory = await self._copies.survey(plan.workspace, self.selection(plan, steps))
         warnings.update(plan, warnings.about_copy(inventory, source.prefix))
+        if any(rules.pool for rules in self._profiles(plan, steps).values()):
+            warnings.update(plan, warnings.about_staying(plan, inventory, source.prefix))
         await self.check_delivery(plan, source)
         return source, inventory
 
@@ -118,12 +145,19 @@ class Preparation:
         names = {s.profile or (agents if needs_agent(s) else plan.profile) for s in steps}
         names = (names or {agents}) | ({plan.profile} if plan.setup or plan.verify else set())
         names |= {reviewer(plan, step) for step in steps} - {None}
-        return {name: self._catalog.rules(name) for name in sorted(names, key=str)}
+        return {name: self._rules(plan, name) for name in sorted(names, key=str)}
 
-    def _with_fallbacks(self, profiles: _Profiles) -> list[ProfileConfig]:
+    def _rules(self, plan: Plan, name: str | None) -> ProfileConfig:
+        """With the pool that its runs would use."""
+        rules = self._catalog.rules(name)
+        backend = self._catalog.backends.get(rules.backend or name or "")
+        moves = plan.pool and (backend is None or backend.runs_in_sandbox)
+        return msgspec.structs.replace(rules, pool=plan.pool) if moves else rules
+
+    def _with_fallbacks(self, plan: Plan, profiles: _Profiles) -> list[ProfileConfig]:
         """The copy must suit a fallback's rules too."""
         others = {name for rules in profiles.values() for name in rules.fallback} - profiles.keys()
-        return [*profiles.values(), *map(self._catalog.rules, sorted(others))]
+        return [*profiles.values(), *(self._rules(plan, name) for name in sorted(others))]
 
     def _obstacle_to_containment(self, plan: Plan, profiles: _Profiles) -> str | None:
         if plan.isolation == "none":
@@ -132,13 +166,16 @@ class Preparation:
             backend = self._catalog.backends.get(rules.backend or name or "")
             if backend is not None and not backend.runs_in_sandbox:
                 return f'the backend "{backend.name}" works on a server, outside the sandbox'
-            policy = SandboxPolicy.of(rules, self._placement)
-            if obstacle := policy.obstacle_to_containment(plan.workspace, self._placement):
+            machine = self._machine(rules)
+            policy = SandboxPolicy.of(rules, machine)
+            if obstacle := policy.obstacle_to_containment(plan.workspace, machine):
                 return obstacle
         return None
 
     def _no_sandbox_because(self, profiles: list[ProfileConfig]) -> str | None:
-        return next(
-            filter(None, (SandboxPolicy.of(rules, self._placement).reason for rules in profiles)),
-            None,
-        )
+        reasons = (SandboxPolicy.of(rules, self._machine(rules)).reason for rules in profiles)
+        return next(filter(None, reasons), None)
+
+    def _machine(self, rules: ProfileConfig) -> Machine:
+        """A pool that has left the config fails the run, not the reading of its plan."""
+        return self._pools.machine(rules.pool if rules.pool in self._catalog.config.pools else None)

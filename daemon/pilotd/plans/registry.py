@@ -111,6 +111,7 @@ class LivePlans:
             self._preparation.review_steps(plan)
         elif plan.final:
             self._grants.end_with(plan.id)
+            self._runs.end_workers_of(plan.id)
             if plan.copy is not None and not plan.approvals:
                 # A follow-up that never ran holds only what its parent still has.
                 plan.changes = Changes.DISCARDED

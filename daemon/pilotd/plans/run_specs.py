@@ -9,7 +9,7 @@ from pilotd.plans.state import Attempt, Phase, PlanState
 from pilotd.runs.spec import Command, Owner, RunSpec
 from pilotd.store.journal import new_id
 from pilotd.workspaces.access import CopyAccess
-from pilotd_protocol import RunKind
+from pilotd_protocol import RunKind, StepStatus
 
 
 def spec_of(
@@ -39,6 +39,9 @@ def spec_of(
         delay=attempt.delay,
         in_contained_plan=plan.contained,
         works_unasked=plan.autonomy == "contained",
+        plans_pool=plan.pool,
+        setup=plan.setup if plan.setup_status is StepStatus.COMPLETED else None,
+        leave_out=plan.leave_out,
     )
     if step is not None:
         rounds = max(0, state.cap - step.iterations) if by_agent else None

@@ -15,12 +15,12 @@ from pilotd.plans.live_plan import LivePlan
 from pilotd.plans.preparing import Preparation
 from pilotd.plans.registry import LivePlans
 from pilotd.plans.scheduler import needs_planner
+from pilotd.removing import remove_tree
 from pilotd.runs.attachments import attach, attachments_of
 from pilotd.runs.registry import Runs
 from pilotd.runs.spec import Owner
 from pilotd.state_folder import StateFolder
 from pilotd.workspaces.copies import Copies
-from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import (
     ErrorKind,
     FilePiece,
@@ -204,6 +204,7 @@ class Plans:
         if params.steps is None:
             checking.require_planner(plan, self._catalog)
             plan.contained = self._preparation.check_containment(plan, [])
+            plan.pools = self._preparation.pools_of(plan)
             return plan, []
         # A large graph or skill takes long to check.
         run = anyio.to_thread.run_sync

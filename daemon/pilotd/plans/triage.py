@@ -23,6 +23,7 @@ PASSING_FAULTS = frozenset(
         FailureKind.PROVIDER_OVERLOADED,
         FailureKind.RATE_LIMITED,
         FailureKind.INTERRUPTED,
+        FailureKind.WORKER_LOST,
     }
 )
 # No change of steps can mend these.

@@ -18,7 +18,8 @@ class Containment:
     passed: tuple[str, ...]
     # Goes under those.
     env: Mapping[str, str]
-    gate_for: Callable[[AgentHosts | None], Gate]
+    # None on a pool's node, since the proxy stays with the daemon.
+    gate_for: Callable[[AgentHosts | None], Gate] | None
     # Those that are on the machine's loopback appear on its own, at the same port.
     forwarded: tuple[Address, ...]
     # These three are for an agent. Its `settings` are read-only, even where they lie in its state.
@@ -75,6 +76,12 @@ class Launch:
     conversational: bool = False
     # The path of a pseudo-terminal to run on, in place of pipes.
     tty: str | None = None
+
+
+class NotStarted(Exception):
+    def __init__(self, cause: str, hint: str) -> None:
+        super().__init__(cause)
+        self.cause, self.hint = cause, hint
 
 
 def describe_exit(code: int) -> str:

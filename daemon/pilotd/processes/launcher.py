@@ -1,10 +1,9 @@
 """The one place where processes start on this machine."""
 
 import os
-import shutil
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -14,19 +13,20 @@ import anyio.to_thread
 
 from pilotd.errors import RunFailed
 from pilotd.logs import log
+from pilotd.processes.bubblewrap import HeldCommand, no_network
 from pilotd.processes.cgroups import Cgroups
+from pilotd.processes.command_line import CommandLine
 from pilotd.processes.descendants import ProcessTree, marker, start_time
-from pilotd.processes.environment import NO_KEYBOARD, USUAL_VARIABLES, only, without_paths_into
-from pilotd.processes.launch import Launch
+from pilotd.processes.launch import Launch, NotStarted
 from pilotd.processes.listeners import Listeners
-from pilotd.processes.private_network import PrivateNetwork
+from pilotd.processes.private_network import Exits, PrivateNetwork
 from pilotd.processes.sandbox import Sandbox
 from pilotd.store.journal import Journal
 from pilotd.store.queries import Queries
 from pilotd_protocol import FailureKind
 from pilotd_protocol.durations import duration_text
 
-_DRAIN_SECONDS = 5
+DRAIN_SECONDS = 5
 
 
 class LocalProcess:
@@ -60,7 +60,7 @@ class LocalProcess:
         await self.wait()
         # Descendants would keep its pipes open. One that we could not trace may still do so.
         await self._end()
-        reading.deadline = anyio.current_time() + _DRAIN_SECONDS
+        reading.deadline = anyio.current_time() + DRAIN_SECONDS
 
     async def stop(self, grace: float = 0) -> None:
         with anyio.CancelScope(shield=True):
@@ -97,37 +97,33 @@ class Launcher:
         # A run must be on disk before it has any effect, or a crash would repeat it unasked.
         await self._journal.committed()
         mark = marker(launch.run_id, launch.role)
-        confinement, network = launch.confinement, None
-        if confinement and confinement.containment and confinement.network:
-            env = {name: value for name, value in {**os.environ, **launch.env}.items() if value}
-            network = PrivateNetwork(confinement.containment, env)
-        try:
-            spawned = await self._spawn(replace(launch, env={**launch.env, mark: "1"}), network)
+        exits = Exits.of(launch, os.environ)
+        network = PrivateNetwork(exits) if exits else None
+        with HeldCommand() if exits else nullcontext() as held:
+            spawned = await self._spawn(
+                launch, {mark: "1", **(exits.variables if exits else {})}, held
+            )
             self._journal.process(launch.run_id, launch.role, spawned.pid, start_time(spawned.pid))
             ended = partial(self._journal.process_ended, launch.run_id, launch.role)
             path = launch.env.get("PATH") or os.environ.get("PATH", os.defpath)
             tree = ProcessTree(f"{mark}=", {spawned.pid})
             process = LocalProcess(spawned, tree, path, ended, network)
-            if network is not None:
-                await self._connect(process, network, launch)
-        finally:
-            if network is not None:
-                network.release()
+            if network and held:
+                await self._connect(process, network, held, launch)
         return process
 
     async def _connect(
-        self, process: LocalProcess, network: PrivateNetwork, launch: Launch
+        self, process: LocalProcess, network: PrivateNetwork, held: HeldCommand, launch: Launch
     ) -> None:
         try:
-            await network.open(self._listeners)
+            await network.open(held, self._listeners)
         except OSError as error:
             # If bubblewrap has failed, its own output says why.
             with anyio.move_on_after(1, shield=True):
                 await process.wait()
                 return
             await process.stop()
-            cause = f"its network could not be set up ({error})"
-            raise _not_started(launch, cause, "Check that user namespaces are allowed.") from None
+            raise not_started(launch, no_network(error)) from None
         self._tasks.start_soon(network.serve, name=f"network of {launch.run_id}")
 
     async def capture(
@@ -141,7 +137,7 @@ class Launcher:
             async for data in stream:
                 output += data
 
-        async with await self._spawn(replace(launch, conversational=True)) as process:
+        async with await self._spawn(replace(launch, conversational=True), {}) as process:
             with anyio.move_on_after(timeout):
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(keep, process.stdout, outputs[0])
@@ -159,51 +155,30 @@ class Launcher:
         )
 
     async def _spawn(
-        self, launch: Launch, network: PrivateNetwork | None = None
+        self, launch: Launch, added: Mapping[str, str], held: HeldCommand | None = None
     ) -> anyio.abc.Process:
-        env = _environment(launch) | (network.variables() if network else {})
-        if not os.path.isdir(launch.folder):
-            raise _not_started(launch, f"the workspace {launch.folder} is gone", "Restore it.")
-        path = env.get("PATH", os.defpath)
-        name = os.path.expanduser(launch.argv[0])
-        # Relative to the daemon, never to the workspace, whose files an agent can write.
-        program = shutil.which(name, path=path)
-        # An agent may be installed in the folder that is avoided.
-        program = program or (shutil.which(name) if launch.avoided else None)
-        if program is None:
-            where = "is not an executable file" if os.sep in name else f"is not on PATH ({path})"
-            raise _not_started(launch, f'"{name}" {where}', launch.hint)
-        if launch.python is not None:
-            env |= {"VIRTUAL_ENV": launch.python, "PATH": f"{launch.python}/bin{os.pathsep}{path}"}
         try:
-            argv = [os.path.abspath(program), *launch.argv[1:]]
-            if launch.confinement is not None:
-                argv = await anyio.to_thread.run_sync(
-                    self.sandbox.wrap, argv, launch.folder, env, launch.confinement
-                )
-                argv[1:1] = network.options if network else []
-                argv[1:1] = (w for pair in launch.variables.items() for w in ("--setenv", *pair))
+            line = CommandLine(launch, added)
+            if launch.confinement is None:
+                argv = line.argv(None)
             else:
-                env |= launch.variables
+                argv = await anyio.to_thread.run_sync(line.argv, self.sandbox)
+            argv[1:1] = held.options if held else []
             if launch.tty is not None:
                 # The first terminal that a session's leader opens becomes the one that controls it.
                 argv = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', launch.tty, *argv]
-            with anyio.CancelScope(shield=True):
+            with line.explaining(), anyio.CancelScope(shield=True):
                 process = await anyio.open_process(
                     self.cgroups.wrap(launch.run_id, argv),
                     cwd=launch.folder,
-                    env=env,
+                    env=line.env,
                     start_new_session=True,
-                    pass_fds=network.descriptors if network else (),
+                    pass_fds=held.descriptors if held else (),
                     stdin=subprocess.PIPE if launch.conversational else subprocess.DEVNULL,
                     stderr=subprocess.PIPE if launch.conversational else subprocess.STDOUT,
                 )
-        except FileNotFoundError:
-            cause = f'the interpreter on the first line of "{program}" does not exist'
-            raise _not_started(launch, cause, launch.hint) from None
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or str(error)
-            raise _not_started(launch, f'"{program}": {cause}', launch.hint) from None
+        except NotStarted as error:
+            raise not_started(launch, error) from None
         return process
 
     async def end_leftovers(self) -> None:
@@ -218,19 +193,12 @@ class Launcher:
                 tasks.start_soon(end, run_id, roots)
 
 
-def _environment(launch: Launch) -> dict[str, str]:
-    own = without_paths_into(launch.avoided, os.environ) if launch.avoided else dict(os.environ)
-    if containment := launch.confinement and launch.confinement.containment:
-        own = {**containment.env, **only((*USUAL_VARIABLES, *containment.passed), own)}
-    given = {**own, **({} if launch.tty else NO_KEYBOARD), **launch.env, "PWD": launch.folder}
-    return {k: v for k, v in given.items() if v is not None and not k.startswith("PILOTD_")}
-
-
 async def _end(tree: ProcessTree) -> bool:
     if survivors := await anyio.to_thread.run_sync(tree.end):
         log.error("process.survived", pids=survivors)
     return not survivors
 
 
-def _not_started(launch: Launch, cause: str, hint: str) -> RunFailed:
-    return RunFailed(FailureKind.START_FAILED, f"{launch.label} did not start: {cause}.", hint)
+def not_started(launch: Launch, error: NotStarted) -> RunFailed:
+    message = f"{launch.label} did not start: {error.cause}."
+    return RunFailed(FailureKind.START_FAILED, message, error.hint)

@@ -3,16 +3,14 @@
 import socket
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import anyio
 import anyio.abc
 
 from pilotd.hosts import Address
+from pilotd.processes import listen_request
 
-_PROGRAM = Path(__file__).with_name("listen_inside.py")
 _IDLE_SECONDS = 60
-_FAILED = b"\xff"
 
 
 class Listeners:
@@ -29,28 +27,19 @@ class Listeners:
                 self._channel = await self._start()
             self._lifetime.deadline = anyio.current_time() + _IDLE_SECONDS
             try:
-                words = (f"{address.host}:{address.port}" for address in addresses)
-                self._channel.send(" ".join((str(pid), *words)).encode())
+                self._channel.send(listen_request.request(pid, addresses))
                 await anyio.wait_readable(self._channel)
-                reply, descriptors, _, _ = socket.recv_fds(self._channel, 1000, len(addresses))
+                found = listen_request.answer(self._channel, addresses)
             except BaseException:
                 # A late reply would be taken for the next request's.
                 self._lifetime.cancel()
                 raise
-        if not descriptors:
-            self._lifetime.cancel()
-            raise OSError(reply.removeprefix(_FAILED).decode(errors="replace") or "no reply")
-        found = {
-            addresses[n]: socket.socket(fileno=fd) for n, fd in zip(reply, descriptors, strict=True)
-        }
-        for listener in found.values():
-            listener.set_inheritable(False)
-        return found
+        return {addresses[number]: listener for number, listener in found.items()}
 
     async def _start(self) -> socket.socket:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            command = [sys.executable, "-I", "-S", str(_PROGRAM)]
+            command = [sys.executable, "-I", "-S", listen_request.PROGRAM]
             process = await anyio.open_process(
                 command, stdin=theirs.fileno(), stdout=None, stderr=None, start_new_session=True
             )

@@ -106,7 +106,9 @@ class Mounts:
 
     def _shown(self) -> list[Mount]:
         shown = [m for m in self._needed() if not any(map(m[0].is_relative_to, self._hidden))]
-        readable = (*self._confinement.readable, self._folder)
+        readable = [*self._confinement.readable]
+        if not any(map(Path(self._folder).is_relative_to, self._writable)):
+            readable.append(self._folder)
         shown += [(Path(path), ["--ro-bind-try", path, path]) for path in readable]
         shown += [(path, ["--bind-try", path, path]) for path in self._writable]
         return shown

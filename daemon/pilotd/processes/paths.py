@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import anyio.to_thread
-
 from pilotd.processes.view import FileFacts, View
 
 T = TypeVar("T")
@@ -25,6 +23,9 @@ class LocalPaths:
     view: View
 
     async def ask(self, question: Callable[[], T], *, is_slight: bool = True) -> T:
+        # A worker uses this module too, and has no anyio.
+        import anyio.to_thread
+
         # A few calls to the local disk take less time than crossing to a thread.
         return question() if is_slight else await anyio.to_thread.run_sync(question)
 

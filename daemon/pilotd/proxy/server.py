@@ -44,6 +44,12 @@ class Proxy:
                     self._room.release()
                     await anyio.sleep(_PAUSE_AFTER_FAILED_ACCEPT)
 
+    async def serve(self, client: socket.socket, fixed: Address | None) -> None:
+        """Serve and close a connection that was accepted elsewhere."""
+        with client:
+            await self._room.acquire()
+            await self._serve(client, fixed)
+
     async def _serve(self, client: socket.socket, fixed: Address | None) -> None:
         try:
             with client, suppress(OSError, NotServed):

@@ -38,8 +38,10 @@ async def connect(address: Address) -> socket.socket:
 
 def prepare(end: socket.socket) -> None:
     end.setblocking(False)
-    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # That of a process on a pool's node arrives through a pair of local sockets.
+    if end.family is not socket.AF_UNIX:
+        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
 
 async def receive(source: socket.socket) -> bytes:

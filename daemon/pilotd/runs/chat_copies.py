@@ -14,8 +14,9 @@ from pilotd.changes import warnings
 from pilotd.changes.copy_changes import CopyChanges
 from pilotd.config import ProfileConfig
 from pilotd.errors import RunFailed
-from pilotd.placement.interface import Placement
 from pilotd.placement.sandbox_policy import SandboxPolicy, cannot_contain
+from pilotd.pools.promises import PoolPromises
+from pilotd.pools.service import Pools
 from pilotd.runs.executor import Executor
 from pilotd.runs.record import RunRecord
 from pilotd.runs.registry import Runs
@@ -35,21 +36,21 @@ class ChatCopies:
         self,
         runs: Runs,
         copies: Copies,
-        placement: Placement,
+        pools: Pools,
         journal: Journal,
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self._runs = runs
         self._copies = copies
-        self._placement = placement
+        self._pools = pools
         self._journal = journal
         self._tasks = tasks
         self._loaded: WeakValueDictionary[str, CopyChanges[Run]] = WeakValueDictionary()
         self._loading = anyio.Lock()
 
     def require_containable(self, rules: ProfileConfig, project: str) -> None:
-        policy = SandboxPolicy.of(rules, self._placement)
-        if obstacle := policy.obstacle_to_containment(project, self._placement):
+        machine = self._pools.machine(rules.pool)
+        if obstacle := SandboxPolicy.of(rules, machine).obstacle_to_containment(project, machine):
             raise cannot_contain(obstacle)
 
     async def start(self, spec: RunSpec) -> Executor:
@@ -124,14 +125,23 @@ class ChatCopies:
     ) -> AsyncIterator[tuple[Copy, CopyAccess, warnings.Warnings]]:
         """It is removed again if the block fails."""
         profile, project = spec.required_profile, spec.project or ""
-        reason = SandboxPolicy.of(profile.rules, self._placement).reason
+        reason = SandboxPolicy.of(profile.rules, self._pools.machine(spec.pool)).reason
         told = warnings.about_sandbox(reason)
+        if spec.pool:
+            limited = bool(profile.rules.memory_limit or profile.rules.process_limit)
+            promises = PoolPromises(self._pools.config_of(spec.pool))
+            shortfalls = promises.shortfalls(contained=spec.contained, limited=limited)
+            told |= warnings.about_pools({spec.pool: shortfalls})
         if earlier is None:
-            leave_out = read_defaults(project, profile.path_policy).leave_out or []
-            if problem := pattern_problem(leave_out):
+            defaults = read_defaults(project, profile.path_policy)
+            leave_out, send = defaults.leave_out or [], defaults.send or []
+            if problem := pattern_problem(leave_out=leave_out, send=send):
                 raise BadInput(problem)
             selection = Selection(
-                leave_out=leave_out, deny_paths=profile.rules.deny_paths, sandboxed=not reason
+                leave_out=leave_out,
+                deny_paths=profile.rules.deny_paths,
+                sandboxed=not reason,
+                send=send,
             )
             source, inventory = await self._copies.survey(project, selection)
             told |= warnings.about_copy(inventory, source.prefix)

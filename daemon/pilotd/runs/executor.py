@@ -2,6 +2,7 @@
 
 import errno
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Self
 
 import anyio
@@ -25,6 +26,7 @@ from pilotd_protocol.base import now
 from pilotd_protocol.durations import duration_text
 
 _RESOURCES_POLL = 0.5
+_REFRESH_SECONDS = 5
 
 
 class Executor(ABC):
@@ -119,12 +121,18 @@ class Executor(ABC):
         place, copy = self._workplace, self.spec.copy
         if copy is None or not self.spec.standalone:
             return files
-        to_copy = View(copy.tree, copy.project) if not place.paths.view.seen else View()
+        covers_project = place.paths.view.seen and not place.on_pool
+        to_copy = View() if covers_project else View(copy.tree, copy.project)
         inside = [to_copy.as_seen(path) for path in files if is_within(path, copy.project)]
         outside = [path for path in files if not is_within(path, copy.project)]
         if self.spec.contained:
             outside = await anyio.to_thread.run_sync(attach, place.attachments, outside)
         return [*inside, *outside]
+
+    async def refresh_files(self) -> None:
+        """For a client that is about to read them. Over a cut link, it gets the last that came."""
+        with anyio.move_on_after(_REFRESH_SECONDS), suppress(RunFailed):
+            await self._workplace.bring_home()
 
     def begin(self) -> None:
         """Record the new run."""
@@ -142,10 +150,22 @@ class Executor(ABC):
 
     async def execute(self) -> Failure | None:
         """Call `run` within the run's limits, then end its processes. Returns how it failed."""
-        failure, rules = None, self._workplace.rules
-        limiting = self._uses.placement.limiting(
-            self.spec.id, rules.memory_bytes, rules.process_limit
-        )
+        if (on_pool := self._workplace.on_pool) is None:
+            rules = self._workplace.rules
+            return await self._execute(rules.memory_bytes, rules.process_limit)
+        failure = None
+        try:
+            failure = await self._execute(None, None)
+            await on_pool.bring_home()
+        except RunFailed as error:
+            failure = failure or error.failure
+        finally:
+            on_pool.release(succeeded=failure is None)
+        return failure
+
+    async def _execute(self, memory: int | None, processes: int | None) -> Failure | None:
+        failure = None
+        limiting = self._uses.placement.limiting(self.spec.id, memory, processes)
         async with limiting as resources, self._tasks:
             self._tasks.start_soon(self._watch_clock)
             if resources:
@@ -226,8 +246,10 @@ class Executor(ABC):
 
     async def _objection(self) -> Objection | None:
         """Put work that has passed its check to the supervisor."""
-        supervisor = self.spec.supervisor
-        return await supervisor.objection(self._wait_for_another_run) if supervisor else None
+        if (supervisor := self.spec.supervisor) is None:
+            return None
+        await self._workplace.bring_home()
+        return await supervisor.objection(self._wait_for_another_run)
 
     async def _require_acceptance(self) -> None:
         """For work that cannot be mended: it must pass its check and its supervisor."""

@@ -133,6 +133,9 @@ class Runs:
         while working := [one.record for one in self.live.values() if one.delays_shutdown]:
             await working[0].changed.wait()
 
+    def end_workers_of(self, plan_id: str) -> None:
+        self._uses.pools.end_workers_of(plan_id)
+
     def stop(self, run_id: str, reason: RunFailed) -> None:
         if executor := self.live.get(run_id):
             executor.record.stop(reason)

@@ -33,10 +33,14 @@ class Shell:
         self._record = record
         self._workplace = workplace
         self._broker = broker
+        workplace.run_setup = self._set_up
 
-    async def run(self, line: str, name: str, *, installing: bool = False) -> CommandResult:
+    async def run(
+        self, line: str, name: str, *, installing: bool = False, fetches: bool = False
+    ) -> CommandResult:
         """Return once the command and all that it started have ended."""
         record = self._record
+        await self._workplace.enter()
         record.move(RunStatus.RUNNING)
         call = record.transcript.add(
             ItemKind.TOOL_CALL,
@@ -53,7 +57,7 @@ class Shell:
                 message = f"The {name} is denied by the rule {rule}"
                 hint = "Change the step, or the rule in the config."
                 raise RunFailed(FailureKind.DENIED, message, hint)
-            launch = await self._launch(line, installing)
+            launch = await self._launch(line, installing, fetches)
             with record.clock.timing_command(name):
                 code = await self._stream(launch, call, output)
             call.status, call.result = "failed" if code else "completed", describe_exit(code)
@@ -66,7 +70,15 @@ class Shell:
         check = None if line is None else await self.run(line, "check")
         return check if check and check.code else None
 
-    async def _launch(self, line: str, installing: bool) -> Launch:
+    async def _set_up(self, line: str) -> None:
+        """The plan's setup, on a new worker."""
+        if (setup := await self.run(line, "setup", fetches=True)).code:
+            raise setup.failure(FailureKind.DEPENDENCIES_FAILED)
+        if network := self._workplace.network:
+            network.withdraw_all("turn_ended")
+        self._record.move(RunStatus.QUEUED)
+
+    async def _launch(self, line: str, installing: bool, fetches: bool) -> Launch:
         place = self._workplace
         return Launch(
             run_id=self._record.run.id,
@@ -75,7 +87,7 @@ class Shell:
             hint="Check the command and the workspace.",
             argv=[await place.placement.find_program("bash") or "/bin/sh", "-c", "--", line],
             folder=place.folder,
-            confinement=await place.for_command(installing=installing),
+            confinement=await place.for_command(installing=installing, fetches=fetches),
             variables=place.variables,
             python=place.python,
             avoided=place.avoided,

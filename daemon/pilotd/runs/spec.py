@@ -1,6 +1,6 @@
 """What a run is to do. An executor is made from this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -116,6 +116,18 @@ class RunSpec:
     in_contained_plan: bool = False
     # It or its plan has the autonomy `contained`, which goes over the profile's.
     works_unasked: bool = False
+    # Its plan's, which goes over its profile's.
+    plans_pool: str | None = None
+    # The plan's setup, if that has completed, and what stays out of the plan's copy.
+    setup: str | None = None
+    leave_out: Sequence[str] = ()
+
+    @property
+    def pool(self) -> str | None:
+        if self.profile is None:
+            return self.plans_pool
+        on_server = not self.profile.backend.runs_in_sandbox
+        return None if on_server else self.plans_pool or self.profile.rules.pool
 
     @property
     def contained(self) -> bool:

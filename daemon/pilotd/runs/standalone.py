@@ -34,6 +34,7 @@ class StandaloneRuns:
 
     async def start(self, params: RunStart, owner: Owner) -> Run:
         params, contained = await self._with_earlier_chat(params)
+        params = self._with_isolation(params)
         spec = self._spec(params, owner, contained)
         if params.isolation == "copy":
             executor = await self.copies.start(spec)
@@ -46,7 +47,7 @@ class StandaloneRuns:
         """Raise what `start` would, for a run that is to start later."""
         if params.continues:
             raise BadInput("continues: a schedule starts a new chat each time.")
-        await self._runs.check_inputs(self._spec(params, Owner(), False))
+        await self._runs.check_inputs(self._spec(self._with_isolation(params), Owner(), False))
 
     async def recover(self, copies: list[str]) -> None:
         """Take over every unfinished run that no plan has taken over. `copies` are on the disk."""
@@ -90,6 +91,13 @@ class StandaloneRuns:
         # What has run contained may have left code that a later command would run.
         return filled, earlier.contained and has_changes
 
+    def _with_isolation(self, params: RunStart) -> RunStart:
+        """A chat on a pool has a copy without being told to."""
+        if params.isolation or params.skill or not params.prompt:
+            return params
+        on_pool = self._catalog.profile(params.profile).rules.pool
+        return msgspec.structs.replace(params, isolation="copy") if on_pool else params
+
     def _spec(self, params: RunStart, owner: Owner, contained: bool) -> RunSpec:
         if (params.skill is None) == (not params.prompt):
             raise BadInput('Give either a "prompt" or a "skill".')
@@ -123,6 +131,9 @@ class StandaloneRuns:
             in_contained_plan=contained,
             works_unasked=params.autonomy == "contained",
         )
+        if spec.pool and workspace and params.isolation != "copy":
+            way_out = "Give no workspace" if params.skill else 'Use the isolation "copy"'
+            raise BadInput(f'The pool "{spec.pool}" cannot work in your folder. {way_out}.')
         if spec.contained and profile.backend.runs_in_sandbox:
             if params.isolation != "copy":
                 raise cannot_contain('it needs a copy, which a chat gets from isolation = "copy"')

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from pilotd.removing import remove_tree
 from pilotd.skills.folder import SkillFolder, is_folder_name
-from pilotd.workspaces.files import remove_tree
 
 
 class EarlierFolders:

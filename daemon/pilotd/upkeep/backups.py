@@ -11,11 +11,11 @@ import anyio
 import anyio.to_thread
 
 from pilotd.logs import log
+from pilotd.removing import remove_tree
 from pilotd.state_folder import StateFolder
 from pilotd.storable import storable
 from pilotd.store.database import copy_database
 from pilotd.store.journal import Journal, new_id
-from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import Backup, ErrorKind, RpcError
 from pilotd_protocol.decoding import BadInput
 

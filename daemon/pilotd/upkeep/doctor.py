@@ -9,10 +9,12 @@ import anyio
 from pilotd.backends.catalog import Catalog
 from pilotd.backends.entry import BackendEntry
 from pilotd.config.source import ConfigSource
-from pilotd.placement.interface import Placement
+from pilotd.placement.interface import OwnMachine
 from pilotd.placement.sandbox_policy import SandboxPolicy
+from pilotd.pools.checks import check_node
+from pilotd.pools.service import Pools, nodes_of
 from pilotd.processes import cgroups
-from pilotd.processes.sandbox import remedy
+from pilotd.processes.bubblewrap import remedy
 from pilotd.state_folder import StateFolder
 from pilotd.storable import storable
 from pilotd.upkeep.health import Health
@@ -29,7 +31,8 @@ class Doctor:
         self,
         source: ConfigSource,
         catalog: Catalog,
-        placement: Placement,
+        placement: OwnMachine,
+        pools: Pools,
         health: Health,
         git: Git,
         folder: StateFolder,
@@ -40,29 +43,46 @@ class Doctor:
         self._source = source
         self._catalog = catalog
         self._placement = placement
+        self._pools = pools
         self._health = health
         self._program = git
 
     async def examine(self) -> Diagnosis:
         catalog = self._catalog
         backends = [catalog.backends[name] for name in catalog.names() if name in catalog.backends]
+        # One whose profiles all name a pool need not be installed here.
+        backends = [one for one in backends if one.installed or not self._is_only_on_pools(one)]
         tried: dict[str, Check] = {}
+        on_nodes: dict[tuple[str, str], Check] = {}
 
         async def note(backend: BackendEntry) -> None:
             tried[backend.name] = await self._backend(backend)
 
+        async def note_node(pool: str, node: str) -> None:
+            on_nodes[pool, node] = await check_node(self._pools, pool, node, programs)
+
+        programs = {name: b.program for name, b in catalog.backends.items() if b.program}
+        nodes = [(name, n) for name, pool in catalog.config.pools.items() for n in nodes_of(pool)]
         async with anyio.create_task_group() as tasks:
             for backend in backends:
                 tasks.start_soon(note, backend)
+            for pool, node in nodes:
+                tasks.start_soon(note_node, pool, node)
         database = await self._database()
         checks = [self._config(), self._storage(), database, self._sandbox(), await self._git()]
         checks += filter(None, (self._limits(), self._backups.check()))
         checks += self._programs()
         checks += [tried[backend.name] for backend in backends]
-        if not backends:
+        checks += [on_nodes[place] for place in nodes]
+        if not (backends or nodes):
             message = f"No agent is in the config, or on PATH ({os.environ.get('PATH', '')})."
             checks.append(Check("backends", "warning", storable(message), _ADD_TO_PATH))
         return Diagnosis(checks)
+
+    def _is_only_on_pools(self, backend: BackendEntry) -> bool:
+        profiles = self._catalog.config.profiles.items()
+        pools = [one.pool for name, one in profiles if (one.backend or name) == backend.name]
+        return bool(pools) and all(pools)
 
     async def _backend(self, backend: BackendEntry) -> Check:
         name, catalog = f"backend {backend.name}", self._catalog

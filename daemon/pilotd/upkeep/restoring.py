@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pilotd.errors import CannotStart
 from pilotd.logs import log
+from pilotd.removing import remove_tree
 from pilotd.state_folder import StateFolder
 from pilotd.store import moving
 from pilotd.store.database import stored_version
 from pilotd.store.integrity import find_damage
 from pilotd.upkeep.backups import KEPT, copy_tree, flush
-from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.moving import move_copies, restamp_step_copies
 from pilotd_protocol.base import now
 

@@ -9,12 +9,12 @@ import anyio.to_thread
 from pilotd.backends.catalog import Catalog
 from pilotd.logs import log
 from pilotd.processes.caches import cache_name
+from pilotd.removing import remove_tree
 from pilotd.runs.registry import Runs
 from pilotd.state_folder import StateFolder
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
 from pilotd.workspaces.copies import Copies
-from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import Changes, Pruned
 
 _FIRST_PASS, _BETWEEN_PASSES = 60, 3600

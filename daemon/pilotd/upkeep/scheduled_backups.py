@@ -11,10 +11,10 @@ import anyio.to_thread
 from pilotd.backends.catalog import Catalog
 from pilotd.config import BackupConfig
 from pilotd.logs import log
+from pilotd.removing import remove_tree
 from pilotd.storable import storable
 from pilotd.upkeep.backups import Backups
 from pilotd.upkeep.health import Health
-from pilotd.workspaces.files import remove_tree
 from pilotd_protocol import Check, ErrorKind, RpcError
 from pilotd_protocol.base import now
 from pilotd_protocol.decoding import BadInput

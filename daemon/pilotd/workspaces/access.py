@@ -21,6 +21,13 @@ class CopyAccess:
     # Links to the objects that its repositories borrow, and the stores that those borrow from.
     borrowed: tuple[str, ...]
     alternates: tuple[str, ...]
+    # The rest decides what travels to a pool. The first two are as in `Source` and `Inventory`.
+    prefix: str
+    unrecorded: tuple[str, ...]
+    send: tuple[str, ...]
+    # The ledger's list of the recorded files, and its ignore rules.
+    index: str
+    excludes: str
 
     def view(self, *, sandboxed: bool) -> View:
         if not (sandboxed and self.at_project_path):

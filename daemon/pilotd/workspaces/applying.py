@@ -15,16 +15,9 @@ from pathlib import Path
 
 import anyio.to_thread
 
+from pilotd.removing import remove_tree
 from pilotd.storable import storable
-from pilotd.workspaces.files import (
-    Listing,
-    folders_of,
-    parents,
-    real_files,
-    remove_empty,
-    remove_tree,
-    scan,
-)
+from pilotd.workspaces.files import Listing, folders_of, parents, real_files, remove_empty, scan
 from pilotd.workspaces.merging import merge
 from pilotd.workspaces.snapshots import EXECUTABLE, LINK, Change, Snapshots
 from pilotd_protocol import ErrorKind, RpcError

@@ -10,9 +10,9 @@ import anyio.to_thread
 
 from pilotd.config import Limits
 from pilotd.processes.launcher import Launcher
+from pilotd.removing import remove_tree
 from pilotd.storable import storable
 from pilotd.workspaces import records
-from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.git import Git
 from pilotd.workspaces.inventory import Inventory, Selection, Surveyor
 from pilotd.workspaces.leftovers import Leftovers

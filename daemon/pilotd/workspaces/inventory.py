@@ -30,6 +30,8 @@ class Selection(Struct, kw_only=True, frozen=True):
     deny_paths: Sequence[str] = ()
     # Whether all its runs are, so that the copy can take the project's path.
     sandboxed: bool = False
+    # The ignored files that travel to a pool.
+    send: Sequence[str] = ()
 
 
 @dataclass
@@ -249,12 +251,12 @@ class Surveyor:
             )
 
 
-def pattern_problem(patterns: Iterable[str]) -> str | None:
+def pattern_problem(**lists: Iterable[str]) -> str | None:
     """A pattern that can never match would let through what it was meant to keep back."""
-    for pattern in patterns:
+    for key, pattern in ((key, one) for key, patterns in lists.items() for one in patterns):
         odd = not pattern.isprintable() or pattern != pattern.strip() or "\\" in pattern
         if odd or pattern[:1] in "#~" or pattern == "!" or ".." in pattern.split("/"):
-            return f'leave_out: {pattern[:100]!r} is not a pattern as in .gitignore, like "data/".'
+            return f'{key}: {pattern[:100]!r} is not a pattern as in .gitignore, like "data/".'
     return None
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from pilotd.removing import open_to_owner, remove_tree
 from pilotd.workspaces.applying import with_executable_bit
 from pilotd.workspaces.commits import own_commits
 from pilotd.workspaces.files import (
@@ -16,10 +17,8 @@ from pilotd.workspaces.files import (
     Stamp,
     folders_of,
     is_under,
-    open_to_owner,
     parents,
     remove_empty,
-    remove_tree,
     same_bytes,
     same_file,
     scan,

@@ -13,17 +13,10 @@ import anyio
 import anyio.to_thread
 from msgspec import Struct
 
+from pilotd.removing import remove_tree
 from pilotd.workspaces import records
 from pilotd.workspaces.applying import Overlap, Side, apply_to_folder
-from pilotd.workspaces.files import (
-    MODE,
-    SIZE,
-    Listing,
-    is_real_folder,
-    real_files,
-    remove_tree,
-    scan,
-)
+from pilotd.workspaces.files import MODE, SIZE, Listing, is_real_folder, real_files, scan
 from pilotd.workspaces.merging import LARGEST_MERGED, MARKER_SIZE, merge_lines
 from pilotd.workspaces.snapshots import LINK, Change, Snapshots
 from pilotd.workspaces.tracking import Tracked

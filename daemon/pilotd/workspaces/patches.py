@@ -8,8 +8,8 @@ from pathlib import Path
 import anyio.to_thread
 import msgspec
 
+from pilotd.removing import remove_tree
 from pilotd.storable import storable
-from pilotd.workspaces.files import remove_tree
 from pilotd.workspaces.snapshots import Snapshots, parse_changes
 from pilotd.workspaces.together import both
 from pilotd_protocol import ChangedFile

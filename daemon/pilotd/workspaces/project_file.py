@@ -16,6 +16,7 @@ class ProjectDefaults(Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     setup: str | None = None
     verify: str | None = None
     leave_out: list[str] | None = None
+    send: list[str] | None = None
 
 
 def read_defaults(workspace: str, path_policy: PathPolicy) -> ProjectDefaults:

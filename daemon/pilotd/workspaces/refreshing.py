@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import anyio.to_thread
 
+from pilotd.removing import remove_tree
 from pilotd.workspaces import records
 from pilotd.workspaces.applying import Side, apply_to_folder
 from pilotd.workspaces.commits import own_commits
 from pilotd.workspaces.copying import copy_files
-from pilotd.workspaces.files import is_real_folder, real_files, remove_tree, same_file
+from pilotd.workspaces.files import is_real_folder, real_files, same_file
 from pilotd.workspaces.git_state import GitState, git_changes, read_git_files
 from pilotd.workspaces.inventory import Inventory
 from pilotd.workspaces.leftovers import is_cache

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from pilotd.workspaces.files import Stamp, is_real_folder, remove_tree
+from pilotd.removing import remove_tree
+from pilotd.workspaces.files import Stamp, is_real_folder
 from pilotd.workspaces.git import Git
 from pilotd.workspaces.git_config import config_for_copy, credential_files, last_value, read_config
 from pilotd.workspaces.index_file import KnownFiles

@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from pilotd.workspaces.files import remove_tree
+from pilotd.removing import remove_tree
 
 
 @asynccontextmanager

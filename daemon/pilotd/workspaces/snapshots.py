@@ -17,7 +17,7 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from pilotd.workspaces.files import remove_tree
+from pilotd.removing import remove_tree
 from pilotd.workspaces.git import Git, GitFailed, nul_list
 from pilotd.workspaces.scratch import scratch_folder
 from pilotd.workspaces.together import both

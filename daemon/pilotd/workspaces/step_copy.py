@@ -10,9 +10,10 @@ import anyio.to_thread
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pilotd.removing import remove_tree
 from pilotd.workspaces import overlaps, records, unrecorded
 from pilotd.workspaces.applying import Overlap, Side, apply_to_folder
-from pilotd.workspaces.files import MODE, Listing, Stamp, remove_tree
+from pilotd.workspaces.files import MODE, Listing, Stamp
 from pilotd.workspaces.forking import Original, list_with_git
 from pilotd.workspaces.merging import merge
 from pilotd.workspaces.records import Manifest

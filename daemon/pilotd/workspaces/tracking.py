@@ -15,6 +15,7 @@ from pathlib import Path
 import anyio.to_thread
 from msgspec import Struct
 
+from pilotd.removing import open_to_owner
 from pilotd.workspaces import records
 from pilotd.workspaces.environments import is_environment
 from pilotd.workspaces.files import (
@@ -23,7 +24,6 @@ from pilotd.workspaces.files import (
     Stamp,
     folders_of,
     is_under,
-    open_to_owner,
     real_files,
     scan,
     stamp_of,

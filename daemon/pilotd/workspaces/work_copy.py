@@ -7,9 +7,10 @@ from pathlib import Path
 
 import anyio.to_thread
 
+from pilotd.removing import remove_tree
 from pilotd.workspaces import records
 from pilotd.workspaces.access import CopyAccess
-from pilotd.workspaces.files import MODE, Listing, remove_tree, same_file, scan
+from pilotd.workspaces.files import MODE, Listing, same_file, scan
 from pilotd.workspaces.git import Git, GitFailed
 from pilotd.workspaces.git_state import GitChanges, GitState, git_changes, read_git_files
 from pilotd.workspaces.leftovers import (
@@ -75,6 +76,11 @@ class WorkCopy:
             environments=tuple(layout.environments if at_project_path else ()),
             borrowed=tuple(str(self.borrowed / name) for name in layout.borrowed),
             alternates=tuple(layout.alternates),
+            prefix=source.prefix,
+            unrecorded=tuple(layout.unrecorded),
+            send=tuple(layout.selection.send),
+            index=str(self.index),
+            excludes=str(self._shared / "ledger/info/exclude"),
         )
 
     async def take(self, base: str) -> str:

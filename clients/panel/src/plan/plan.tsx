@@ -102,6 +102,10 @@ function Outline({ plan }: { plan: Plan }) {
             <Command text={json(plan.arguments)} />
           ),
           "Leave out": plan.leave_out.length > 0 && <Command text={plan.leave_out.join(", ")} />,
+          Pool: plan.pools.join(", ") || plan.pool,
+          Send: plan.pools.length > 0 && plan.send.length > 0 && (
+            <Command text={plan.send.join(", ")} />
+          ),
           Setup: planCommand(plan.setup, plan.setup_status, plan.setup_run_id),
           Verify: planCommand(plan.verify, plan.verify_status, plan.verify_run_id),
           Review: plan.review,

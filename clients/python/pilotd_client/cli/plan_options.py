@@ -8,7 +8,7 @@ from pilotd_client.cli.invocation import add_autonomy, pairs
 BUDGETS = {"seconds": float, "tokens": int, "cost": float}
 _SETTINGS = (
     *("profile", "max_parallel", "max_iterations", "on_failure", "isolation"),
-    *("setup", "verify", "review", "leave_out", "autonomy"),
+    *("setup", "verify", "review", "leave_out", "autonomy", "pool", "send"),
 )
 
 
@@ -21,6 +21,10 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--review", metavar="PROFILE", help="reviews each agent's step")
     parser.add_argument(
         "--leave-out", action="append", metavar="PATTERN", help="untracked files not to copy"
+    )
+    parser.add_argument("--pool", metavar="NAME", help="the config's pool to work on")
+    parser.add_argument(
+        "--send", action="append", metavar="PATTERN", help="ignored files that travel to the pool"
     )
     parser.add_argument("--param", action="append", metavar="NAME=VALUE", help="an argument")
     add_delivery(parser)

@@ -23,6 +23,8 @@ def run_text(run: Run) -> str:
         "plan": run.plan_id and " ".join(filter(None, (run.plan_id, run.step_id))),
         "backend": f"{run.backend} ({run.agent})" if run.agent else run.backend,
         "folder": run.workspace,
+        "pool": run.placement
+        and ", on ".join(filter(None, (run.placement.pool, run.placement.node))),
         "changes": run.copy and f"{run.changes}, for {run.origin}",
         "warning": "\n".join(run.warnings),
         "follows": run.continues,

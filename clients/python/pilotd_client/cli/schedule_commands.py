@@ -217,6 +217,8 @@ def _report(cli: Invocation, schedule: Schedule) -> Exit:
         "verify": work.get("verify"),
         "deliver": schedule.plan and schedule.plan.deliver and deliver_text(schedule.plan.deliver),
         "leave out": ", ".join(work.get("leave_out") or ()),
+        "pool": work.get("pool"),
+        "send": ", ".join(work.get("send") or ()),
         "steps": "\n".join(
             f"{step['id']}: {step.get('command') or step['title']}"
             for step in work.get("steps") or ()

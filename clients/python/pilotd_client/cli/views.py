@@ -57,6 +57,8 @@ def plan_text(plan: Plan) -> str:
         "review": plan.review and f"each agent's step, by {plan.review}",
         "deliver": plan.deliver and deliver_text(plan.deliver),
         "leave out": ", ".join(plan.leave_out),
+        "pool": ", ".join(plan.pools) or plan.pool,
+        "send": plan.pools and ", ".join(plan.send),
     }
     lines += [indented(f"{key + ':':<7} ", str(text), 2) for key, text in settings.items() if text]
     if plan.profile:

@@ -176,6 +176,8 @@ async def save_draft(call: Call, params: RunSaveDraft) -> Run:
 
 async def _workspace_of(call: Call, run_id: str, path: str) -> View:
     run = await call.services.store.queries.run(run_id)
+    if live := call.services.runs.live.get(run_id):
+        await live.refresh_files()
     images = ImageFolder(call.services.folder, run.id).path
     if path == run.result_path or os.path.dirname(path) == str(images):
         return View(disk=os.path.dirname(path))

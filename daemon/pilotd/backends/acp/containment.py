@@ -21,7 +21,7 @@ def with_agents_needs(
     """Blocks."""
     assert spec.confinement and spec.confinement.containment
     containment = spec.confinement.containment
-    settings = preset.settings_paths(config.env) if preset else []
+    settings = preset.settings_paths(facts.env) if preset else []
     providers = preset.providers(facts, settings[0]) if preset else Providers()
     variables = [*(config.key_variables or ()), *providers.named_variables()]
     variables += [*preset.variables, *preset.key_variables] if preset else []

@@ -3,8 +3,10 @@
 import math
 import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import PurePath
 
 import anyio
 import anyio.to_thread
@@ -21,7 +23,7 @@ from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Session, SessionListener, SessionSpec
 from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Dialect, Preset
-from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup
+from pilotd.backends.presets.session_setup import FILES, SessionFacts, SessionSetup
 from pilotd.config import AgentConfig
 from pilotd.errors import RunFailed
 from pilotd.processes.environment import loopback_unproxied
@@ -49,6 +51,7 @@ class AcpDriver:
         self._preset = preset
         self._dialect = preset or Dialect()
         self._command = config.command or (preset.command if preset else ())
+        self.program = self._command[0] if self._command else None
         self._keys = keys
         self.round_sign = self._dialect.round_sign
         sign_ins = AgentSignIns(name, config, preset, launcher, keys)
@@ -69,7 +72,8 @@ class AcpDriver:
         if spec.confinement is None or containment is None:
             return await self._serve(spec, listener, task_status)
         preset, facts = self._preset, self._facts(spec)
-        with SETTINGS_LINKS.kept(preset.settings_paths(self._config.env) if preset else ()):
+        here = not spec.placement.is_remote
+        with SETTINGS_LINKS.kept(preset.settings_paths(facts.env) if preset and here else ()):
             run = anyio.to_thread.run_sync
             containment = await run(with_agents_needs, spec, self._config, preset, facts)
             for warning in await run(hidden_links, facts, containment):
@@ -118,15 +122,24 @@ class AcpDriver:
     def _facts(self, spec: SessionSpec) -> SessionFacts:
         # A lent tool first waits for its approval, and then runs.
         seconds = math.ceil(spec.limits.permission_timeout) + MAX_CALL_SECONDS + _CALL_MARGIN
+        env = self._environment(spec)
         return SessionFacts(
             workspace=spec.workspace,
             original=spec.avoided,
-            env={**os.environ, **self._config.env},
-            state=self._preset.state_paths(self._config.env)[0] if self._preset else "",
+            env=env,
+            files=PurePath(spec.placement.path_of(str(FILES))),
+            state=self._preset.state_paths(env)[0] if self._preset else "",
             paths=spec.placement.paths(spec.confinement.view if spec.confinement else View()),
             tools=spec.tools,
             call_seconds=min(seconds, _MAX_TIMER_SECONDS),
         )
+
+    def _environment(self, spec: SessionSpec) -> dict[str, str]:
+        return {**spec.placement.environment, **self._daemons_keys(), **self._config.env}
+
+    def _daemons_keys(self) -> dict[str, str]:
+        """Of the daemon's environment, only these go to a pool's node."""
+        return {name: os.environ[name] for name in self._sign_ins.variables if name in os.environ}
 
     def _adapt(self, tools: ToolEndpoint, tasks: TaskGroup) -> None:
         if preset := self._preset:
@@ -141,26 +154,27 @@ class AcpDriver:
             hint += f", or install it with `{preset.install}`"
         env = preset.environment(self._config.env) if preset else self._config.env
         # A proxy could not reach the daemon's tools, and would see their token.
-        env = {**env, **setup.env, **loopback_unproxied({**os.environ, **env})}
+        whole = self._environment(spec)
+        env = {**self._daemons_keys(), **env, **setup.env, **loopback_unproxied(whole)}
         hint += ". Under systemd, add its folder to the PATH with `pilotctl service install`"
         return Launch(
             run_id=spec.run_id,
             role="agent",
             label=f'The backend "{self._name}"',
             hint=f"{hint}.",
-            argv=[*self._command, *(preset.arguments if preset else ()), *setup.arguments],
+            argv=[*self._command, *setup.arguments],
             folder=spec.workspace,
             env=env | self._keys.variables,
-            confinement=spec.confinement and self._with_state(spec.confinement),
+            confinement=spec.confinement and self._with_state(spec.confinement, whole),
             python=spec.python,
             avoided=spec.avoided,
             conversational=True,
         )
 
-    def _with_state(self, confinement: Confinement) -> Confinement:
+    def _with_state(self, confinement: Confinement, env: Mapping[str, str]) -> Confinement:
         """An agent needs its own files, and the network for its model."""
         preset = self._preset
-        state = (*self._config.state, *(preset.state_paths(self._config.env) if preset else ()))
+        state = (*self._config.state, *(preset.state_paths(env) if preset else ()))
         return replace(
             confinement,
             state=state,

@@ -145,8 +145,12 @@ class AcpSession:
         self._inbound.cancel_turn()
 
     async def _blocks(self, message: Reply) -> list[dict[str, Any]]:
-        paths = self._spec.placement.paths(View())
-        blocks = await paths.ask(partial(content_blocks, message, paths, self._takes_images))
+        placement = self._spec.placement
+        await placement.provide(message.files)
+        files, paths = [*map(placement.path_of, message.files)], placement.paths(View())
+        there = Reply(placement.with_own_paths(message.text), files)
+        read = partial(content_blocks, there, paths, self._takes_images)
+        blocks = await paths.ask(read) if files else read()
         for block in blocks:
             if block["type"] == "resource_link" and is_image(PurePath(block["name"])):
                 why = (

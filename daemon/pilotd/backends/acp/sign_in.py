@@ -33,7 +33,7 @@ class AgentSignIns:
         self._declared: dict[str, wire.AuthMethod] = {}
         known = preset or Preset(command=(), install="", state=())
         variables = config.key_variables
-        self._variables = known.key_variables if variables is None else variables
+        self.variables = known.key_variables if variables is None else variables
         # The agent's method reads only its usual variable.
         self._key_methods = dict.fromkeys(known.key_variables, known.key_method)
         self._hidden = {known.key_method, *known.unusable_methods}
@@ -42,7 +42,9 @@ class AgentSignIns:
         self._file_method = known.file_method if self._file is None else None
         self._file_method_env = known.file_method_env
         if self._file is None and known.credentials_file:
-            self._file = os.path.join(known.state_paths(config.env)[0], known.credentials_file)
+            self._file = os.path.join(
+                known.state_paths({**os.environ, **config.env})[0], known.credentials_file
+            )
         self._login = config.login_command
         command = list(config.command or known.command)
         # Only where the command is the usual one, with nothing before it but a way to run it.
@@ -65,7 +67,7 @@ class AgentSignIns:
         ]
         found += [
             AuthMethod(f"{_KEY}{name}", AuthKind.SECRET, "API key", f"The agent gets it as {name}.")
-            for name in self._variables
+            for name in self.variables
         ]
         if self._file:
             where = f"It is saved as {self._file}."

@@ -1,10 +1,10 @@
 """Gemini CLI."""
 
 import os
+from dataclasses import replace
 
 from pilotd.backends.presets.preset import Preset
 from pilotd.backends.presets.session_setup import (
-    FILES,
     SessionFacts,
     SessionSetup,
     lenient_json,
@@ -18,6 +18,12 @@ _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 
 
 def _set_up(facts: SessionFacts) -> SessionSetup:
+    # This tier outranks the user's and the workspace's rules.
+    policy = "--admin-policy", str(facts.files / "gemini-policy.toml")
+    return replace(_about_trust(facts), arguments=policy)
+
+
+def _about_trust(facts: SessionFacts) -> SessionSetup:
     project = facts.original or facts.workspace
     if _is_trusted(facts, project):
         # A copy is as trusted as the folder that it was made of.
@@ -58,8 +64,6 @@ PRESET = Preset(
     install="npm install -g @google/gemini-cli",
     state=(("GEMINI_CLI_HOME", "", ".gemini/"),),
     asking_modes=("default", "plan"),
-    # This tier outranks the user's and the workspace's rules.
-    arguments=("--admin-policy", str(FILES / "gemini-policy.toml")),
     set_up=_set_up,
     hosts=(
         *(

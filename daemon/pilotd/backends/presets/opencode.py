@@ -6,7 +6,6 @@ import os
 from pilotd.backends.presets.preset import Preset
 from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import (
-    FILES,
     REPORTED_ERROR,
     SessionFacts,
     SessionSetup,
@@ -51,7 +50,7 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
             # The tokens that a title costs are not reported.
             "title": {"disable": True},
         },
-        "plugin": [(FILES / "opencode-plugin.js").as_uri()],
+        "plugin": [(facts.files / "opencode-plugin.js").as_uri()],
         "experimental": {"mcp_timeout": facts.call_seconds * 1000},
         # It drops these two along with the rest of the project's config.
         "instructions": _instructions(facts),

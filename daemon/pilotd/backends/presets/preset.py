@@ -54,8 +54,6 @@ class Preset(Dialect):
     # The names of JSON files in `state` that it saves through a temporary file beside them.
     rewritten: tuple[str, ...] = ()
     nests_sandbox: bool = False
-    # Follow the command, also one from the config.
-    arguments: tuple[str, ...] = ()
     # Makes the agent ask before it acts. It goes over the daemon's own environment.
     env: Mapping[str, str] = field(default_factory=dict)
     # What depends on the session. It may read files, and raise RunFailed.
@@ -89,11 +87,11 @@ class Preset(Dialect):
     # Methods that it lists, and cannot carry out through `authenticate` alone.
     unusable_methods: tuple[str, ...] = ()
 
-    def state_paths(self, configured: Mapping[str, str]) -> list[str]:
-        return _paths(self.state, configured)
+    def state_paths(self, env: Mapping[str, str]) -> list[str]:
+        return _paths(self.state, env)
 
-    def settings_paths(self, configured: Mapping[str, str]) -> list[str]:
-        return _paths(self.settings, configured)
+    def settings_paths(self, env: Mapping[str, str]) -> list[str]:
+        return _paths(self.settings, env)
 
     def environment(self, configured: Mapping[str, str]) -> dict[str, str]:
         """What to add to the daemon's environment. `configured` is the backend's `env`."""
@@ -104,8 +102,7 @@ class Preset(Dialect):
         }
 
 
-def _paths(places: tuple[tuple[str, str, str], ...], configured: Mapping[str, str]) -> list[str]:
-    env = {**os.environ, **configured}
+def _paths(places: tuple[tuple[str, str, str], ...], env: Mapping[str, str]) -> list[str]:
     home = env.get("HOME") or os.path.expanduser("~")
     return [
         os.path.join(env.get(variable) or os.path.join(home, default), rest)

@@ -6,7 +6,6 @@ from pilotd.backends.presets.preset import Preset
 from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import (
     ERROR_REPORTER,
-    FILES,
     REPORTED_ERROR,
     SessionFacts,
     SessionSetup,
@@ -20,12 +19,12 @@ def _set_up(facts: SessionFacts) -> SessionSetup:
     # System settings outrank the user's and the workspace's, but an administrator's must stay.
     # As defaults, our lists are still joined with theirs, and an `ask` outranks any `allow`.
     administered = facts.paths.file(facts.env.get(_OVERRIDES) or "/etc/qwen-code/settings.json")
-    env = {_DEFAULTS if administered else _OVERRIDES: str(FILES / "qwen-settings.json")}
+    env = {_DEFAULTS if administered else _OVERRIDES: str(facts.files / "qwen-settings.json")}
     if not administered:
         # It would look for them beside our file.
         env[_DEFAULTS] = facts.env.get(_DEFAULTS) or "/etc/qwen-code/system-defaults.json"
     options = facts.env.get("NODE_OPTIONS", "")
-    env["NODE_OPTIONS"] = f"--import={ERROR_REPORTER.as_uri()} {options}".strip()
+    env["NODE_OPTIONS"] = f"--import={(facts.files / ERROR_REPORTER).as_uri()} {options}".strip()
     if facts.tools is None:
         return SessionSetup(env=env)
     # Over stdio the token can stay out of the arguments, and discovery gets 30 s instead of 5.

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from pilotd.placement.interface import RunPaths
@@ -14,7 +14,7 @@ from pilotd.tools.tool import ToolEndpoint
 # Settings and scripts that agents are pointed at.
 FILES = Path(__file__).with_name("files")
 # A script for agents that retry their provider in silence, and the notification that it sends.
-ERROR_REPORTER, REPORTED_ERROR = FILES / "report-provider-errors.mjs", "_pilotd/provider_error"
+ERROR_REPORTER, REPORTED_ERROR = "report-provider-errors.mjs", "_pilotd/provider_error"
 _MAX_SETTINGS_BYTES = 1 << 20
 
 
@@ -23,8 +23,10 @@ class SessionFacts:
     workspace: str
     # The user's folder, if the workspace is in a copy of it that stands at another path.
     original: str | None
-    # The daemon's environment, with the backend's `env` over it.
+    # The placement's environment, with the backend's `env` over it.
     env: Mapping[str, str]
+    # Where the agent finds `FILES`.
+    files: PurePath
     # The first of the preset's `state`.
     state: str
     paths: RunPaths
@@ -64,6 +66,7 @@ class SessionFacts:
 class SessionSetup:
     # Go over the backend's `env`, so a preset builds on what `SessionFacts.env` has there.
     env: Mapping[str, str] = field(default_factory=dict)
+    # Follow the command, also one from the config.
     arguments: tuple[str, ...] = ()
     # For the transcript.
     warnings: tuple[str, ...] = ()

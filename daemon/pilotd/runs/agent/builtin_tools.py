@@ -55,6 +55,7 @@ class BuiltinTools:
         self._run = record.run
         self._skills = skills
         self._rules = workplace.rules
+        self._workplace = workplace
         self._read_only = workplace.autonomy == "read_only"
         self._learned = skills.learned(workplace.project) if workplace.project else None
         self._turns = turns
@@ -128,7 +129,8 @@ class BuiltinTools:
             raise BadInput(f"No such skill is on offer. {suggestion(arguments.name, entries)}")
         entry = entries[arguments.name]
         self._note("Loaded", entry)
-        return f"{entry.document.body}\n\n(The skill's files are in {entry.folder}.)"
+        folder = self._workplace.placement.path_of(str(entry.folder))
+        return f"{entry.document.body}\n\n(The skill's files are in {folder}.)"
 
     async def _save(self, arguments: _Save) -> str:
         if self._turns.closed_by():

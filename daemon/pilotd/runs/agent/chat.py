@@ -137,6 +137,7 @@ class ChatExecutor(AgentExecutor):
                     if not await self._starts_anew(error):
                         await self._disconnect(error)
                     continue
+                await self._workplace.bring_home()
                 if self._leaving or run.queued_replies:
                     continue
                 if not self._awaits_person:
@@ -375,9 +376,8 @@ class ChatExecutor(AgentExecutor):
         record.move(RunStatus.WAITING_USER, pending=[pending], synced=True)
 
     async def _disconnect(self, error: RunFailed | None = None) -> None:
-        connection = self._connection
-        await connection.close()
-        connection.slot.release()
+        await self._close_agent()
+        self._connection.slot.release()
         why, self._leaving = error.failure.message if error else self._leaving, None
         self._disconnects += 1
         self.record.disconnect(why or "", error.failure if error else None)
@@ -397,7 +397,14 @@ class ChatExecutor(AgentExecutor):
         with anyio.move_on_after(min(left, self.record.limits.park_after) if parking else left):
             await self._wake.wait()
         if parking and not self._wake.is_set():
-            await connection.close()
+            await self._close_agent()
+
+    async def _close_agent(self) -> None:
+        """On a pool, that frees its worker for the wait."""
+        await self._connection.close()
+        if on_pool := self._workplace.on_pool:
+            await on_pool.bring_home()
+            on_pool.pause()
 
 
 async def _package(uses: RunDependencies, spec: RunSpec, call: SkillCall) -> Package:

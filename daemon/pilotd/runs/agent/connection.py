@@ -83,6 +83,8 @@ class AgentConnection:
         while True:
             if self.refusal is not None:
                 await self._await_sign_in()
+            # In this order, so that a run with a slot never waits for a worker.
+            await self._workplace.enter()
             await self.slot.take()
             if not self._record.run.turns:
                 self.introduction = await self._builtin_tools.introduction(topic)
@@ -166,6 +168,10 @@ class AgentConnection:
         run, place = self._record.run, self._workplace
         self._sign_ins = self._backend.sign_ins.value
         confinement = await place.for_agent()
+        if self._endpoint is not None and place.on_pool:
+            # A chat may be on another worker by now.
+            self._endpoint.close()
+            self._endpoint = None
         self._endpoint = self._endpoint or await place.placement.expose_tools(self._list_tools)
         self._tools_listed = None
         # Agents save a session only once it has had a prompt.

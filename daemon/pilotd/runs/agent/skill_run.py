@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 import anyio.to_thread
 
 from pilotd.errors import RunFailed
+from pilotd.processes.view import is_within
 from pilotd.runs.answers import MAX_REPAIRS, Contract
 from pilotd.runs.record import RunRecord
 from pilotd.runs.shell import Shell
@@ -44,7 +45,10 @@ def stage(source: Package, call: SkillCall, spec: RunSpec, place: Workplace) -> 
         importing.copy_skill(source.entry.folder, folder / "skill" / name)
         if spec.workspace is None:
             (folder / "files").mkdir()
-            for number, (key, path) in enumerate(files.items()):
+        for number, (key, path) in enumerate(files.items()):
+            # A node has only the copy, and the run's own folder.
+            stays_here = place.on_pool and not (spec.copy and is_within(path, spec.copy.tree))
+            if spec.workspace is None or stays_here:
                 target = folder / "files" / INPUTS / str(number) / os.path.basename(path)
                 target.parent.mkdir(parents=True)
                 files[key] = str(shutil.copyfile(path, target))
@@ -73,23 +77,28 @@ class SkillRun:
         self._place = place
         self._folder = place.own_folder
         self._package = _staged(self._folder, record.run.skill)
-        self.contract = _contract(self._package, record.run, place)
+
+    @property
+    def contract(self) -> Contract[Outcome]:
+        return _contract(self._package, self._record.run, self._place)
 
     async def provide_dependencies(self, shell: Shell) -> None:
-        wanted, environment = self._package.dependencies, self._folder / "python"
-        if not wanted:
+        if not (wanted := self._package.dependencies):
             return
-        self._place.python = str(environment)
-        self._record.update(dependencies=wanted)
-        if self._record.run.turns:
-            return
+        await self._place.enter()
         placement = self._place.placement
+        folder = placement.path_of(str(self._folder))
+        earlier, self._place.python = self._place.python, f"{folder}/python"
+        self._record.update(dependencies=wanted)
+        # A new worker has none of them.
+        if self._record.run.turns and (earlier == self._place.python or not self._place.on_pool):
+            return
         search = os.pathsep.join([placement.search_path, os.path.dirname(placement.python)])
         uv = await placement.find_program("uv", search)
-        cause = "uv is not on the daemon's PATH."
+        cause = f"uv is not on PATH ({placement.search_path})."
         if uv is not None:
             # Away from the workspace, whose own uv settings are not the skill's.
-            base = [uv, "--quiet", "--directory", str(self._folder)]
+            base = [uv, "--quiet", "--directory", folder]
             create = [*base, "venv", "--allow-existing", "--python", placement.python, "python"]
             install = [*base, "pip", "install", "--python", "python/bin/python", *wanted]
             line = f"{shlex.join(create)} && {shlex.join(install)}"
@@ -113,15 +122,13 @@ class SkillRun:
 
 
 def _contract(skill: Package, run: Run, place: Workplace) -> Contract[Outcome]:
-    # File times are coarser than the clock.
-    since, resolve = run.created_at.timestamp() - 0.05, place.paths.resolve
-    alone = resolve(place.folder) == resolve(str(place.own_folder / "files"))
+    alone = run.workspace == str(place.own_folder / "files")
 
     def out_of_repairs() -> bool:
         return run.validation is not None and run.validation.repairs == MAX_REPAIRS
 
     folder = PurePath(place.folder)
-    output = Output(skill, folder, run.interactive, since, alone, place.paths, out_of_repairs)
+    output = Output(skill, folder, run.interactive, place.since, alone, place.paths, out_of_repairs)
     return Contract(
         output.form,
         output.parse,

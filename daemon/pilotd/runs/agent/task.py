@@ -70,6 +70,7 @@ class TaskExecutor(AgentExecutor):
         assert isinstance(work, SkillCall)
         task = await anyio.to_thread.run_sync(self._stage, work)
         skill = await SkillRun.load(self.record, self._workplace)
+        await self._workplace.enter()
         await skill.provide_dependencies(self._shell)
         await self._until_accepted(f"{work.preface}\n\n{task}", partial(self._do_skill, skill))
 
@@ -110,7 +111,9 @@ class TaskExecutor(AgentExecutor):
         assert self.spec.supervisor is not None
         # A process could put a link where the daemon is about to write.
         await self._connection.close()
+        await self._workplace.bring_home()
         briefing = await self.spec.supervisor.prepare()
+        await self._workplace.send()
         if self.record.run.resumable:
             return briefing
         self._connection.begin_anew()
