@@ -1,7 +1,7 @@
 import os
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import closing, contextmanager, nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -9,10 +9,12 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.survival")
 
+from tests.on_pool import suits_pool  # noqa: E402
 from tests.quick import is_added, is_quick  # noqa: E402
 from tests.slow import SLOW  # noqa: E402
 from tests.support import acp_schema, offline  # noqa: E402
 from tests.support.daemon import Daemon  # noqa: E402
+from tests.support.pool import pool_for  # noqa: E402
 from tests.support.tools import search_path  # noqa: E402
 
 # test_in_namespaces.py runs them, with no route out.
@@ -30,6 +32,7 @@ def pytest_addoption(parser):
         "--long", action="store_true", help="survival and fuzz tests at their full length"
     )
     parser.addoption("--quick", action="store_true", help="only the tests that quick.py chooses")
+    parser.addoption("--on-pool", action="store_true", help="the tests that on_pool.py chooses")
     parser.addoption("--cluster", help="the folder of a running cluster, for tests/pools")
     parser.addoption("--rounds", type=int, help="of five kills each, for the survival test")
     parser.addoption("--seed", type=int, default=1, help="for the survival and fuzz tests")
@@ -49,6 +52,9 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
+    if config.option.on_pool:
+        config.hook.pytest_deselected(items=[item for item in items if not suits_pool(item)])
+        items[:] = filter(suits_pool, items)
     # The longest go first, so that none is left to run alone at the end.
     longest = (
         "tests/test_installation.py",
@@ -64,12 +70,19 @@ def anyio_backend():
     return "asyncio"
 
 
+@contextmanager
+def _new_daemon(root, options, config):
+    with closing(Daemon(root)) as daemon:
+        with pool_for(daemon, options.cluster) if options.on_pool else nullcontext():
+            daemon.configure(config)
+            yield daemon
+
+
 @pytest.fixture
-def idle_daemon(tmp_path):
+def idle_daemon(tmp_path, pytestconfig):
     """A daemon of the test's own, not yet started."""
-    daemon = Daemon(tmp_path)
-    yield daemon
-    daemon.close()
+    with _new_daemon(tmp_path, pytestconfig.option, {}) as daemon:
+        yield daemon
 
 
 @pytest.fixture
@@ -104,10 +117,9 @@ SHARED_PROFILES = {
 
 
 @pytest.fixture(scope="session")
-def _shared_daemon(tmp_path_factory):
-    with ExitStack() as stack:
-        daemon = Daemon(tmp_path_factory.mktemp("shared"), {"profiles": SHARED_PROFILES})
-        stack.callback(daemon.close)
+def _shared_daemon(tmp_path_factory, pytestconfig):
+    root, config = tmp_path_factory.mktemp("shared"), {"profiles": SHARED_PROFILES}
+    with _new_daemon(root, pytestconfig.option, config) as daemon:
         yield daemon.start()
 
 

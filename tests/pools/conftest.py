@@ -1,15 +1,8 @@
 """The same tests run on two SSH hosts, and with `--cluster` on two Kubernetes nodes."""
 
-import os
-import shutil
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
-from tests.support.cluster import Cluster
-from tests.support.daemon import SCRIPTED, SUPPORT
-from tests.support.hosts import Hosts
+from tests.support.pool import pool_for
 
 
 def pytest_collection_modifyitems(config, items):
@@ -20,35 +13,19 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def engine(idle_daemon, pytestconfig):
-    folder = pytestconfig.option.cluster
-    with closing(Cluster(idle_daemon, Path(folder)) if folder else Hosts(idle_daemon)) as engine:
+    with pool_for(idle_daemon, pytestconfig.option.cluster) as engine:
         yield engine
-        # While its nodes are there, so that it can remove its workers.
-        idle_daemon.close()
 
 
 @pytest.fixture
 def start_daemon(idle_daemon, engine):
-    """Starts a daemon whose plans work on the pool `lab`. `pool` adds to its table."""
+    """`pool` adds to the pool's table. Unlike in other folders, the sandbox is as by default."""
 
-    def start(pool=None, backends=None, profiles=None, **config):
-        agents = {
-            name: {**SCRIPTED, "command": ["python3", "-S", shutil.copy(path, idle_daemon.root)]}
-            for name in ("scripted", "load")
-            for path in [SUPPORT / f"{name}_agent.py"]
-        }
+    def start(pool=None, profiles=None, **config):
         boxed = {"backend": "scripted", "autonomy": "auto"}
-        own = {"boxed": boxed, "remote": boxed | {"pool": "lab"}}
-        idle_daemon.configure(
-            {
-                "defaults": {"sandbox": "off"} if os.environ.get("BARE") else {},
-                **config,
-                "pools": {"lab": engine.pool | (pool or {})},
-                "backends": agents | (backends or {}),
-                "profiles": own | (profiles or {}),
-            }
-        )
-        idle_daemon.plan_settings = {"isolation": "copy", "pool": "lab"}
+        profiles = {"boxed": boxed, "remote": boxed | {"pool": "lab"}, **(profiles or {})}
+        own = {"defaults": {}, "pools": {"lab": pool or {}}, "profiles": profiles}
+        idle_daemon.configure(own | config)
         return idle_daemon.start()
 
     return start

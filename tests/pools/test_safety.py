@@ -30,8 +30,7 @@ def test_rules_judge_paths_as_they_are_on_the_node(start_daemon, idle_daemon):
 
 def test_only_the_backends_own_keys_travel_and_only_to_its_agent(start_daemon, idle_daemon, engine):
     idle_daemon.env |= {"MODEL_KEY": "model-secret", "OTHER_KEY": "other-secret"}
-    command = ["python3", "-S", f"{idle_daemon.root}/scripted_agent.py"]
-    keyed = {**SCRIPTED, "command": command, "key_variables": ["MODEL_KEY"], "env": {"SET": "env"}}
+    keyed = {**SCRIPTED, "key_variables": ["MODEL_KEY"], "env": {"SET": "env"}}
     daemon, gate = start_daemon(backends={"scripted": keyed}), idle_daemon.gate()
     source = f"""
         say("begun"); {gate.python}

@@ -58,6 +58,8 @@ class Cluster:
         for above in (daemon.root, *daemon.root.parents):
             if above.is_relative_to(folder):
                 above.chmod(0o777)
+        (home := daemon.root / "hosts/pods").mkdir(parents=True)
+        home.chmod(0o777)
         scripts = {"name": "scripts", "mountPath": str(daemon.root)}
         worker = {"name": "worker", "imagePullPolicy": "Never", "volumeMounts": [scripts]}
         volume = {"name": "scripts", "hostPath": {"path": str(daemon.root)}}
@@ -66,6 +68,7 @@ class Cluster:
             "namespace": NAMESPACE,
             "image": IMAGE,
             "cpu": "100m",
+            "env": {"HOME": str(home)},
             "pod_template": {"spec": {"containers": [worker], "volumes": [volume]}},
         }
 

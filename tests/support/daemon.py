@@ -66,6 +66,7 @@ class Daemon:
             self.program, self.env["STALLS"] = [sys.executable, SUPPORT / "stall_watch.py"], stalls
         # What every plan is given, unless its test says otherwise.
         self.plan_settings = {"isolation": "none"}
+        self.adapt_config = lambda config: config
         self.logs = []
         self.process = None
         self._numbers = count()
@@ -85,7 +86,7 @@ class Daemon:
             "backends": {"scripted": SCRIPTED, "load": LOAD, **config.get("backends", {})},
             "profiles": {**profiles, **config.get("profiles", {})},
         }
-        (self.root / "config.toml").write_text(tomli_w.dumps(whole))
+        (self.root / "config.toml").write_text(tomli_w.dumps(self.adapt_config(whole)))
 
     def command(self):
         return [*self.program, "--config", self.root / "config.toml", "--listen", "127.0.0.1:0"]
@@ -126,10 +127,11 @@ class Daemon:
             acp_schema.validate(message)
 
     def sent_to_agents(self):
-        path = self.root / "home/received.jsonl"
-        return (
-            [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+        files = (self.root.glob(f"{home}/received.jsonl") for home in ("home", "hosts/*"))
+        lines = (
+            line for found in files for path in found for line in path.read_bytes().splitlines()
         )
+        return [json.loads(line) for line in lines]
 
     def wait_for_log(self, event, since=0, **fields):
         def fits(line):
@@ -214,7 +216,7 @@ class Daemon:
 
     def plan_goal(self, goal, **params):
         return self.client.plan.create(
-            workspace=self.workspace, goal=goal, **self.plan_settings, **params
+            workspace=self.workspace, goal=goal, **self.plan_settings | params
         )
 
     def approved(self, *steps, **params):

@@ -95,7 +95,9 @@ class Host:
     def refuse(self):
         """As when its sshd is down."""
         [sshd] = [
-            p for p, line in processes_under(self._process.pid).items() if "sshd -D" in line and "-ec" not in line
+            p
+            for p, line in processes_under(self._process.pid).items()
+            if "sshd -D" in line and "-ec" not in line
         ]
         psutil.Process(sshd).kill()
 
