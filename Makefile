@@ -24,7 +24,8 @@ endif
 install: .venv/.installed
 
 test-tools: $(PANEL)
-	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl git-lfs chromium schemas opencode acpx
+	$(BIN)/python -m tests.support.tools bubblewrap systemd openssl openssh-server iproute2 git-lfs \
+		chromium schemas opencode acpx
 
 test: test-tools
 	$(BIN)/pytest -n 5 --dist loadgroup --durations 20

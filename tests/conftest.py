@@ -1,7 +1,7 @@
 import os
 import shutil
 import subprocess
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -72,10 +72,10 @@ def anyio_backend():
 
 @contextmanager
 def _new_daemon(root, options, config):
-    with closing(Daemon(root)) as daemon:
-        with pool_for(daemon, options.cluster) if options.on_pool else nullcontext():
-            daemon.configure(config)
-            yield daemon
+    daemon = Daemon(root)
+    with pool_for(daemon, options.cluster) if options.on_pool else closing(daemon):
+        daemon.configure(config)
+        yield daemon
 
 
 @pytest.fixture
