@@ -12,7 +12,8 @@ IN_CLIENTS := cd clients && PATH="node_modules/.bin:$$PATH:../.tools/node/bin"
 unexport GOAL
 export PLAN_GOAL := $(value GOAL)
 
-.PHONY: run install test test-tools test-quick test-agents test-long test-systemd test-editors bench lint generate vsix
+.PHONY: run install test test-tools test-quick test-agents test-long test-systemd test-cluster test-editors \
+	bench lint generate vsix
 
 run: install
 ifeq ($(value GOAL),)
@@ -39,7 +40,7 @@ test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.offline $(BIN)/pytest -n 2 -v --long --agents all tests/contained/test_real_agents.py
 
 test-long: $(PANEL)
-	$(BIN)/python -m tests.support.tools bubblewrap git-lfs chromium schemas acpx
+	$(BIN)/python -m tests.support.tools bubblewrap openssh-server iproute2 git-lfs chromium schemas acpx
 	printf '%s\n' $(SEEDS) | xargs -P 3 -I SEED $(BIN)/pytest -q -s --long --seed SEED tests/survival/test_storm.py
 	$(BIN)/pytest -n 3 --long --seed $(firstword $(SEEDS)) -k "levels or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
 	$(BIN)/pytest -n 3 --long --dist loadgroup -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon tests/client tests/panel
@@ -49,6 +50,11 @@ test-long: $(PANEL)
 test-systemd: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools mmdebstrap qemu-system-x86 opencode
 	$(BIN)/python -m tests.systemd.machine
+
+test-cluster: .venv/.installed-dev
+	$(BIN)/python -m tests.support.tools openssl iproute2 containerd containernetworking-plugins kubernetes \
+		bubblewrap schemas opencode
+	$(BIN)/python -m tests.support.cluster $(BIN)/pytest -v --long --on-pool tests/pools tests/daemon/plans
 
 test-editors: vsix
 	$(BIN)/python -m tests.support.tools chromium code-server
@@ -61,7 +67,7 @@ vsix: $(TYPESCRIPT)
 		package --no-dependencies --allow-missing-repository --skip-license --out pilotd.vsix
 
 bench: .venv/.installed-dev
-	$(BIN)/python -m tests.support.tools bubblewrap acpx
+	$(BIN)/python -m tests.support.tools bubblewrap acpx openssh-server iproute2
 	$(BIN)/python -m tests.bench
 
 lint: $(TYPESCRIPT)

@@ -50,7 +50,7 @@ def main():
     if not is_offline:
         print(HEAD, flush=True)
     for name in arguments.measures or MEASURES:
-        if name == "contained" and not is_offline:
+        if name in ("contained", "ssh") and not is_offline:
             sizes = ["--rounds", str(arguments.rounds), *["--small"] * arguments.small]
             assert offline.run([sys.executable, "-m", "tests.bench", *sizes, name]) == 0
             continue

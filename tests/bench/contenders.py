@@ -78,6 +78,13 @@ class Pilotd:
         run = self.control.call("run.wait", run_id=run_id, until="final")
         assert run["status"] == "completed", run["error"]
 
+    def cancel(self, run_id):
+        self.control.call("run.cancel", run_id=run_id)
+        assert self.control.call("run.wait", run_id=run_id, until="final")["status"] == "cancelled"
+
+    def cpu_seconds(self):
+        return sum(psutil.Process(self.process.pid).cpu_times()[:2])
+
     def turn(self, prompt):
         return self.turn_for_many(prompt, 1)[0]
 

@@ -24,6 +24,7 @@ from tests.bench.contenders import (
 )
 from tests.bench.copies import copies, large_file, parallel_steps
 from tests.bench.large_plans import dense_graph, failing_steps, many_permissions
+from tests.bench.pools import many_workers, ssh
 from tests.bench.report import Row
 from tests.bench.stamps import Arrivals, event_texts, events_in, round_trip_ms
 from tests.support.daemon import BIN
@@ -280,7 +281,7 @@ def crowd(bench):
                 client.call("event.subscribe", run_id=run_id, after=0, types=["item.delta"])
                 client.receive()
         asked = round_trip_ms(pilotd.allowing("@load permissions=50"), 50)
-        cancels = [1000 * seconds_of(_cancel, call, run_id) for run_id in victims]
+        cancels = [1000 * seconds_of(pilotd.cancel, run_id) for run_id in victims]
         streaming = len(call("run.list", status="running", limit=1000)["items"])
         assert bench.small or streaming == runs, f"Only {streaming} runs were still streaming."
         for run_id in streams:
@@ -291,11 +292,6 @@ def crowd(bench):
     yield Row(f"{name}: a chunk's delay, ms", chunk_delay)
     yield Row(f"{name}: a permission, ms", asked)
     yield Row(f"{name}: a cancel, until the run has ended, ms", median(cancels))
-
-
-def _cancel(call, run_id):
-    call("run.cancel", run_id=run_id)
-    assert call("run.wait", run_id=run_id, until="final")["status"] == "cancelled"
 
 
 def _watch(url, token, clients, runs, count):
@@ -324,6 +320,7 @@ MEASURES = {
     for measure in (
         *(chunks, tools, delay, permission, ruled_permission, memory, start),
         *(stall, plan, failing_steps, many_permissions, dense_graph),
-        *(message, store, copies, parallel_steps, large_file, contained, crowd),
+        *(message, store, copies, parallel_steps, large_file, contained),
+        *(ssh, many_workers, crowd),
     )
 }

@@ -92,6 +92,10 @@ class Host:
     def mend(self):
         ip("link set wire up", self._process.pid)
 
+    def bytes_on_wire(self):
+        counted = psutil.net_io_counters(pernic=True)[self._device]
+        return counted.bytes_sent + counted.bytes_recv
+
     def refuse(self):
         """As when its sshd is down."""
         [sshd] = [
