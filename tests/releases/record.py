@@ -6,17 +6,22 @@ python -m tests.releases.record   once for each release; what is released is nev
 import json
 import shlex
 import shutil
+import tarfile
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from pilotd_protocol import __version__
 from tests.releases import contract
 from tests.support.daemon import SCRIPTED, Daemon
+from tests.support.projects import INIT, SAVE, sh
 from tests.support.skills import write_skill
 
 # The daemon sees its folder here on every machine, so the paths that it stored hold.
 PLACE = "/mnt"
+# git cannot keep the repositories in these as files, so they go into an archive.
+ARCHIVE, ARCHIVED = "copies.tar.xz", ("project", "state/copies")
 CONFIG = """\
 retention_days = inf
 
@@ -32,6 +37,10 @@ max_runs = 2
 backend = "scripted"
 allow_commands = ["make test"]
 skills = ["summarize"]
+
+[pools.lab]
+kind = "ssh"
+hosts = ["box1"]
 """
 
 
@@ -56,13 +65,50 @@ def start_in_place(daemon):
     return client
 
 
+def script_in_place(daemon, source):
+    return daemon.script(source).replace(str(daemon.root), PLACE)
+
+
+def fill_project(daemon, client):
+    """Work in copies that is not yet applied, a nightly plan and a grant. Returns their reads."""
+    (project := daemon.root / "project").mkdir()
+    files = "echo a > a; echo .env > .gitignore; echo key > .env"
+    init = INIT.replace("init", "init --template=")
+    sh(daemon, f"{init}; {files}; {SAVE}; echo unsaved >> a", project)
+    job = {"workspace": f"{PLACE}/project", "profile": "careful"}
+
+    def steps(*commands):
+        return [{"id": f"s{n}", "title": "A", "command": c} for n, c in enumerate(commands)]
+
+    def carried_out(title, *commands, **params):
+        plan = client.plan.create(title=title, steps=steps(*commands), **job, **params)
+        return client.plan.wait(client.plan.approve(plan.id, revision=1).id)
+
+    asks = script_in_place(daemon, "ask(command='cargo build -q'); write('chat', 'chat\\n')")
+    chat = client.run.wait(client.run.start(prompt=asks, isolation="copy", **job).id)
+    client.permission.decide(
+        chat.pending[0].id, decision="allow", remember="workspace", match="prefix"
+    )
+    client.run.wait(chat.id, until="final")
+    plans = [
+        carried_out("Pending", "echo b >> a", "cp .env c", isolation="per_step", max_parallel=2),
+        carried_out("Waiting", "echo half > half", "cat needed", on_failure="escalate"),
+    ]
+    client.plan.create(title="Pooled", steps=steps("true"), pool="lab", send=[".env"], **job)
+    nightly = {"steps": steps("echo night > night"), "deliver": {"branch": "nightly"}, **job}
+    client.schedule.create(title="Nightly", plan=nightly, every=86_400, paused=True)
+    return [
+        ("run.diff", {"run_id": chat.id}),
+        *(("plan.diff", {"plan_id": p.id, "step_id": s}) for p in plans for s in (None, "s0")),
+    ]
+
+
 def fill(daemon, client):
     """Something of each kind that is stored. Returns the reads that show it, and a token."""
     place = {"workspace": f"{PLACE}/workspace"}
     job = {**place, "profile": "careful"}
 
-    def script(source):
-        return daemon.script(source).replace(str(daemon.root), PLACE)
+    script = partial(script_in_place, daemon)
 
     def plan(*steps, **params):
         return client.plan.create(steps=steps, isolation="none", **job, **params).id
@@ -91,6 +137,7 @@ def fill(daemon, client):
     schedule = client.schedule.create(run={"prompt": script("say('Good night')"), **job}, **nightly)
     client.schedule.trigger(schedule.id)
     daemon.until(lambda event: event.data.firing and event.data.firing.status == "completed")
+    of_project = fill_project(daemon, client)
     nouns = ("run", "plan", "permission", "grant", "schedule", "thread", "token", "inbox", "event")
     return [
         *((f"{noun}.list", {}) for noun in nouns),
@@ -103,6 +150,7 @@ def fill(daemon, client):
         ("run.start", {"prompt": asks, "idempotency_key": "first", **job}),
         ("schedule.history", {"schedule_id": schedule.id}),
         ("thread.get", {"thread_id": thread.id}),
+        *of_project,
     ], client.token.create(name="reader", scopes=["read"]).secret
 
 
@@ -120,9 +168,12 @@ def main():
         lines = ",\n".join(map(json.dumps, answers))
         (folder / "answers.json").write_text(f'{{"token": "{token}", "reads": [\n{lines}\n]}}\n')
         for name in ("state", "workspace"):
-            unkept = shutil.ignore_patterns("token", "lock", "reserve")
+            unkept = shutil.ignore_patterns("token", "lock", "reserve", "copies")
             shutil.copytree(daemon.root / name, folder / "stored" / name, ignore=unkept)
         shutil.copy(daemon.root / "config.toml", folder / "stored")
+        with tarfile.open(folder / ARCHIVE, "w:xz") as archive:
+            for name in ARCHIVED:
+                archive.add(daemon.root / name, name)
 
 
 if __name__ == "__main__":

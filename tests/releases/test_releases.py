@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from copy import deepcopy
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,7 +12,8 @@ import pytest
 
 from pilotd_protocol import __version__
 from tests.releases import contract
-from tests.releases.record import PLACE, start_in_place
+from tests.releases.record import ARCHIVE, PLACE, script_in_place, start_in_place
+from tests.support.projects import sh
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
 # SQLite reads a stored time to the millisecond.
@@ -38,10 +40,16 @@ def test_the_contract_has_only_grown(release):
         assert list(contract.breaks(json.loads((release / name).read_text()), now)) == []
 
 
+def put_in_place(release, daemon):
+    shutil.copytree(release / "stored", daemon.root, dirs_exist_ok=True)
+    if (release / ARCHIVE).exists():
+        subprocess.run(["tar", "-xf", release / ARCHIVE], cwd=daemon.root, check=True)
+
+
 @each_release
 def test_what_was_stored_opens_whole_and_can_go_on(release, idle_daemon):
     daemon, answers = idle_daemon, json.loads((release / "answers.json").read_text())
-    shutil.copytree(release / "stored", daemon.root, dirs_exist_ok=True)
+    put_in_place(release, daemon)
     for method, _, skill in answers["reads"]:
         if method == "skill.get":
             # Git keeps no file times.
@@ -59,14 +67,37 @@ def test_what_was_stored_opens_whole_and_can_go_on(release, idle_daemon):
             }
             query = one.title + " " + getattr(one, "output_text", "")
             assert one.id in [found.id for found in listing(query=query, **filters).items]
-    assert client.usage.summary().total.incomplete[0] == "seconds"
+    # The first release did not note how long a run worked.
+    assert ("seconds" in client.usage.summary().total.incomplete) == (release == RELEASES[0])
     restored = client.skill.restore(name="test-it", workspace=f"{PLACE}/workspace")
     assert restored.body == "Run make."
     (daemon.workspace / "mended").touch()
-    proposed, failed, _ = client.plan.list().items
+    proposed, failed, _ = client.plan.list(workspace=f"{PLACE}/workspace").items
     client.plan.approve(proposed.id, revision=1)
     client.plan.resolve(failed.id, action="retry")
     assert [client.plan.wait(plan.id).status for plan in (proposed, failed)] == ["completed"] * 2
+
+
+# test_pending_copies.py has those of the first release.
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
+def test_stored_copies_schedules_and_grants_still_work(release, idle_daemon):
+    put_in_place(release, daemon := idle_daemon)
+    client, project = start_in_place(daemon), daemon.root / "project"
+    plans = {plan.title: plan.id for plan in client.plan.list().items}
+    job = {"workspace": f"{PLACE}/project", "profile": "careful"}
+    [chat] = client.run.list(kind="chat", workspace=job["workspace"]).items
+    client.run.apply(chat.id)
+    client.plan.apply(plans["Pending"])
+    (project / "needed").touch()
+    client.plan.resolve(plans["Waiting"], action="retry", refresh=True)
+    client.plan.apply(client.plan.wait(plans["Waiting"]).id)
+    assert sh(daemon, "cat a c chat half", project) == "a\nunsaved\nb\nkey\nchat\nhalf\n"
+    [nightly] = [one for one in client.schedule.list().items if one.title == "Nightly"]
+    client.schedule.trigger(nightly.id)
+    daemon.wait_for_log("plan.delivered")
+    assert sh(daemon, "git show nightly:night", project) == "night\n"
+    asks = script_in_place(daemon, "say(ask(command='cargo build --release'))")
+    assert client.run.wait(client.run.start(prompt=asks, **job).id).output_text == "yes"
 
 
 TEXT = {"type": "string"}
