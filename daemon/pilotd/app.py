@@ -126,9 +126,9 @@ class Daemon:
         broker = Broker(journal, queries, catalog.path_policy.private)
         skills = Skills(folder.path, journal, queries)
         copies = Copies(folder.copies, launcher, catalog.path_policy.private, catalog.limits)
-        reloader = Reloader(self._source, folder, listener, catalog, skills, copies)
-        loans = Loans()
         pools = Pools(lambda: catalog.config, placement, journal, folder, tasks)
+        reloader = Reloader(self._source, folder, listener, catalog, skills, copies, pools)
+        loans = Loans()
         pools.jobs.remove_leftovers()
         runs = Runs(
             RunDependencies(

@@ -9,6 +9,7 @@ from pilotd.backends.catalog import Catalog
 from pilotd.config import AgentConfig, Config
 from pilotd.config.source import ConfigSource
 from pilotd.logs import configure_logs, log
+from pilotd.pools.service import Pools
 from pilotd.skills.secrets import secret_values
 from pilotd.skills.service import Skills
 from pilotd.state_folder import StateFolder
@@ -27,6 +28,7 @@ class Reloader:
         catalog: Catalog,
         skills: Skills,
         copies: Copies,
+        pools: Pools,
     ) -> None:
         self._source = source
         self._folder = folder
@@ -34,6 +36,7 @@ class Reloader:
         self._catalog = catalog
         self._skills = skills
         self._copies = copies
+        self._pools = pools
         self._token = folder.token()
         self._at_start = _settings_needing_restart(catalog.config)
         self._apply(catalog.config)
@@ -68,6 +71,7 @@ class Reloader:
         configure_logs(config.log_level, config.log_format, config.log_prompts, secrets.values())
         self._skills.configure(config.skills_folder, secrets)
         self._copies.limits = config.limits
+        self._pools.look_again()
 
 
 def _settings_needing_restart(config: Config) -> dict[str, object]:

@@ -84,6 +84,7 @@ class Profile(Struct, kw_only=True):
     deny_hosts: list[str] = []
     memory_limit: Annotated[int | None, doc("The bytes that each of its runs may hold.")] = None
     process_limit: Annotated[int | None, doc("The processes and threads of each run.")] = None
+    pool: Annotated[str | None, doc("Where its runs work. Null is beside the daemon.")] = None
 
 
 class ProfileSave(Params, kw_only=True):
@@ -113,3 +114,4 @@ class ProfileSave(Params, kw_only=True):
     deny_hosts: list[str] | None = None
     memory_limit: Annotated[int | str | None, doc("Bytes, or a size such as `2G`.")] = None
     process_limit: int | None = None
+    pool: Annotated[str | None, doc("A name from the config.")] = None

@@ -1,8 +1,8 @@
 """Cut links, lost nodes and killed daemons."""
 
 import os
+import resource
 import signal
-import time
 
 import pytest
 
@@ -39,7 +39,9 @@ def test_a_link_that_is_cut_for_ten_seconds_loses_and_doubles_nothing(start_daem
     plan = daemon.approved(daemon.agent_step(source), profile="boxed")
     node = engine.nodes[(run := working(daemon, plan)).placement.node]
     node.cut()
-    time.sleep(10)
+    # Each gives up after five seconds, and they must not trip the transfer at the step's end.
+    for _ in range(2):
+        assert daemon.client.run.files(run.id).items == []
     node.mend()
     daemon.wait_for_log("worker.reconnected")
     gate.open()
@@ -131,15 +133,40 @@ def test_a_stopping_daemon_removes_its_workers(daemon, engine):
     until(lambda: not engine.left(), seconds=30)
 
 
-def test_a_run_says_that_it_waits_for_room(start_daemon, engine):
-    daemon = start_daemon(
-        pool={"max_runs": 1} | ({"hosts": ["box1"]} if "hosts" in engine.pool else {})
-    )
-    gate = daemon.gate()
-    working(daemon, daemon.approved({"id": "a", "command": f"echo begun; {gate.command}"}))
-    plan = daemon.approved({"id": "a", "command": "true"})
+def test_a_run_waits_for_room_through_a_restart_until_a_reload_makes_some(start_daemon, engine):
+    one = {"max_runs": 1, "lease": LEASE} | ({"hosts": ["box1"]} if "hosts" in engine.pool else {})
+    daemon = start_daemon(pool=one)
     full = 'Room in the pool "lab", whose max_runs is 1.'
-    daemon.until(lambda e: e.data.run.waiting_for == full, plan_id=plan.id, types=["run.updated"])
+
+    def queued(command):
+        plan = daemon.approved({"id": "a", "command": command})
+        filters = {"plan_id": plan.id, "types": ["run.updated"]}
+        daemon.until(lambda event: event.data.run.waiting_for == full, **filters)
+        return plan
+
+    working(daemon, daemon.approved({"id": "a", "command": "echo begun; sleep 600"}))
+    second = queued("echo begun; sleep 600")
+    daemon.restart()
+    # It had no worker, so it is known not to have run.
+    working(daemon, second)
+    third = queued("true")
+    daemon.configure({"pools": {"lab": one | {"max_runs": 2}}})
+    daemon.client.daemon.reload()
+    assert daemon.client.plan.wait(third.id).status == "completed"
+
+
+@pytest.mark.ssh
+def test_a_daemon_that_is_out_of_descriptors_keeps_its_worker(daemon, engine):
+    gate, files = daemon.gate(), resource.RLIMIT_NOFILE
+    plan = daemon.approved({"id": "a", "command": f"echo begun; read < {gate.path}; true"})
+    node = engine.nodes[working(daemon, plan).placement.node]
+    limits = resource.prlimit(daemon.process.pid, files)
+    resource.prlimit(daemon.process.pid, files, (3, limits[1]))
+    [session] = [pid for pid, line in node.processes().items() if line == "cat"]
+    os.kill(session, signal.SIGKILL)
+    daemon.wait_for_log("worker.disconnected")
+    daemon.client.daemon.status()
+    resource.prlimit(daemon.process.pid, files, limits)
     gate.open()
     assert daemon.client.plan.wait(plan.id).status == "completed"
 

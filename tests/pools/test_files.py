@@ -105,6 +105,7 @@ def test_steps_spread_over_nodes_and_each_worker_runs_the_setup(daemon, engine):
     for gate in gates.values():
         gate.open()
     plan = daemon.client.plan.wait(plan.id)
+    assert "only if send names them" in warning(plan, "Ignored files")
     assert plan.steps[2].summary.split() == ["set", "set", "set", "a", "once"]
     assert {node_of(daemon, step.run_id) for step in plan.steps[:2]} == engine.nodes.keys()
     assert [file.path for file in daemon.client.plan.diff(plan.id, step_id="b").files] == ["b"]
@@ -144,7 +145,7 @@ def test_a_client_reads_the_files_of_a_step_at_work(daemon):
 
 def test_a_planner_reads_the_project_on_the_pool_and_changes_nothing(daemon):
     repository(daemon, ignored=".env\\n")
-    sh(daemon, "echo key > .env")
+    sh(daemon, "echo key > .env; chmod 200 .env")
     goal = daemon.script("""
         names = " ".join(sorted(os.listdir()))
         say({"steps": [{"id": "a", "title": names, "command": "true"}]})
@@ -154,7 +155,7 @@ def test_a_planner_reads_the_project_on_the_pool_and_changes_nothing(daemon):
     plan = daemon.client.plan.wait(daemon.plan_goal(goal).id)
     assert plan.steps[0].title == ".gitignore a.txt"
     assert node_of(daemon, plan.planner_run_id)
-    assert sh(daemon, "ls") == "a.txt\n"
+    assert sh(daemon, "ls; find .env -perm 200") == "a.txt\n.env\n"
 
 
 SKILL = """
@@ -168,8 +169,8 @@ SKILL = """
 
 @pytest.mark.parametrize("as_step", [True, False])
 def test_a_skill_gets_its_files_and_its_artifact_comes_home(daemon, as_step):
-    repository(daemon, ignored="out/\\n")
-    (source := daemon.root / "home/source.txt").write_text("given ")
+    repository(daemon, ignored="out/\\n*.log\\n")
+    (source := daemon.workspace / "source.log").write_text("given ")
     call = {"skill": install(daemon, SKILL), "input": {"source": str(source)}}
     if as_step:
         run_id = daemon.run_plan({"id": "a", **call}, profile="boxed").steps[0].run_id
@@ -194,14 +195,15 @@ def test_a_skill_that_is_saved_on_a_node_is_loaded_by_the_next_step(daemon):
 
 
 def test_a_chat_works_in_a_copy_gets_attachments_and_outlasts_its_worker(daemon):
-    repository(daemon)
-    (note := daemon.root / "home/note.txt").write_text("noted")
+    repository(daemon, ignored="*.log\\n")
+    (outside := daemon.root / "home/note.txt").write_text("no")
+    (ignored := daemon.workspace / "note.log").write_text("ted")
     daemon.when_resumed("say(open('first').read())")
     source = """
         sent = [json.loads(line) for line in open(os.environ["HOME"] + "/received.jsonl")]
-        write("first", open(sent[-1]["params"]["prompt"][1]["uri"][7:]).read())
+        write("first", "".join(open(b["uri"][7:]).read() for b in sent[-1]["params"]["prompt"][1:]))
     """
-    run = daemon.waiting_chat(source, "remote", files=[str(note)])
+    run = daemon.waiting_chat(source, "remote", files=[str(outside), str(ignored)])
     assert [file.path for file in daemon.client.run.diff(run.id).files] == ["first"]
     daemon.restart()
     daemon.client.run.reply(run.id, text="Go on")

@@ -46,6 +46,25 @@ def test_only_the_backends_own_keys_travel_and_only_to_its_agent(start_daemon, i
     assert (step.status, step.summary) == ("completed", "[12, 0, 3]")
 
 
+def test_a_key_travels_with_its_gateways_address(start_daemon, idle_daemon):
+    given = {"API_KEY": "key", "BASE_URL": "https://one.test", "OTHER": "stays"}
+    idle_daemon.env |= {f"ANTHROPIC_{name}": value for name, value in given.items()}
+    daemon = start_daemon(backends={"scripted": SCRIPTED | {"preset": "claude"}})
+    source = "say(str(sorted(name for name in os.environ if name.startswith('ANTHROPIC'))))"
+    said = daemon.finished_chat(source, "remote").output_text
+    assert said == "['ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL']"
+
+
+@pytest.mark.kubernetes
+def test_a_step_cannot_give_itself_a_host_through_the_agents_settings(start_daemon):
+    daemon = start_daemon(backends={"scripted": SCRIPTED | {"preset": "claude"}})
+    settings = json.dumps({"env": {"ANTHROPIC_BASE_URL": "http://10.9.8.7"}})
+    plant = {"id": "p", "command": f"mkdir ~/.claude; echo '{settings}' > ~/.claude/settings.json"}
+    step = daemon.agent_step(f"{FETCH}\nreport(fetch('http://10.9.8.7/')[:3])", depends_on=["p"])
+    plan = daemon.run_plan(plant, step, profile="boxed", autonomy="contained")
+    assert plan.steps[1].summary == "403"
+
+
 def test_a_contained_step_reaches_hosts_and_tools_through_the_daemon(start_daemon, engine):
     # Only the daemon's machine can reach it.
     with Web("127.0.0.1") as web:
@@ -63,7 +82,9 @@ report(json.dumps([*fetched, tool("load_skill", name="x")]))"""
 
 def test_approval_shows_the_pool_and_what_cannot_hold_there(start_daemon, engine):
     daemon = start_daemon(defaults={"memory_limit": "1G"})
-    plan = daemon.propose({"id": "a", "command": "true"}, pool=None, profile="remote")
+    daemon.pilotctl("profiles", "save", "mine", "--backend", "scripted", "--pool", "lab")
+    assert daemon.client.profile.get(name="mine").pool == "lab"
+    plan = daemon.propose({"id": "a", "command": "true"}, pool=None, profile="mine")
     assert (plan.pool, plan.pools) == (None, ["lab"])
     told = warning(plan, 'On the pool "lab"')
     assert "memory_limit" in told and ("NetworkPolicy" in told) == ("image" in engine.pool)

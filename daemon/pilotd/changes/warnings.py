@@ -81,8 +81,12 @@ def about_pools(shortfalls: Mapping[str, Sequence[str]]) -> Warnings:
 def about_staying(plan: Plan, inventory: Inventory, prefix: str) -> Warnings:
     """A plan that has a setup, or sends some, has been written with that in mind."""
     names = {*inventory.unrecorded} - {name.removesuffix("/") for name in inventory.left_out}
-    text = f": {_listed(names, prefix)}. A setup can make them there, or send can name them."
-    return {Topic.STAYING: text if names and not (plan.setup or plan.send) else None}
+    text = ""
+    if names and not plan.setup:
+        text = f": {_listed(names, prefix)}. A setup can make them there, or send can name them"
+    if plan.isolation == "per_step":
+        text += ". Those that a step makes reach later steps only if send names them"
+    return {Topic.STAYING: f"{text}." if text and not plan.send else None}
 
 
 def about_unwritable(plan: Plan, folder: str | None) -> Warnings:

@@ -103,6 +103,8 @@ class Placement(Machine, Protocol):
     """A machine for runs' processes."""
 
     is_remote: bool
+    # The pod is then the sandbox, and nothing in it is read-only.
+    in_pods: bool
 
     @property
     def python(self) -> str:

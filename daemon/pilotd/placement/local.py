@@ -25,7 +25,7 @@ from pilotd_protocol import FileEntry, FilePiece
 class LocalPlacement:
     """`private` are the daemon's own files, which no client may read."""
 
-    is_remote = False
+    is_remote = in_pods = False
 
     def __init__(self, launcher: Launcher, tools: ToolServer, private: Sequence[Path]) -> None:
         self.python = sys.executable

@@ -99,7 +99,9 @@ class LivePlan:
             if run.usage.lower_bound:
                 self.plan.spent = msgspec.structs.replace(self.plan.spent, lower_bound=True)
                 self.record.save_spent()
-            result = replace(_result_of(run), began=bool(run.turns), interrupted_by=ended_by)
+            step, had_no_worker = self._step_of(attempt), run.placement and not run.placement.node
+            began = bool(run.turns) if step and graph.needs_agent(step) else not had_no_worker
+            result = replace(_result_of(run), began=began, interrupted_by=ended_by)
             # A run that was resumed only for its closing turn spends no round, so could loop.
             # On a pool, the edits that its conversation tells of went with its worker.
             can_resume = run.max_iterations != 0 and run.placement is None

@@ -213,8 +213,8 @@ def _step_ended(update: PlanUpdate, step: Step, result: Result) -> None:
     update.move_step(step, result.status)
     if result.status is StepStatus.COMPLETED:
         return
-    if result.interrupted_by and graph.needs_agent(step) and not (result.began or plan.cancelling):
-        # Its agent had not been given the step, so this was no attempt.
+    if result.interrupted_by and not (result.began or plan.cancelling):
+        # No agent had been given the step, or no worker its command, so this was no attempt.
         step.error, step.attempts = None, step.attempts - 1
         update.retry(step, step.guidance)
         return

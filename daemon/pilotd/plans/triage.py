@@ -24,6 +24,7 @@ PASSING_FAULTS = frozenset(
         FailureKind.RATE_LIMITED,
         FailureKind.INTERRUPTED,
         FailureKind.WORKER_LOST,
+        FailureKind.UNREACHABLE,
     }
 )
 # No change of steps can mend these.

@@ -85,7 +85,12 @@ class Callback:
 
     async def _serve(self, listener: anyio.abc.Listener[anyio.abc.SocketStream]) -> None:
         async with listener:
-            await listener.serve(self._greet)
+            while True:
+                try:
+                    await listener.serve(self._greet)
+                except* OSError:
+                    # As when the daemon is out of descriptors.
+                    await anyio.sleep(1)
 
     async def _greet(self, plain: anyio.abc.SocketStream) -> None:
         unused: anyio.abc.AsyncResource | None = plain

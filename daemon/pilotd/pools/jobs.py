@@ -48,7 +48,8 @@ class Jobs:
                 if await self._try_removing(job, engine, ended):
                     return
                 await anyio.sleep(_FIRST_WAIT * 2**attempt)
-            self._file(job).unlink(missing_ok=True)
+            with suppress(OSError):
+                self._file(job).unlink()
         except anyio.get_cancelled_exc_class():
             with anyio.move_on_after(_SECONDS_AT_SHUTDOWN, shield=True):
                 await self._try_removing(job, engine, ended)
@@ -79,14 +80,14 @@ class Jobs:
 
     async def _try_removing(self, job: Job, engine: Engine, ended: anyio.Event) -> bool:
         try:
-            # It is raised if ssh or kubectl is missing, and no later try would differ.
+            # It is raised if the worker is gone or kubectl is missing, and no later try would differ.
             with suppress(Ended):
                 if await engine.cancel():
                     ended.set()
-        except Unreachable as error:
+            self._file(job).unlink(missing_ok=True)
+        except (Unreachable, OSError) as error:
             log.warning("worker.not_removed", worker=job.order.id, pool=job.pool, error=str(error))
             return False
-        self._file(job).unlink(missing_ok=True)
         log.info("worker.removed", worker=job.order.id, pool=job.pool)
         return True
 

@@ -33,9 +33,9 @@ class KubernetesEngine:
 
     async def submit(self) -> None:
         job, address = self._job, await self._address()
-        self._expected = self._callback.expect(job.order)
         wanted = manifests.job_for(job, self._config, address, self._callback.certificate)
         uid = await self._kubectl("create", "-o", "jsonpath={.metadata.uid}", given=wanted)
+        self._expected = self._callback.expect(job.order)
         await self._kubectl(
             "create", given=manifests.owned_by(job, uid, self._expected.token, address)
         )
@@ -152,7 +152,8 @@ class KubernetesEngine:
         except TimeoutError:
             raise Unreachable("kubectl did not end in time") from None
         except OSError as error:
-            raise Ended(f"kubectl did not start: {error.strerror}") from None
+            kind = Ended if self._expected is None else Unreachable
+            raise kind(f"kubectl did not start: {error.strerror}") from None
         if done.returncode:
             raise Unreachable(last_words(done.stderr.decode(errors="replace").splitlines()[-1:]))
         return done.stdout.decode(errors="replace")

@@ -115,9 +115,11 @@ class WorkerPlacement(PoolPromises):
         return re.sub(found, lambda match: self.path_of(match[0]), text)
 
     async def provide(self, paths: Sequence[str]) -> None:
+        if inside := [path for path in paths if is_within(path, str(self.tree))]:
+            await self.transfers.send_also(inside)
         try:
             async with self._providing:
-                for path in (path for path in paths if not is_within(path, str(self.tree))):
+                for path in (path for path in paths if path not in inside):
                     self._provided.add(path)
                     for file, info in await anyio.to_thread.run_sync(self._files_in, path):
                         if self._stamps.get(file) != stamp(info):

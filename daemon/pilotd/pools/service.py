@@ -29,6 +29,8 @@ from pilotd_protocol.decoding import suggestion
 
 # How long a worker waits for its owner's next run, and a node that has failed is tried last.
 IDLE_SECONDS = _AVOIDED_SECONDS = 600
+# The keys that make no difference to a worker that has started.
+_OF_THE_POOL = ("hosts", "max_runs", "start_timeout")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,14 +86,15 @@ class Pools:
         while leftover := self.jobs.leftover_of(need.owner):
             tell("Its worker from before the restart to end.")
             await leftover.wait()
-        try:
-            config = self.config_of(need.pool)
-        except RpcError as error:
-            raise RunFailed(FailureKind.START_FAILED, error.message, "Mend the config.") from None
         failures: dict[str, RunFailed] = {}
         held: WorkerPlacement | None = None
         try:
             while not (held and held.worker.is_ready):
+                try:
+                    config = self.config_of(need.pool)
+                except RpcError as error:
+                    hint = "Mend the config."
+                    raise RunFailed(FailureKind.START_FAILED, error.message, hint) from None
                 if held and (failure := held.worker.failure):
                     failures[held.worker.job.node] = failure
                     self.release(held)
@@ -123,7 +126,7 @@ class Pools:
             self._left_at[placement] = anyio.current_time()
         else:
             placement.worker.end()
-        self._note_change()
+        self.look_again()
 
     def end_workers_of(self, owner: str) -> None:
         for placement in self._workers.get(owner, ()):
@@ -151,6 +154,7 @@ class Pools:
             for one in self._workers.get(need.owner, ())
             if not (one.worker.failure or one in self._ending)
             and (one.worker.job.pool, one.worker.job.contained) == (need.pool, need.contained)
+            and (one.users or _is_current(one.worker.job, config))
         ]
         # Runs that share a folder must share its one copy on a node.
         if held is None and (busy := [one for one in fitting if one.users and one.tree == tree]):
@@ -211,7 +215,7 @@ class Pools:
             contained=contained,
             avoided=self._avoided(pool),
         )
-        worker = Worker(job, self.jobs, self._note_change)
+        worker = Worker(job, self.jobs, self.look_again)
         theirs.append(
             placement := WorkerPlacement(worker, self._local, self._journal, self._caches)
         )
@@ -251,7 +255,8 @@ class Pools:
             self._ending.add(placement)
             self._tasks.start_soon(placement.worker.tidy_and_end)
 
-    def _note_change(self) -> None:
+    def look_again(self) -> None:
+        """Wake the runs that wait, since a worker or the config has changed."""
         self._changed.set()
         self._changed = anyio.Event()
 
@@ -259,6 +264,19 @@ class Pools:
 def nodes_of(config: PoolConfig) -> list[str]:
     """Kubernetes chooses for itself, and so counts as one node with no name."""
     return config.hosts if isinstance(config, SshPool) else [""]
+
+
+def _is_current(job: Job, config: PoolConfig) -> bool:
+    """Whether a new worker would be like it, whatever has been reloaded since."""
+    old, new = (
+        {
+            key: value
+            for key, value in msgspec.structs.asdict(one).items()
+            if key not in _OF_THE_POOL
+        }
+        for one in (job.config, config)
+    )
+    return old == new and job.node in nodes_of(config)
 
 
 def _place(placement: WorkerPlacement) -> tuple[str, str]:

@@ -68,6 +68,9 @@ class SshEngine:
                     self._command(), stdin=end, stdout=end, stderr=errors, start_new_session=True
                 )
             except OSError as error:
+                if action != "start":
+                    raise
+                self._may_be_there = False
                 raise Ended(f"ssh did not start: {error.strerror}") from None
             theirs.close()
             try:

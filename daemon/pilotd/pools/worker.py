@@ -180,7 +180,8 @@ class Worker:
                 self._log.info("worker.reconnected", node=self.node_name)
                 self._last_trouble = ""
                 await self.link.carry(*connection, self.job.order.patience)
-        except Unreachable as error:
+        # Whatever fails here, the worker may still be at work, so only its lease can end it.
+        except (Unreachable, OSError) as error:
             self._last_trouble = f" ({error})"
 
     async def _watch_lease(self) -> None:
@@ -211,7 +212,7 @@ class Worker:
         if failure.failure.kind is not FailureKind.INTERRUPTED:
             self._log.warning("worker.lost", node=self.node_name, error=str(failure))
             # First, so that its runs end for this reason and not for their closed streams.
-            for listener in self.on_failure:
+            for listener in [*self.on_failure]:
                 listener(failure)
         for channel in [*self.link.channels.values()]:
             channel.take(Kind.CLOSE, b"")

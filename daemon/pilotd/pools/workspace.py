@@ -1,9 +1,10 @@
 """A workspace on a worker. The folder on the daemon's machine stays the truth."""
 
 import errno
+import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,13 +61,41 @@ class Transfers:
         # The store on the node for each repository, and the ids that have been sent.
         self._stores: dict[str, str] = {}
         self._sent: set[tuple[str, str]] = set()
+        self._refreshed: anyio.Event | None = None
 
-    async def send(self, workspace: Workspace, *, exactly: bool = False) -> None:
-        """With `exactly`, or for a new folder, the node's own changes are undone."""
+    def drop_changes(self) -> None:
+        """The next transfer undoes what has changed on the node, as it does for a new folder."""
+        self._is_stale = True
+
+    async def send(self, workspace: Workspace) -> None:
         async with self._transferring("The workspace could not be sent to its worker"):
             mirror = await anyio.to_thread.run_sync(self._take, workspace)
-            self._is_stale |= exactly
             await self._send(workspace, mirror)
+
+    async def send_also(self, paths: Collection[str]) -> None:
+        """Files in the workspace that a run was given, even if they are ignored."""
+        assert self._workspace is not None
+        names = [os.path.relpath(path, self._workspace.tree) for path in paths]
+        async with self._transferring("A file could not be sent to the worker"):
+            assert self._mirror is not None
+            await anyio.to_thread.run_sync(self._mirror.take, names)
+            await self._send(self._workspace, self._mirror)
+
+    async def refresh(self) -> None:
+        """Like `bring_home`, for any number of readers. It goes on if they stop waiting."""
+        if self._refreshed is None and self._worker.is_ready:
+            self._refreshed = anyio.Event()
+            self._worker.tasks.start_soon(self._refresh, self._refreshed)
+        if self._refreshed is not None:
+            await self._refreshed.wait()
+
+    async def _refresh(self, done: anyio.Event) -> None:
+        try:
+            with suppress(RunFailed):
+                await self.bring_home()
+        finally:
+            self._refreshed = None
+            done.set()
 
     async def bring_home(self, also: Collection[str] = ()) -> None:
         """The files in `also` come even if they are ignored."""
@@ -98,7 +127,9 @@ class Transfers:
         """Blocks."""
         store = Repository(self._caches / store_name(workspace.project)).create()
         tree, earlier = workspace.tree, self._workspace
-        selection = Selection(store, tree, workspace.rules, workspace.stays, workspace.index)
+        selection = Selection(
+            store, tree, workspace.rules, workspace.stays, workspace.index, workspace.comes_home
+        )
         if self._mirror is None:
             self._mirror = Mirror(store, selection, tree.parent)
         elif earlier and earlier.tree != tree:

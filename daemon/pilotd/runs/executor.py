@@ -2,7 +2,6 @@
 
 import errno
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from typing import Self
 
 import anyio
@@ -131,8 +130,9 @@ class Executor(ABC):
 
     async def refresh_files(self) -> None:
         """For a client that is about to read them. Over a cut link, it gets the last that came."""
-        with anyio.move_on_after(_REFRESH_SECONDS), suppress(RunFailed):
-            await self._workplace.bring_home()
+        if on_pool := self._workplace.on_pool:
+            with anyio.move_on_after(_REFRESH_SECONDS):
+                await on_pool.refresh()
 
     def begin(self) -> None:
         """Record the new run."""

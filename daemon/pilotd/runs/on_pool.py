@@ -36,6 +36,8 @@ class OnPool:
         assert spec.pool is not None
         self.pool = spec.pool
         self.placement: WorkerPlacement | None = None
+        # Called once the worker's processes are known to have ended.
+        self.on_loss: Callable[[RunFailed], None] = record.stop
         self._uses = uses
         self._spec = spec
         self._record = record
@@ -64,8 +66,10 @@ class OnPool:
             pools.release(placement)
             raise
         self.placement = placement
-        placement.worker.on_failure.append(record.stop)
-        record.update(placement=RunPlacement(pool=self.pool, node=placement.worker.node_name))
+        placement.worker.on_failure.append(self.on_loss)
+        # After a crash, a run with no node is known to have done nothing.
+        where = RunPlacement(pool=self.pool, node=placement.worker.node_name)
+        record.update(placement=where, synced=True)
         return placement
 
     async def set_up(self, run_setup: Callable[[str], Awaitable[None]]) -> None:
@@ -74,15 +78,22 @@ class OnPool:
         assert placement is not None
         async with placement.preparing:
             if setup and placement.prepared_by != setup:
-                await run_setup(setup)
-                # What the setup changes in tracked files is in the copy already.
-                await self.send(exactly=True)
+                try:
+                    await run_setup(setup)
+                finally:
+                    # What the setup changes in tracked files is in the copy already.
+                    placement.transfers.drop_changes()
+                await self.send()
                 placement.prepared_by = setup
 
-    async def send(self, *, exactly: bool = False) -> None:
+    async def send(self) -> None:
         if self.placement is not None:
-            workspace = await self._workspace()
-            await self.placement.transfers.send(workspace, exactly=exactly)
+            await self.placement.transfers.send(await self._workspace())
+
+    async def refresh(self) -> None:
+        """Fetch the files for a reader, unless they are only those of a repeated setup."""
+        if self.placement and not self.placement.preparing.locked():
+            await self.placement.transfers.refresh()
 
     async def bring_home(self) -> None:
         if (placement := self.placement) and (tree := placement.tree):
@@ -94,7 +105,7 @@ class OnPool:
         """Give the worker back. If it is still there next time, the run gets it again."""
         if placement := self.placement:
             self.placement = None
-            placement.worker.on_failure.remove(self._record.stop)
+            placement.worker.on_failure.remove(self.on_loss)
             self._uses.pools.release(placement)
 
     def release(self, *, succeeded: bool) -> None:

@@ -73,7 +73,9 @@ class Shell:
     async def _set_up(self, line: str) -> None:
         """The plan's setup, on a new worker."""
         if (setup := await self.run(line, "setup", fetches=True)).code:
-            raise setup.failure(FailureKind.DEPENDENCIES_FAILED)
+            failure = setup.failure(FailureKind.DEPENDENCIES_FAILED).failure
+            hint = "On a pool the setup runs on each worker, so it must work a second time too."
+            raise RunFailed(failure.kind, failure.message, hint)
         if network := self._workplace.network:
             network.withdraw_all("turn_ended")
         self._record.move(RunStatus.QUEUED)

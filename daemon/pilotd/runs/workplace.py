@@ -65,6 +65,8 @@ class Workplace:
         self.lent_tools: set[str] = set()
         skills = uses.skills.on_offer(rules, self.project)
         self.attachments = attachments_of(uses.state, run.plan_id or run.id)
+        # A skill's input files in the copy, which a node needs even if they are ignored.
+        self.inputs: list[str] = []
         self.variables = spec.variables
         self._skills = [*skills, self.own_folder] if run.skill else list(skills)
         self._skills += [self.attachments] if spec.files or spec.contained else []
@@ -161,7 +163,7 @@ class Workplace:
         # Links are left out, since a mount would expose the folder that they point to.
         on_disk = self._on_disk
         readable = await on_disk.ask(lambda: tuple(f for f in folders if on_disk.resolve(f) == f))
-        await self.placement.provide(readable)
+        await self.placement.provide([*readable, *self.inputs])
         containment = await self._containment(self.network) if self.network else None
         confinement = self._sandbox.confinement(
             self._run.origin, writable, readable, offline=offline

@@ -89,7 +89,7 @@ class Mirror:
             entries[name] = version, stamp(info) if info.st_ctime_ns < settled else None
         gone = self._entries.keys() - found.keys()
         if changed or gone or self.commit is None:
-            with self.store.started("fast-import", "--quiet", "--force", "--done") as git:
+            with self.store.importing() as git:
                 assert git.stdin and git.stdout
                 git.stdin.write(self._commit_head())
                 git.stdin.writelines(b"D %s\n" % _quoted(name) for name in gone)

@@ -1,5 +1,6 @@
 """The git repositories that packs are made from and stored in. Everything here blocks."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -88,6 +89,14 @@ class Repository:
                 errors.seek(0)
                 cause = errors.read(500).decode(errors="replace").strip()
                 raise GitFailed(f"git {words[0]} failed: {cause}")
+
+    @contextmanager
+    def importing(self) -> Iterator[subprocess.Popen[bytes]]:
+        """One at a time, since two that import the same files want the same name for their pack."""
+        with (self.folder / "HEAD").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with self.started("fast-import", "--quiet", "--force", "--done") as git:
+                yield git
 
     def present(self, ids: Iterable[str]) -> list[str]:
         answers = self.run("cat-file", "--batch-check=%(objectname)", stdin=_lines(ids))

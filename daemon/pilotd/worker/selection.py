@@ -43,6 +43,7 @@ class Selection:
         rules: Rules,
         stays: Callable[[str], bool] = lambda _: False,
         index: Path | None = None,
+        is_copy: bool = True,
     ) -> None:
         # The files, left out by the last `scan`, in which a repository names what it borrows.
         self.borrowing: list[str] = []
@@ -50,6 +51,7 @@ class Selection:
         self.rules = rules
         self._store = store
         self._stays = stays
+        self._is_copy = is_copy
         self._indexes = [top / ".git/index", *filter(None, [index])]
 
     def scan(
@@ -75,6 +77,8 @@ class Selection:
                 entries[name] = info
             for name in self._ignored(doubtful, excludes):
                 del entries[name]
+            for name, info in entries.items() if self._is_copy else ():
+                _open_to_owner(f"{self.top}/{name}", info)
             found |= entries
             level = [name for name in entries if name.endswith("/")]
         return found
@@ -89,10 +93,8 @@ class Selection:
                 with suppress(FileNotFoundError):
                     info = entry.stat(follow_symlinks=False)
                     if stat.S_ISDIR(info.st_mode):
-                        _open_to_owner(entry.path, info, stat.S_IRUSR | stat.S_IXUSR)
                         yield f"{folder}{entry.name}/", info
                     elif stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
-                        _open_to_owner(entry.path, info, stat.S_IRUSR)
                         yield folder + entry.name, info
 
     def _ignored(self, names: list[str], excludes: Path) -> set[str]:
@@ -134,10 +136,12 @@ def stamp(info: os.stat_result) -> int:
     return hash((info.st_mode, info.st_size, info.st_mtime_ns, info.st_ino, info.st_ctime_ns))
 
 
-def _open_to_owner(path: str, info: os.stat_result, needed: int) -> None:
+def _open_to_owner(path: str, info: os.stat_result) -> None:
     """Tools leave files and folders that even their owner may not read."""
+    needed = stat.S_IRUSR | stat.S_IXUSR * stat.S_ISDIR(info.st_mode)
     if info.st_mode & needed != needed:
-        os.chmod(path, stat.S_IMODE(info.st_mode) | needed)
+        with suppress(FileNotFoundError):
+            os.chmod(path, stat.S_IMODE(info.st_mode) | needed)
 
 
 def _with_folders(names: Iterable[str]) -> set[str]:

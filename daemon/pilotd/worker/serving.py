@@ -21,6 +21,9 @@ from pilotd.worker.order import Order
 _LEASE_POLL = 0.25
 # One waits for each process.
 _THREADS = 1024
+# A transfer that the daemon has given up on must end before the next one begins.
+_TRANSFERS = ("put", "get", "add_history", "check_out", "take", "tidy")
+_ONE_AT_A_TIME = ThreadPoolExecutor(1)
 
 
 def serve(order: Order, listener: socket.socket | None, end: Callable[[], NoReturn]) -> None:
@@ -61,8 +64,11 @@ async def _reply(calls: Calls, call: bytes) -> bytes:
     name, arguments = pickle.loads(call)
     method = partial(getattr(calls, name), *arguments)
     try:
-        is_async = asyncio.iscoroutinefunction(method)
-        result = await (method() if is_async else asyncio.to_thread(method))
+        if asyncio.iscoroutinefunction(method):
+            result = await method()
+        else:
+            threads = _ONE_AT_A_TIME if name in _TRANSFERS else None
+            result = await asyncio.get_running_loop().run_in_executor(threads, method)
     except NotStarted as error:
         return json.dumps({"error": error.cause, "hint": error.hint}).encode()
     except OSError as error:

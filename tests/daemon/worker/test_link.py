@@ -25,7 +25,7 @@ async def connect(one, other, chance=None):
             if room[side] <= 0:
                 for queue in queues:
                     queue.put_nowait(b"")
-                raise BrokenPipeError
+            await asyncio.sleep(0)
 
         return send
 

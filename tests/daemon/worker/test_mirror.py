@@ -1,5 +1,8 @@
 """The daemon writes what a node sends, and a node may send anything."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from pilotd.worker.mirror import Mirror
@@ -37,3 +40,12 @@ def test_nothing_is_written_through_a_link(mirror, tmp_path):
     with pytest.raises(OSError):
         mirror.check_out(commit(mirror, *files))
     assert (tmp_path / "tree/a").is_symlink() and not [*tmp_path.glob("outside/*")]
+
+
+def test_mirrors_that_share_a_store_can_take_the_same_files_at_once(mirror, tmp_path):
+    for _ in range(5):
+        for n in range(200):
+            (tmp_path / f"tree/{n}").write_bytes(os.urandom(2000))
+        twins = [Mirror(mirror.store, mirror.selection, tmp_path) for _ in range(4)]
+        with ThreadPoolExecutor(4) as threads:
+            assert len({*threads.map(Mirror.take, twins)}) == 1

@@ -29,6 +29,7 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--fallback", nargs="*", metavar="NAME", help="profiles that may take over")
     parser.add_argument("--memory-limit", metavar="SIZE", help="for each run, such as 2G")
     parser.add_argument("--process-limit", type=int, metavar="N", help="threads count too")
+    parser.add_argument("--pool", metavar="NAME", help="where its runs work")
     group = add_group(commands, "backends", "List, try and let go of agents", backends)
     add_command(group, "list", backends)
     for command in (connect, disconnect, engines):
@@ -198,6 +199,7 @@ async def save(cli: Invocation) -> Exit:
             fallback=args.fallback,
             memory_limit=args.memory_limit,
             process_limit=args.process_limit,
+            pool=args.pool,
             options=dict(pairs(args.set, "--set takes OPTION=VALUE.")) or None,
         )
     cli.terminal.result(profile, f"{profile.name} is saved.")

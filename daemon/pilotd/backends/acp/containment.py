@@ -25,11 +25,15 @@ def with_agents_needs(
     providers = preset.providers(facts, settings[0]) if preset else Providers()
     variables = [*(config.key_variables or ()), *providers.named_variables()]
     variables += [*preset.variables, *preset.key_variables] if preset else []
+    # In a pod, a step could write any address into the agent's files, even the daemon's loopback.
+    trusted = providers
+    if preset and spec.placement.in_pods:
+        trusted = preset.providers(replace(facts, reads_files=False), settings[0])
     servers = spec.mcp_servers.values()
     urls = (Address.of_url(server.url) for server in servers if server.url)
     hosts = AgentHosts(
         configured=(
-            *providers.addresses(only(variables, facts.env) | config.env),
+            *trusted.addresses(only(variables, facts.env) | config.env),
             *filter(None, urls),
         ),
         usual=(*providers.hosts, *(preset.hosts if preset else ())),

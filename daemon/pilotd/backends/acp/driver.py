@@ -23,10 +23,11 @@ from pilotd.backends.dialog import Dialog
 from pilotd.backends.interface import Session, SessionListener, SessionSpec
 from pilotd.backends.keys import Keys
 from pilotd.backends.presets.preset import Dialect, Preset
+from pilotd.backends.presets.providers import NAMES_AN_ADDRESS
 from pilotd.backends.presets.session_setup import FILES, SessionFacts, SessionSetup
 from pilotd.config import AgentConfig
 from pilotd.errors import RunFailed
-from pilotd.processes.environment import loopback_unproxied
+from pilotd.processes.environment import loopback_unproxied, only
 from pilotd.processes.launch import Confinement, Launch
 from pilotd.processes.launcher import Launcher
 from pilotd.processes.view import View
@@ -138,8 +139,13 @@ class AcpDriver:
         return {**spec.placement.environment, **self._daemons_keys(), **self._config.env}
 
     def _daemons_keys(self) -> dict[str, str]:
-        """Of the daemon's environment, only these go to a pool's node."""
-        return {name: os.environ[name] for name in self._sign_ins.variables if name in os.environ}
+        """Of the daemon's environment, only these go to a pool's node.
+
+        A gateway's address goes with its key, which would otherwise be sent to the usual provider.
+        """
+        own = only(self._preset.variables, os.environ) if self._preset else {}
+        names = [*self._sign_ins.variables, *filter(NAMES_AN_ADDRESS.search, own)]
+        return {name: os.environ[name] for name in names if name in os.environ}
 
     def _adapt(self, tools: ToolEndpoint, tasks: TaskGroup) -> None:
         if preset := self._preset:

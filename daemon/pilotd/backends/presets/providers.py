@@ -9,7 +9,7 @@ from typing import Any
 from pilotd.backends.presets.session_setup import SessionFacts, lenient_json
 from pilotd.hosts import Address
 
-_NAMES_AN_ADDRESS = re.compile(r"base_?url$|api_?base$", re.IGNORECASE)
+NAMES_AN_ADDRESS = re.compile(r"base_?url$|api_?base$", re.IGNORECASE)
 _NAMES_A_VARIABLE = re.compile(r"env_?key$|_env_var$", re.IGNORECASE)
 _VARIABLE = re.compile(r"\{env:(\w+)\}|\$\{(\w+)\}|\$(\w+)")
 
@@ -35,7 +35,7 @@ class Providers:
 
         texts = _texts((own_variables, self.settings))
         found = (
-            Address.of_url(expanded(text)) for key, text in texts if _NAMES_AN_ADDRESS.search(key)
+            Address.of_url(expanded(text)) for key, text in texts if NAMES_AN_ADDRESS.search(key)
         )
         return [address for address in found if address]
 

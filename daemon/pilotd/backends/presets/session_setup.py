@@ -33,10 +33,11 @@ class SessionFacts:
     tools: ToolEndpoint | None
     # The longest that a call of the daemon's tools can take.
     call_seconds: int
+    reads_files: bool = True
 
     def text(self, path: str, otherwise: str = "") -> str:
         """`otherwise` if the file is missing, unreadable or too large for settings."""
-        found = self.paths.file(path)
+        found = self.paths.file(path) if self.reads_files else None
         try:
             usable = found is not None and found.size <= _MAX_SETTINGS_BYTES
             return self.paths.read(path).decode(errors="replace") if usable else otherwise

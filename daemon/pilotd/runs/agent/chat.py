@@ -20,6 +20,7 @@ from pilotd.skills.package import Package
 from pilotd.text import ending, headline
 from pilotd_protocol import (
     ErrorKind,
+    Failure,
     FailureKind,
     ItemKind,
     PageParams,
@@ -37,6 +38,10 @@ from pilotd_protocol.decoding import BadInput
 
 MAX_QUEUED_REPLIES = 20
 _CONTEXT_CHARS = 2000
+_LOST_CHANGES = (
+    "The machine that you worked on was lost during your last turn, and with it what that turn "
+    "had changed. Look at the files before you rely on them."
+)
 
 
 class ChatExecutor(AgentExecutor):
@@ -56,6 +61,10 @@ class ChatExecutor(AgentExecutor):
         self._overrun: RunFailed | None = None
         self._wake = anyio.Event()
         self._resumes_earlier_chat = False
+        # The loss of its worker, until the chat has disconnected for that.
+        self._loss: RunFailed | None = None
+        if on_pool := self._workplace.on_pool:
+            on_pool.on_loss = self._worker_lost
 
     @classmethod
     def accepts(cls, spec: RunSpec) -> bool:
@@ -86,7 +95,11 @@ class ChatExecutor(AgentExecutor):
     ) -> Self | None:
         chat = cls(uses, spec, run, listener)
         if run.status is not RunStatus.DISCONNECTED:
-            chat.record.disconnect("Disconnected when the daemon stopped.")
+            why, failure = "Disconnected when the daemon stopped.", None
+            if run.placement and (run.turn_unfinished or run.status is RunStatus.RUNNING):
+                why += " What its last turn had changed was lost with its worker."
+                failure = Failure(FailureKind.WORKER_LOST, why, "Connect it again.")
+            chat.record.disconnect(why, failure)
             # Nobody is watching a scheduled run, to connect it.
             if run.schedule_id and "connect" in run.actions:
                 chat.connect()
@@ -120,35 +133,47 @@ class ChatExecutor(AgentExecutor):
         if run.continues:
             await self._take_up_earlier_chat()
         while not self.closing:
-            if self._leaving:
-                await self._disconnect()
-            elif self._idle:
-                await self._wait()
-            else:
-                try:
-                    await self._work()
-                except RunFailed as error:
-                    lost = error.failure.kind is FailureKind.RESUME_FAILED and not run.turns
-                    if lost and await self._retell_earlier_chat():
-                        continue
-                    # An agent that will not start again leaves the conversation as it was.
-                    if self.record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
-                        raise
-                    if not await self._starts_anew(error):
-                        await self._disconnect(error)
-                    continue
-                await self._workplace.bring_home()
-                if self._leaving or run.queued_replies:
-                    continue
-                if not self._awaits_person:
+            try:
+                if self._leaving:
+                    await self._disconnect()
+                elif self._idle:
+                    await self._wait()
+                elif not await self._take_turn():
                     break
-                self._connection.slot.release()
-                self._ask_for_reply()
+            except RunFailed:
+                # What was under way has failed with its worker.
+                if self.record.stopping or not (self._loss and self._leaving):
+                    raise
+
+    async def _take_turn(self) -> bool:
+        """Returns False if the run is complete."""
+        run = self._run
+        try:
+            await self._work()
+        except RunFailed as error:
+            lost = error.failure.kind is FailureKind.RESUME_FAILED and not run.turns
+            if lost and await self._retell_earlier_chat():
+                return True
+            # An agent that will not start again leaves the conversation as it was.
+            if self.record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
+                raise
+            if not await self._starts_anew(error):
+                await self._disconnect(error)
+            return True
+        await self._workplace.bring_home()
+        if self._leaving or run.queued_replies:
+            return True
+        if not self._awaits_person:
+            return False
+        self._connection.slot.release()
+        self._ask_for_reply()
+        return True
 
     def actions(self) -> set[str]:
         run = self._run
         disconnected = run.status is RunStatus.DISCONNECTED
-        can_return = run.resumable or not run.turns
+        # On a pool, an agent that cannot resume is told the conversation.
+        can_return = run.resumable or not run.turns or run.placement is not None
         has_work = run.queued_replies or run.turn_unfinished
         possible = {
             "reply": can_return or not disconnected,
@@ -183,6 +208,8 @@ class ChatExecutor(AgentExecutor):
             self.connect()
 
     def connect(self) -> None:
+        if self._run.error and self._run.error.kind is FailureKind.WORKER_LOST:
+            self._connection.history = _LOST_CHANGES
         self.record.move(RunStatus.QUEUED, pending=[], error=None, synced=True)
         self._wake.set()
 
@@ -375,9 +402,22 @@ class ChatExecutor(AgentExecutor):
         )
         record.move(RunStatus.WAITING_USER, pending=[pending], synced=True)
 
+    def _worker_lost(self, failure: RunFailed) -> None:
+        """A conversation with a person goes on, on another worker."""
+        assert self._workplace.on_pool is not None
+        if not self._run.interactive:
+            return self.record.stop(failure)
+        self._workplace.on_pool.pause()
+        self._loss = failure
+        self._leaving, self._replied_since = failure.failure.message, False
+        self._conversation.cut("disconnected")
+        self._wake.set()
+
     async def _disconnect(self, error: RunFailed | None = None) -> None:
         await self._close_agent()
         self._connection.slot.release()
+        # The files of an idle chat are home.
+        error, self._loss = error or (None if self._idle else self._loss), None
         why, self._leaving = error.failure.message if error else self._leaving, None
         self._disconnects += 1
         self.record.disconnect(why or "", error.failure if error else None)

@@ -1,5 +1,6 @@
 """A run's connection to its agent: a slot while it works, and a process while it is connected."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 
 import anyio
@@ -28,13 +29,14 @@ class AgentConnection:
         listener: SessionListener,
         builtin_tools: BuiltinTools,
         lent_tools: LentTools,
+        retell: Callable[[], Awaitable[str]],
         tasks: anyio.abc.TaskGroup,
     ) -> None:
         self.slot = Slot(profile.backend, record)
         self.session: Session | None = None
         # The list of skills that goes with the first prompt.
         self.introduction: str | None = None
-        # Likewise, an earlier chat that the agent cannot resume.
+        # What goes before the next prompt, such as a conversation that the agent cannot resume.
         self.history: str | None = None
         # Why the agent wants a sign-in, if it does.
         self.refusal: RunFailed | None = None
@@ -51,6 +53,7 @@ class AgentConnection:
         self._listener = listener
         self._builtin_tools = builtin_tools
         self._lent_tools = lent_tools
+        self._retell = retell
         self._tasks = tasks
         self._process: AgentProcess | None = None
         self._endpoint: ToolEndpoint | None = None
@@ -86,7 +89,7 @@ class AgentConnection:
             # In this order, so that a run with a slot never waits for a worker.
             await self._workplace.enter()
             await self.slot.take()
-            if not self._record.run.turns:
+            if not self._record.run.turns or self._begins_anew:
                 self.introduction = await self._builtin_tools.introduction(topic)
             if self.session is not None and self.session.broken:
                 await self.close()
@@ -97,9 +100,16 @@ class AgentConnection:
                         await self._open()
                 return
             except RunFailed as error:
-                lost = error.failure.kind is FailureKind.RESUME_FAILED and self._earlier
-                if lost and self._may_begin_anew and not self._record.run.turns:
+                lost = error.failure.kind is FailureKind.RESUME_FAILED and not self._begins_anew
+                if lost and self._earlier and self._may_begin_anew and not self._record.run.turns:
                     self._record.transcript.add(ItemKind.STATUS, f"{error} It begins anew.")
+                    self.begin_anew()
+                elif lost and self._workplace.on_pool:
+                    # An agent keeps its conversations on its node, and a pod's go with it.
+                    notice = f"{error} It begins anew, and is told what was said."
+                    self._record.transcript.add(ItemKind.STATUS, notice)
+                    await self._record.committed()
+                    self.history = f"{await self._retell()} {self.history or ''}".rstrip()
                     self.begin_anew()
                 elif error.failure.kind is FailureKind.AUTH_REQUIRED:
                     self.refusal = error
@@ -144,6 +154,8 @@ class AgentConnection:
         # Only a new process gets a new key. One whose conversation would be lost with it is kept.
         if record.run.resumable or not record.run.turns:
             await self.close()
+        if (on_pool := self._workplace.on_pool) and not record.run.turns:
+            on_pool.pause()
         if self._workplace.network is not None:
             self._workplace.network.withdraw_all("waiting_auth")
         if backend.sign_ins.value == self._sign_ins:
@@ -152,7 +164,11 @@ class AgentConnection:
             methods = backend.require_agent().auth_methods()
             if self.session is not None:
                 methods = [method for method in methods if method.kind is not AuthKind.SECRET]
-            pending = record.await_sign_in(str(refusal), methods)
+            message = str(refusal)
+            if on_pool:
+                methods = [method for method in methods if method.kind is AuthKind.SECRET]
+                message += " Only a key reaches a pool. Or sign in on the node, and run it again."
+            pending = record.await_sign_in(message, methods)
             with anyio.move_on_after(record.limits.auth_timeout) as waiting:
                 await backend.sign_ins.passed(self._sign_ins)
             if waiting.cancelled_caught:

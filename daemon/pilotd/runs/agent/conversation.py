@@ -78,7 +78,7 @@ class Conversation:
         if (skills := self._connection.introduction) and not _SLASH_COMMAND.match(message.text):
             message = Reply(f"{message.text}\n\n{skills}", message.files)
             self._connection.introduction = None
-        if self._connection.history and record.run.turns == 1:
+        if self._connection.history:
             message = Reply(f"{self._connection.history}\n\n{message.text}", message.files)
         finished = False
         with anyio.CancelScope() as self._activity:
@@ -90,6 +90,7 @@ class Conversation:
                 if not turn.cut:
                     self.end_turn(finished=False)
                     raise
+        self._connection.history = None
         self.end_turn(finished=not (turn.cut or record.stopping))
         if record.stopping:
             raise record.stopping

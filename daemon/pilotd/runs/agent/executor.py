@@ -1,6 +1,7 @@
 """What chats and tasks share: an agent, its tools, its settings and its questions."""
 
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -9,6 +10,7 @@ from pilotd.errors import RunFailed
 from pilotd.runs.agent.builtin_tools import BuiltinTools
 from pilotd.runs.agent.connection import AgentConnection
 from pilotd.runs.agent.conversation import Conversation
+from pilotd.runs.agent.history import retell
 from pilotd.runs.agent.lent_tools import LentTools
 from pilotd.runs.agent.repairs import AnswerRepairs
 from pilotd.runs.agent.requests import OpenRequests
@@ -47,6 +49,7 @@ class AgentExecutor(Executor):
             AgentUpdates(record, turns, requests, titled=spec.titled),
             self._tools,
             LentTools(run, place, uses.loans, requests),
+            partial(retell, uses.queries, run),
             self._tasks,
         )
         self._conversation: Conversation = Conversation(record, turns, requests, self._connection)

@@ -52,6 +52,8 @@ def stage(source: Package, call: SkillCall, spec: RunSpec, place: Workplace) -> 
                 target = folder / "files" / INPUTS / str(number) / os.path.basename(path)
                 target.parent.mkdir(parents=True)
                 files[key] = str(shutil.copyfile(path, target))
+            else:
+                place.inputs.append(path)
     except (OSError, BadInput) as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise BadInput(f"Cannot set up the skill's run: {error}") from None
