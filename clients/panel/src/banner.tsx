@@ -2,9 +2,9 @@
 
 import type { Plan, Run } from "pilotd-client";
 import { Button, IconButton } from "./controls/buttons.js";
-import { Badge } from "./controls/marks.js";
+import { Badge, ProjectLabel } from "./controls/marks.js";
 import { ago, dotted, when } from "./format.js";
-import { type Confirmation, type Drawer, folderOf, panel } from "./panel.js";
+import { type Confirmation, type Drawer, panel } from "./panel.js";
 import { editsOf } from "./plan/edits.js";
 import { LayoutSwitch } from "./run/transcript.js";
 import { standingOf } from "./standing.js";
@@ -56,10 +56,7 @@ export function Banner({ title }: { title: string }) {
       {work && (
         <div class="subline">
           <p class="meta">
-            <span class="project" title={folderOf(work)}>
-              {panel.projectOf(work)}
-            </span>{" "}
-            {run ? runFacts(run) : plan && planFacts(plan)}
+            <ProjectLabel work={work} /> {run ? runFacts(run) : plan && planFacts(plan)}
             {" · "}
             <time title={when(work.updated_at)}>{ago(work.updated_at)}</time>
           </p>

@@ -1,13 +1,21 @@
 /** Small things that show a value. */
 
-import { type Method, revealed, SCOPES } from "pilotd-client";
+import { type Method, type Plan, type Run, revealed, SCOPES } from "pilotd-client";
 import { type ComponentChildren, Fragment } from "preact";
 import { classes } from "../format.js";
-import { panel } from "../panel.js";
+import { folderOf, panel } from "../panel.js";
 import { statusWords, toneOf } from "../standing.js";
 
 export function Badge({ status }: { status: string }) {
   return <span class={classes("badge", toneOf(status))}>{statusWords(status)}</span>;
+}
+
+export function ProjectLabel({ work }: { work: Run | Plan }) {
+  return (
+    <span class="project" title={folderOf(work)}>
+      {panel.projectOf(work)}
+    </span>
+  );
 }
 
 /** Names and values. Those without a value are left out. */

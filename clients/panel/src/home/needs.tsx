@@ -2,10 +2,11 @@
 
 import { type Pending, type Plan, type Run, revealed } from "pilotd-client";
 import { Button, Link } from "../controls/buttons.js";
+import { ProjectLabel } from "../controls/marks.js";
 import { ago, classes, count, when } from "../format.js";
 import { useJustChanged } from "../hooks.js";
 import { startNew } from "../keyboard.js";
-import { folderOf, isPlan, panel } from "../panel.js";
+import { isPlan, panel } from "../panel.js";
 import { PermissionCard } from "../prompts/permission.js";
 import { markSeen } from "../seen.js";
 
@@ -89,9 +90,7 @@ function Need({
       <Link to={to} class="listed">
         <span class={classes("badge", tone)}>{label}</span>
         <strong class="one-line">{work.title}</strong>
-        <span class="project" title={folderOf(work)}>
-          {panel.projectOf(work)}
-        </span>
+        <ProjectLabel work={work} />
         <time title={when(created_at)}>{ago(created_at)}</time>
         {!hasCard && (
           <span class="hint one-line second">

@@ -5,11 +5,11 @@ import { Fragment } from "preact";
 import { useState } from "preact/hooks";
 import { Button, Link } from "../controls/buttons.js";
 import { options } from "../controls/fields.js";
-import { Badge, Unread } from "../controls/marks.js";
+import { Badge, ProjectLabel, Unread } from "../controls/marks.js";
 import { day, daysAgo, timeOfDay, when } from "../format.js";
 import { useRead } from "../hooks.js";
 import { typed } from "../kept.js";
-import { folderOf, isPlan, newestFirst, panel, routeTo } from "../panel.js";
+import { isPlan, newestFirst, panel, routeTo } from "../panel.js";
 import type { Route } from "../route.js";
 import { standingOf } from "../standing.js";
 
@@ -130,9 +130,7 @@ function Found({ work }: { work: Run | Plan }) {
             {isPlan(work) ? "plan" : plan ? `${work.kind} of ${plan.title}` : work.kind}
           </small>
         </span>
-        <span class="project" title={folderOf(work)}>
-          {panel.projectOf(work)}
-        </span>
+        <ProjectLabel work={work} />
         <time title={when(work.created_at)}>{timeOfDay(work.created_at)}</time>
       </Link>
     </li>
