@@ -28,14 +28,26 @@ export function addComment(plan: Plan, place: Omit<LineComment, "text">): void {
   panel.focus(`[data-comment="${known < 0 ? comments.length : known}"]`);
 }
 
-export function written(plan: Plan): Comment[] {
-  return commentsOf(plan)
-    .filter(({ text }) => text.trim())
-    .map(({ path, line, quote, text }) => ({
-      path,
-      line,
-      text: quote ? `On “${quote}”: ${text}` : text,
-    }));
+export function removeComment(plan: Plan, comment: LineComment): void {
+  const others = commentsOf(plan).filter(({ id }) => id !== comment.id);
+  setComments(plan, others);
+}
+
+export function placeOf({ path, line }: LineComment): string {
+  return line ? `${path}:${line}` : path;
+}
+
+/** Those that are not blank. */
+export function written(plan: Plan): LineComment[] {
+  return commentsOf(plan).filter(({ text }) => text.trim());
+}
+
+export function commentsToSend(plan: Plan): Comment[] {
+  return written(plan).map(({ path, line, quote, text }) => ({
+    path,
+    line,
+    text: quote ? `On “${quote}”: ${text}` : text,
+  }));
 }
 
 export function CommentBox({ plan, comment }: { plan: Plan; comment: LineComment }) {
@@ -45,15 +57,11 @@ export function CommentBox({ plan, comment }: { plan: Plan; comment: LineComment
       plan,
       commentsOf(plan).map((one) => (isThis(one) ? { ...one, text: typed(event) } : one)),
     );
-  const remove = () =>
-    setComments(
-      plan,
-      commentsOf(plan).filter((one) => !isThis(one)),
-    );
+  const remove = () => removeComment(plan, comment);
   return (
     <div class="comment">
       <textarea
-        aria-label={`Comment on ${comment.path}${comment.line ? `:${comment.line}` : ""}`}
+        aria-label={`Comment on ${placeOf(comment)}`}
         placeholder="What should change here?"
         data-comment={commentsOf(plan).findIndex(isThis)}
         value={comment.text}

@@ -6,7 +6,7 @@ import { Field, Form, options, Tick } from "../controls/fields.js";
 import { count } from "../format.js";
 import { KeptForm } from "../kept.js";
 import { panel } from "../panel.js";
-import { commentsOf, setComments, written } from "./comments.js";
+import { commentsToSend, placeOf, removeComment, setComments, written } from "./comments.js";
 
 function formOf({ id }: Plan) {
   return new KeptForm(`follow-up ${id}`, { feedback: "", from_step: "", refresh: false });
@@ -20,14 +20,14 @@ export function goBackTo(plan: Plan, step: Step): void {
 
 export function FollowUp({ plan }: { plan: Plan }) {
   const form = formOf(plan);
-  const comments = commentsOf(plan).filter(({ text }) => text.trim());
+  const comments = written(plan);
   const submit = () =>
     panel.act(plan.id, async () => {
       const { feedback, from_step, refresh } = form.values;
       const made = await panel.pilot.plan.follow_up({
         plan_id: plan.id,
         feedback: feedback || null,
-        comments: written(plan),
+        comments: commentsToSend(plan),
         from_step: from_step || null,
         refresh,
       });
@@ -48,17 +48,8 @@ export function FollowUp({ plan }: { plan: Plan }) {
         <ul aria-label="Comments">
           {comments.map((comment) => (
             <li key={comment.id}>
-              <code>{`${comment.path}${comment.line ? `:${comment.line}` : ""}`}</code>{" "}
-              {comment.text}{" "}
-              <Button
-                class="link"
-                onPress={() =>
-                  setComments(
-                    plan,
-                    commentsOf(plan).filter(({ id }) => id !== comment.id),
-                  )
-                }
-              >
+              <code>{placeOf(comment)}</code> {comment.text}{" "}
+              <Button class="link" onPress={() => removeComment(plan, comment)}>
                 Delete
               </Button>
             </li>
