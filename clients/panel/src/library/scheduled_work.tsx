@@ -1,12 +1,10 @@
 import type { Schedule } from "pilotd-client";
 import { Facts } from "../controls/marks.js";
-import { json } from "../format.js";
-import { Command, Verbatim } from "../text/code.js";
+import { Command, namedValues, Verbatim } from "../text/code.js";
 
 /** What a firing runs unasked. Whoever sets the schedule going approves all of this. */
 export function ScheduledWork({ schedule: { plan, run } }: { schedule: Schedule }) {
   const command = (text?: string | null) => text && <Command text={text} />;
-  const given = (values = {}) => Object.keys(values).length > 0 && command(json(values));
   const steps = plan?.steps?.map((step) => (
     <li key={step.id}>
       <strong>{step.title}</strong>
@@ -15,7 +13,7 @@ export function ScheduledWork({ schedule: { plan, run } }: { schedule: Schedule 
         of={{
           Runs: command(step.command),
           Skill: step.skill,
-          Input: given(step.input),
+          Input: namedValues(step.input),
           Check: command(step.check),
           Profile: step.profile,
         }}
@@ -27,7 +25,7 @@ export function ScheduledWork({ schedule: { plan, run } }: { schedule: Schedule 
       of={{
         Works: plan && (plan.isolation === "none" ? "In the folder itself" : "In a private copy"),
         Contained: (plan ?? run)?.autonomy && "Its agents work unasked, in their sandbox",
-        Arguments: given(plan?.arguments),
+        Arguments: namedValues(plan?.arguments),
         Setup: command(plan?.setup),
         Steps: steps && <ol>{steps}</ol>,
         Verify: command(plan?.verify),

@@ -3,12 +3,11 @@
 import type { Plan } from "pilotd-client";
 import { Link, Segments } from "../controls/buttons.js";
 import { Badge, Facts, Unread, Warnings } from "../controls/marks.js";
-import { json } from "../format.js";
 import { useFollowed, useRead } from "../hooks.js";
 import { panel } from "../panel.js";
 import { Prompts } from "../prompts/prompts.js";
 import { Review } from "../review/review.js";
-import { Command, Verbatim } from "../text/code.js";
+import { Command, namedValues, Verbatim } from "../text/code.js";
 import { Markdown } from "../text/markdown.js";
 import { PlanEditor } from "./editor.js";
 import { editsOf } from "./edits.js";
@@ -98,9 +97,7 @@ function Outline({ plan }: { plan: Plan }) {
           Contained:
             plan.contained && (plan.autonomy ? "Its agents work unasked, in their sandbox" : "Yes"),
           Notes: plan.notes && <Verbatim text={plan.notes} />,
-          Arguments: Object.keys(plan.arguments).length > 0 && (
-            <Command text={json(plan.arguments)} />
-          ),
+          Arguments: namedValues(plan.arguments),
           "Leave out": plan.leave_out.length > 0 && <Command text={plan.leave_out.join(", ")} />,
           Pool: plan.pools.join(", ") || plan.pool,
           Send: plan.pools.length > 0 && plan.send.length > 0 && (

@@ -4,14 +4,14 @@ import { type Plan, revealed, type Step } from "pilotd-client";
 import { useState } from "preact/hooks";
 import { Button, Link, Segments } from "../controls/buttons.js";
 import { Badge, Facts, Unread } from "../controls/marks.js";
-import { classes, dotted, json, when } from "../format.js";
+import { classes, dotted, when } from "../format.js";
 import { useFollowed } from "../hooks.js";
 import { NARROW, panel } from "../panel.js";
 import { goBackTo } from "../review/follow_up.js";
 import { StepDiff } from "../review/review.js";
 import { Transcript } from "../run/transcript.js";
 import { toneOf } from "../standing.js";
-import { Command, coloured, Verbatim } from "../text/code.js";
+import { Command, coloured, namedValues, Verbatim } from "../text/code.js";
 import { Markdown } from "../text/markdown.js";
 
 const MOST_CHIPS = 20;
@@ -77,8 +77,6 @@ function Definition({ plan, step }: { plan: Plan; step: Step }) {
     );
   });
   const more = step.depends_on.length - chips.length;
-  const given = (values: object) =>
-    Object.keys(values).length > 0 && <Command text={json(values)} />;
   return (
     <>
       {step.instruction && step.instruction !== step.title && <Verbatim text={step.instruction} />}
@@ -87,8 +85,8 @@ function Definition({ plan, step }: { plan: Plan; step: Step }) {
           After: chips.length > 0 && [chips, more > 0 && `and ${more} more`],
           Runs: step.command && <Command text={step.command} />,
           Skill: step.skill,
-          Input: given(step.input),
-          Parameters: given(step.parameters),
+          Input: namedValues(step.input),
+          Parameters: namedValues(step.parameters),
           Check: step.check && <Command text={step.check} />,
           Reviewer: step.review,
           Tools: step.tool_hint && revealed(step.tool_hint),

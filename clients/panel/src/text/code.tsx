@@ -3,7 +3,7 @@
 import Anser from "anser";
 import { revealed } from "pilotd-client";
 import { useMemo } from "preact/hooks";
-import { classes } from "../format.js";
+import { classes, json } from "../format.js";
 import { highlightedLines } from "./highlight.js";
 
 export function Code({ text, language = "" }: { text: string; language?: string }) {
@@ -37,6 +37,11 @@ export function coloured(text: string) {
 
 export function Command({ text }: { text: string }) {
   return <code class="command">{revealed(text)}</code>;
+}
+
+/** For `Facts`, which leaves the row out if there are none. */
+export function namedValues(values: object = {}) {
+  return Object.keys(values).length > 0 && <Command text={json(values)} />;
 }
 
 /** For what a person has written or is to approve. Markdown would drop some of it. */
