@@ -6,8 +6,6 @@ import { KeptForm, typed } from "../kept.js";
 import { panel } from "../panel.js";
 import { Field, options, Tick } from "./fields.js";
 
-/** Besides the types of `FormField`, it can be a `file`, long `text`, or any `json`. */
-export type ValueField = FormField;
 export type ValueForm = KeptForm<Record<string, string | string[]>>;
 
 const YES_NO = [
@@ -15,7 +13,7 @@ const YES_NO = [
   { id: "false", label: "No" },
 ];
 
-export function valueForm(name: string, fields: ValueField[]): ValueForm {
+export function valueForm(name: string, fields: FormField[]): ValueForm {
   const initial = fields.map((field) => {
     const given = field.default ?? undefined;
     if (field.type === "array") return [field.name, Array.isArray(given) ? given.map(String) : []];
@@ -26,7 +24,7 @@ export function valueForm(name: string, fields: ValueField[]): ValueForm {
 }
 
 /** Empty fields are left out. Throws if one that takes JSON holds something else. */
-export function valuesOf(form: ValueForm, fields: ValueField[]): Record<string, unknown> {
+export function valuesOf(form: ValueForm, fields: FormField[]): Record<string, unknown> {
   const entries = fields.flatMap((field) => {
     const value = form.values[field.name] ?? "";
     if (!value.length && !(field.type === "array" && field.required)) return [];
@@ -35,7 +33,7 @@ export function valuesOf(form: ValueForm, fields: ValueField[]): Record<string, 
   return Object.fromEntries(entries);
 }
 
-function converted({ type, label, name }: ValueField, text: string): unknown {
+function converted({ type, label, name }: FormField, text: string): unknown {
   if (type === "file") return panel.expanded(text);
   if (type === "integer" || type === "number") return Number(text);
   if (type !== "json" && type !== "boolean") return text;
@@ -46,11 +44,12 @@ function converted({ type, label, name }: ValueField, text: string): unknown {
   }
 }
 
-export function ValueFields({ form, fields }: { form: ValueForm; fields: ValueField[] }) {
+/** Besides the types that the daemon sends, a field can be a `file`, long `text`, or any `json`. */
+export function ValueFields({ form, fields }: { form: ValueForm; fields: FormField[] }) {
   return fields.map((field) => <OneField key={field.name} {...{ form, field }} />);
 }
 
-function OneField({ form, field }: { form: ValueForm; field: ValueField }) {
+function OneField({ form, field }: { form: ValueForm; field: FormField }) {
   const { name, type, required, description } = field;
   const label = field.label || name;
   if (type === "array") {

@@ -1,9 +1,9 @@
 /** Running a skill, from a form made of its schemas. */
 
-import type { Skill } from "pilotd-client";
+import type { FormField, Skill } from "pilotd-client";
 import { Button, Buttons } from "../controls/buttons.js";
 import { Form, ProfileField, Tick, WorkspaceField } from "../controls/fields.js";
-import { type ValueField, ValueFields, valueForm, valuesOf } from "../controls/value_fields.js";
+import { ValueFields, valueForm, valuesOf } from "../controls/value_fields.js";
 import { dotted, json } from "../format.js";
 import { KeptForm } from "../kept.js";
 import { panel } from "../panel.js";
@@ -80,7 +80,7 @@ export function SkillRunForm({ skill, place }: { skill: Skill; place: Place }) {
   );
 }
 
-function fieldsOf({ properties = {}, required = [] }: Schema, areFiles: boolean): ValueField[] {
+function fieldsOf({ properties = {}, required = [] }: Schema, areFiles: boolean): FormField[] {
   return Object.entries(properties).map(([name, schema]) => {
     const isFile = areFiles && schema["x-input-source"] !== "inline";
     const type = isFile ? "file" : typeOf(schema);
