@@ -16,6 +16,7 @@ from pilotd.backends.acp.settings import SessionSettings
 from pilotd.backends.acp.turn_failures import TurnFailures
 from pilotd.backends.acp.usage import Meter
 from pilotd.backends.interface import Answer, Ask, SessionListener, SessionSpec, ToolUpdate
+from pilotd.backends.json_paths import dig
 from pilotd.backends.presets.preset import Dialect
 from pilotd.logs import log
 from pilotd.masking import StreamMask
@@ -143,7 +144,7 @@ class Inbound:
         elif kind := _TEXT_KINDS.get(name):
             self._text(kind, update.message_id, [wire.block_text(update.content)])
             if update.meta and self._dialect.tokens_cover == "chunk":
-                self.meter.count(wire.dig(update.meta, "usage"))
+                self.meter.count(dig(update.meta, "usage"))
                 self._listener.usage(self.meter.usage)
         else:
             self.flush()

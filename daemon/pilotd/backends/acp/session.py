@@ -12,6 +12,7 @@ from pilotd.backends.acp.inbound import Inbound
 from pilotd.backends.acp.prompts import content_blocks, is_image
 from pilotd.backends.acp.requests import greet, request
 from pilotd.backends.interface import SETTINGS, Greeting, SessionListener, SessionSpec, Settings
+from pilotd.backends.json_paths import dig
 from pilotd.backends.presets.preset import Dialect
 from pilotd.config import OWN_SERVER, McpServerConfig
 from pilotd.errors import RunFailed
@@ -67,7 +68,7 @@ class AcpSession:
                 ("session/resume", ("sessionCapabilities", "resume")),
                 ("session/load", ("loadSession",)),
             )
-            if wire.dig(hello.agent_capabilities, *path) not in (None, False)
+            if dig(hello.agent_capabilities, *path) not in (None, False)
         ]
         can = partial(wire.dig, hello.agent_capabilities)
         self._takes_images = can("promptCapabilities", "image") is True

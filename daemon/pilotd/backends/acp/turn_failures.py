@@ -9,8 +9,8 @@ import anyio
 import anyio.abc
 
 from pilotd.backends.acp.failures import AgentError, agent_failure
-from pilotd.backends.acp.wire import dig
 from pilotd.backends.interface import SessionListener
+from pilotd.backends.json_paths import dig
 from pilotd.backends.presets.preset import Dialect
 from pilotd.config import Limits
 from pilotd.errors import PROVIDER_OUT, RunFailed

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from pilotd.backends.acp import wire
+from pilotd.backends.json_paths import dig
 from pilotd.backends.presets.preset import Dialect
 from pilotd_protocol import Usage
 
@@ -33,7 +34,7 @@ class Meter:
             self._change(cost=cost, currency=update.cost.currency[:20])
         if self._dialect.round_mark != "token_rise":
             return self._dialect.round_mark == "usage_update"
-        before, total = self._session_tokens, wire.dig(update.meta, "totalTokens")
+        before, total = self._session_tokens, dig(update.meta, "totalTokens")
         self._session_tokens = total if isinstance(total, int) else before
         return self._session_tokens > before
 

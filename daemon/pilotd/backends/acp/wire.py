@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 
 from pilotd.backends.acp.failures import AgentError
 from pilotd.backends.interface import Answer, ToolUpdate, shallow
+from pilotd.backends.json_paths import dig
 from pilotd_protocol import Diff, PermissionOption, ToolKind
 
 PROTOCOL_VERSION = 1
@@ -213,13 +214,6 @@ class CancelRequest(Wire):
 class PromptResult(Wire):
     stop_reason: str
     usage: Any = None
-
-
-def dig(value: Any, *path: str) -> Any:
-    """What lies at a path of keys, or None."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def retried_error(notice: Any) -> AgentError:

@@ -3,12 +3,12 @@
 import os
 from dataclasses import replace
 
+from pilotd.backends.json_paths import dig
 from pilotd.backends.presets.preset import Preset
 from pilotd.backends.presets.session_setup import (
     SessionFacts,
     SessionSetup,
     lenient_json,
-    setting,
 )
 from pilotd.config import ASK_USER
 from pilotd.processes.view import is_within
@@ -41,10 +41,7 @@ def _is_trusted(facts: SessionFacts, project: str) -> bool:
     if env.get("GEMINI_RESTRICTED_MODE") == "true" or env.get(_TRUST) == "false":
         return False
     settings = lenient_json(facts.text(os.path.join(facts.state, "settings.json")))
-    if (
-        env.get(_TRUST) == "true"
-        or setting(settings, "security", "folderTrust", "enabled") is False
-    ):
+    if env.get(_TRUST) == "true" or dig(settings, "security", "folderTrust", "enabled") is False:
         return True
     usual = os.path.join(facts.state, "trustedFolders.json")
     written = lenient_json(facts.text(env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or usual))

@@ -3,6 +3,7 @@
 import json
 import os
 
+from pilotd.backends.json_paths import dig
 from pilotd.backends.presets.preset import Preset
 from pilotd.backends.presets.providers import Providers, parts_of, read_settings
 from pilotd.backends.presets.session_setup import (
@@ -10,7 +11,6 @@ from pilotd.backends.presets.session_setup import (
     SessionFacts,
     SessionSetup,
     lenient_json,
-    setting,
     with_json,
 )
 from pilotd.processes.view import is_within
@@ -73,7 +73,7 @@ def _instructions(facts: SessionFacts) -> list[str]:
         names.remove("CLAUDE.md")
     found = next(filter(None, map(facts.in_project, names)), [])
     for config in facts.in_project("opencode.json*") + facts.in_project(".opencode/opencode.json*"):
-        patterns = setting(lenient_json(facts.text(config)), "instructions")
+        patterns = dig(lenient_json(facts.text(config)), "instructions")
         for pattern in patterns if isinstance(patterns, list) else ():
             if isinstance(pattern, str) and not os.path.isabs(pattern):
                 found += facts.in_project(pattern)
@@ -96,10 +96,8 @@ def _providers(facts: SessionFacts, folder: str) -> Providers:
         name for name, (key, _) in _KNOWN_PROVIDERS.items() if key in _KEYS and key in facts.env
     }
     for layer in layers:
-        names |= (
-            {*described} if isinstance(described := setting(layer, "provider"), dict) else set()
-        )
-        names |= {str(setting(layer, key)).partition("/")[0] for key in ("model", "small_model")}
+        names |= {*described} if isinstance(described := dig(layer, "provider"), dict) else set()
+        names |= {str(dig(layer, key)).partition("/")[0] for key in ("model", "small_model")}
     chosen = [_KNOWN_PROVIDERS[name] for name in sorted(names & _KNOWN_PROVIDERS.keys())]
     return Providers(
         settings=tuple(parts_of(layer, "provider") for layer in layers),
