@@ -15,6 +15,7 @@ from pilotd.api.server import serve_api
 from pilotd.api.tokens import Tokens
 from pilotd.auth.service import SignIns
 from pilotd.backends.catalog import Catalog
+from pilotd.backends.stored_limits import restore_limits
 from pilotd.config import Config
 from pilotd.config.source import ConfigSource
 from pilotd.errors import CannotStart
@@ -38,7 +39,6 @@ from pilotd.reloading import Reloader
 from pilotd.runs.chat_copies import ChatCopies
 from pilotd.runs.controls import RunControls
 from pilotd.runs.dependencies import RunDependencies
-from pilotd.runs.limits import restore_limits
 from pilotd.runs.registry import Runs
 from pilotd.runs.skill_runner.watch import watch_servers
 from pilotd.runs.standalone import StandaloneRuns
