@@ -125,6 +125,10 @@ class Call:
     def principal(self) -> str:
         return self.caller.name
 
+    def optional_workspace(self, path: str | None) -> str | None:
+        """The folder with its links followed, if one is given. Raises RpcError for a bad one."""
+        return path and self.services.catalog.path_policy.workspace(path)
+
 
 Handler = Callable[[Call, P], Awaitable[R]]
 HANDLERS: dict[str, Handler[Any, Any]] = {}

@@ -4,7 +4,7 @@ from pilotd_protocol import Grant, GrantList, GrantRef, Page, methods
 
 @method(methods.GRANT_LIST)
 async def list_grants(call: Call, params: GrantList) -> Page[Grant]:
-    workspace = params.workspace and call.services.catalog.path_policy.workspace(params.workspace)
+    workspace = call.optional_workspace(params.workspace)
     return await call.services.store.queries.grants(params, workspace=workspace)
 
 

@@ -30,5 +30,5 @@ async def add(call: Call, params: ThreadAdd) -> Thread:
 
 @method(methods.THREAD_LIST)
 async def list_threads(call: Call, params: ThreadList) -> Page[Thread]:
-    workspace = params.workspace and call.services.catalog.path_policy.workspace(params.workspace)
+    workspace = call.optional_workspace(params.workspace)
     return await call.services.store.threads.page(params, workspace)

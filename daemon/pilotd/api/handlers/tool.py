@@ -22,13 +22,13 @@ async def register(call: Call, params: ToolRegister) -> LentTool:
         await anyio.to_thread.run_sync(check_schema, params.input_schema)
     if call.callbacks.closed:
         raise RpcError(ErrorKind.INVALID_STATE, "The connection has closed.")
-    _resolve(call, params)
+    params.workspace = call.optional_workspace(params.workspace)
     return call.services.loans.register(params, call.principal, call.callbacks.request)
 
 
 @method(methods.TOOL_UNREGISTER)
 async def unregister(call: Call, params: ToolRef) -> Empty:
-    _resolve(call, params)
+    params.workspace = call.optional_workspace(params.workspace)
     call.services.loans.unregister(params, call.callbacks.request)
     return Empty()
 
@@ -37,9 +37,3 @@ async def unregister(call: Call, params: ToolRef) -> Empty:
 async def list_tools(call: Call, params: PageParams) -> Page[LentTool]:
     tools, seq = call.services.loans.listed(), call.services.store.log.head
     return page_of(tools, lambda tool: f"{tool.id} {tool.workspace or ''}", params, seq)
-
-
-def _resolve(call: Call, params: ToolRef) -> None:
-    params.workspace = params.workspace and call.services.catalog.path_policy.workspace(
-        params.workspace
-    )
