@@ -83,6 +83,10 @@ def add_group(
     return parser.add_subparsers(metavar="COMMAND", required=default is None)
 
 
+def add_profile(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", help="default: the daemon's default profile")
+
+
 def add_autonomy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--autonomy", choices=("contained",), help="let its agents work unasked, in their sandbox"

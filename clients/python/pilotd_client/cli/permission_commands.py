@@ -4,7 +4,7 @@ from typing import Literal
 
 from pilotd_client.cli import views
 from pilotd_client.cli.exits import Exit
-from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group
+from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group, add_profile
 from pilotd_client.cli.paging import gather
 from pilotd_client.cli.terminal import table
 from pilotd_protocol import Grant, Permission
@@ -32,7 +32,7 @@ def register(commands: Subparsers) -> None:
     subject.add_argument("--edit", metavar="PATH")
     subject.add_argument("--tool", metavar="NAME")
     subject.add_argument("--address", metavar="HOST:PORT")
-    parser.add_argument("--profile", help="default: the daemon's default profile")
+    add_profile(parser)
     parser.add_argument(
         "-C", "--workspace", metavar="DIR", default=".", help="default: this folder"
     )

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from pilotd_client.cli.invocation import add_autonomy, pairs
+from pilotd_client.cli.invocation import add_autonomy, add_profile, pairs
 
 BUDGETS = {"seconds": float, "tokens": int, "cost": float}
 _SETTINGS = (
@@ -33,7 +33,7 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_follow_up_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--profile", help="default: the daemon's default profile")
+    add_profile(parser)
     parser.add_argument("--max-parallel", type=int, metavar="N", help="steps at once")
     parser.add_argument("--verify", metavar="COMMAND", help="must pass after the last step")
     parser.add_argument(

@@ -16,6 +16,7 @@ from pilotd_client.cli.invocation import (
     Subparsers,
     add_autonomy,
     add_command,
+    add_profile,
     add_search,
     add_wait,
     pairs,
@@ -37,7 +38,7 @@ def register(commands: Subparsers) -> None:
     start = add_command(commands, "run", run)
     start.add_argument("prompt", help="- reads standard input")
     start.add_argument("-i", "--interactive", action="store_true", help="reply after each turn")
-    start.add_argument("--profile", help="default: the daemon's default profile")
+    add_profile(start)
     start.add_argument("-C", "--workspace", metavar="DIR", help="default: this folder")
     start.add_argument("--isolation", metavar="MODE", help="copy, or none (default)")
     start.add_argument("--apply", action="store_true", help="apply a copy's changes at the end")

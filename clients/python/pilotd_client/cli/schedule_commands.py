@@ -15,6 +15,7 @@ from pilotd_client.cli.invocation import (
     add_autonomy,
     add_command,
     add_group,
+    add_profile,
     duration,
 )
 from pilotd_client.cli.paging import gather
@@ -66,7 +67,7 @@ def _add_work(parser: argparse.ArgumentParser, *, required: bool) -> None:
     work.add_argument("--goal", help="its plan waits for approval each time")
     work.add_argument("--plan", metavar="FILE", help="its steps are read, and approved, now")
     add_skill_values(parser)
-    parser.add_argument("--profile", help="default: the daemon's default profile")
+    add_profile(parser)
     parser.add_argument(
         "-C", "--workspace", metavar="DIR", help="default: this folder, or a skill's own"
     )

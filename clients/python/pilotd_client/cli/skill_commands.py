@@ -8,7 +8,14 @@ from typing import Any
 
 from pilotd_client.cli.editor import edit_text
 from pilotd_client.cli.exits import Exit
-from pilotd_client.cli.invocation import Invocation, Subparsers, add_command, add_group, add_wait
+from pilotd_client.cli.invocation import (
+    Invocation,
+    Subparsers,
+    add_command,
+    add_group,
+    add_profile,
+    add_wait,
+)
 from pilotd_client.cli.run_commands import follow
 from pilotd_client.cli.skill_batch import Batch
 from pilotd_client.cli.terminal import one_line, table
@@ -65,7 +72,7 @@ def skill_values(args: argparse.Namespace, skill: Skill) -> dict[str, Any]:
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name")
     add_skill_values(parser)
-    parser.add_argument("--profile", help="default: the daemon's default profile")
+    add_profile(parser)
     parser.add_argument("--scope", choices=_SCOPES, help="default: the first that has the skill")
     parser.add_argument(
         "-C", "--workspace", metavar="DIR", help="default: a folder of the run's own"
