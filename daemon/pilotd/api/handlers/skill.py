@@ -25,7 +25,7 @@ async def list_skills(call: Call, params: SkillList) -> SkillPage:
         listed = SkillPage(items=await backend.ask(lambda server: server.skills()), problems=[])
     else:
         listed = await anyio.to_thread.run_sync(
-            call.services.skills.listed, call.optional_workspace(params.workspace), params.scope
+            call.services.skills.listed, _project(call, params), params.scope
         )
     page = page_of(
         listed.items, lambda s: f"{s.scope}/{s.name}", params, call.services.store.log.head
@@ -38,7 +38,7 @@ async def list_skills(call: Call, params: SkillList) -> SkillPage:
 async def get(call: Call, params: SkillGet) -> Skill:
     catalog = call.services.catalog
     elsewhere = params.scope is None and not call.services.skills.has(
-        params.name, call.optional_workspace(params.workspace)
+        params.name, _project(call, params)
     )
     if params.scope == "server" or (elsewhere and (params.profile or catalog.default())):
         backend = catalog.profile(params.profile).backend
@@ -49,23 +49,19 @@ async def get(call: Call, params: SkillGet) -> Skill:
 
 @method(methods.SKILL_SAVE)
 async def save(call: Call, params: SkillSave) -> Skill:
-    folder = await call.services.skills.save(params, call.optional_workspace(params.workspace))
+    folder = await call.services.skills.save(params, _project(call, params))
     return await _whole(call, params, folder.scope)
 
 
 @method(methods.SKILL_RESTORE)
 async def restore(call: Call, params: SkillRef) -> Skill:
-    folder = await call.services.skills.restore(
-        params.name, call.optional_workspace(params.workspace), params.scope
-    )
+    folder = await call.services.skills.restore(params.name, _project(call, params), params.scope)
     return await _whole(call, params, folder.scope)
 
 
 @method(methods.SKILL_DELETE)
 async def delete(call: Call, params: SkillRef) -> Empty:
-    await call.services.skills.delete(
-        params.name, call.optional_workspace(params.workspace), params.scope
-    )
+    await call.services.skills.delete(params.name, _project(call, params), params.scope)
     return Empty()
 
 
@@ -76,8 +72,10 @@ async def import_skills(call: Call, params: SkillImport) -> SkillPage:
     return await call.services.skills.import_from(params.path, replace=params.replace)
 
 
+def _project(call: Call, params: SkillList | SkillRef | SkillGet) -> str | None:
+    return call.optional_workspace(params.workspace)
+
+
 async def _whole(call: Call, params: SkillRef | SkillGet, scope: str | None) -> Skill:
-    read = partial(
-        call.services.skills.whole, params.name, call.optional_workspace(params.workspace), scope
-    )
+    read = partial(call.services.skills.whole, params.name, _project(call, params), scope)
     return await anyio.to_thread.run_sync(read)
