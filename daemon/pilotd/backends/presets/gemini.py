@@ -5,11 +5,7 @@ from dataclasses import replace
 
 from pilotd.backends.json_paths import dig
 from pilotd.backends.presets.preset import Preset
-from pilotd.backends.presets.session_setup import (
-    SessionFacts,
-    SessionSetup,
-    lenient_json,
-)
+from pilotd.backends.presets.session_setup import SessionFacts, SessionSetup, lenient_json
 from pilotd.config import ASK_USER
 from pilotd.processes.view import is_within
 from pilotd.tools.tool import ASK_USER_ALIAS
