@@ -70,7 +70,7 @@ class AcpSession:
             )
             if dig(hello.agent_capabilities, *path) not in (None, False)
         ]
-        can = partial(wire.dig, hello.agent_capabilities)
+        can = partial(dig, hello.agent_capabilities)
         self._takes_images = can("promptCapabilities", "image") is True
         http = self._dialect.mcp_over_http or can("mcpCapabilities", "http") is True
         servers = {}
