@@ -73,7 +73,7 @@ async def import_skills(call: Call, params: SkillImport) -> SkillPage:
 
 
 def _project(call: Call, params: SkillList | SkillRef | SkillGet) -> str | None:
-    return params.workspace and call.services.catalog.path_policy.workspace(params.workspace)
+    return call.optional_workspace(params.workspace)
 
 
 async def _whole(call: Call, params: SkillRef | SkillGet, scope: str | None) -> Skill:
