@@ -1,7 +1,6 @@
 """`--on-pool` runs the tests of plans with their steps on a pool. These parts of ids say which."""
 
 FOLDER = "tests/daemon/plans/"
-CHOSEN = ("",)
 LEFT_OUT = ()
 
 

@@ -922,6 +922,7 @@ class AsyncProfileMethods:
         deny_hosts: Sequence[str] | None = None,
         memory_limit: int | str | None = None,
         process_limit: int | None = None,
+        pool: str | None = None,
     ) -> p.Profile:
         """Create or change a profile that is not in the config."""
         return await self._invoke(
@@ -951,6 +952,7 @@ class AsyncProfileMethods:
                 "deny_hosts": deny_hosts,
                 "memory_limit": memory_limit,
                 "process_limit": process_limit,
+                "pool": pool,
             },
         )
 
@@ -2224,6 +2226,7 @@ class ProfileMethods:
         deny_hosts: Sequence[str] | None = None,
         memory_limit: int | str | None = None,
         process_limit: int | None = None,
+        pool: str | None = None,
     ) -> p.Profile:
         """Create or change a profile that is not in the config."""
         return self._invoke(
@@ -2253,6 +2256,7 @@ class ProfileMethods:
                 "deny_hosts": deny_hosts,
                 "memory_limit": memory_limit,
                 "process_limit": process_limit,
+                "pool": pool,
             },
         )
 

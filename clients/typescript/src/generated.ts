@@ -1262,6 +1262,8 @@ export type Profile = {
   memory_limit: number | null;
   /** The processes and threads of each run. */
   process_limit: number | null;
+  /** Where its runs work. Null is beside the daemon. */
+  pool: string | null;
 };
 
 /** Skills, and what could not be read as one. */
@@ -2272,6 +2274,8 @@ export interface Methods {
       /** Bytes, or a size such as `2G`. */
       memory_limit?: number | string | null;
       process_limit?: number | null;
+      /** A name from the config. */
+      pool?: string | null;
     };
     result: Profile;
   };

@@ -105,8 +105,8 @@ def _how_steps_run(plan: Plan) -> str:
         place = (
             "a copy of this folder on another machine, at another path. It has the git history "
             "and untracked files, but no ignored ones, such as installed packages: a setup runs "
-            "on each machine to make those, so it must work when it is repeated. The person gets one diff of the files that git does "
-            "not ignore, so no step should commit or push"
+            "on each machine to make those, so it must work when it is repeated. The person gets "
+            "one diff of the files that git does not ignore, so no step should commit or push"
         )
     elif plan.isolation != "none":
         elsewhere = any(text.startswith(Topic.PATH) for text in plan.warnings)

@@ -80,7 +80,7 @@ class Jobs:
 
     async def _try_removing(self, job: Job, engine: Engine, ended: anyio.Event) -> bool:
         try:
-            # It is raised if the worker is gone or kubectl is missing, and no later try would differ.
+            # The worker is gone, or was never submitted.
             with suppress(Ended):
                 if await engine.cancel():
                     ended.set()
