@@ -60,7 +60,7 @@ def test_an_address_that_cannot_be_used_is_named(idle_daemon):
         ('[defaults]\nmemory_limit = "2 gigs"', ["defaults.memory_limit", '"2G"']),
         ('[backups]\nfolder = "/b"\nevery = "daily"', ["backups.every", '"1d"']),
         ('[profiles.claude]\npool = "lab"', ["profiles.claude.pool", '"lab"']),
-        ('[pools.p]\nhosts = ["a"]', ["pools.p", "kind"]),
+        ('[pools.p]\nkind = "k8s"', ["pools.p.kind", "kubernetes"]),
         ('[pools.p]\nkind = "ssh"\nhosts = ["-oProxyCommand=x"]', ["pools.p.hosts", "one host"]),
         ('[pools.p]\nkind = "kubernetes"\nimage = "i"\nmemory = "2GB"', ["p.memory", '"2Gi"']),
         ("[limits]\nmax_iterations = 0", ["limits.max_iterations", ">= 1"]),

@@ -186,9 +186,9 @@ class Daemon:
         path.write_text(textwrap.dedent(source))
         return f"@script {path}"
 
-    def when_resumed(self, source):
+    def when_resumed(self, source, folder=None):
         """What the scripted agent runs if its first prompt names no script."""
-        (self.workspace / "agent_script.py").write_text(textwrap.dedent(source))
+        ((folder or self.workspace) / "agent_script.py").write_text(textwrap.dedent(source))
 
     def messages(self, run_id):
         """The text of a run's messages, without the first prompt."""
@@ -226,6 +226,11 @@ class Daemon:
     def run_plan(self, *steps, **params):
         """Run a plan until it ends or needs a person."""
         return self.client.plan.wait(self.approved(*steps, **params).id)
+
+    def plans_folder(self):
+        """Where the newest plan's files are. With `--on-pool`, that is its copy."""
+        [plan] = self.client.plan.list(limit=1).items
+        return Path(self.client.plan.get(plan.id).copy.folder) if plan.copy else self.workspace
 
     def agent_step(self, source, id="a", **fields):
         return {"id": id, "instruction": self.script(source), **fields}

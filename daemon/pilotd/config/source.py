@@ -1,7 +1,7 @@
 """Finding and reading the config file, and the credentials that it names."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,22 @@ from pilotd.config import (
     AgentConfig,
     Config,
     DeliveryConfig,
+    KubernetesPool,
     McpServerConfig,
     NotificationConfig,
     ProfileConfig,
     Section,
     ServerConfig,
+    SshPool,
 )
 from pilotd.config.checking import check_config, check_known
 from pilotd.masking import known_secrets
 from pilotd_protocol.decoding import BadInput, convert, decode_text, decode_toml
 
 _BACKEND_KINDS: dict[str, type[Section]] = {"acp": AgentConfig, "skill-runner": ServerConfig}
+_POOL_KINDS: dict[str, type[Section]] = {"ssh": SshPool, "kubernetes": KubernetesPool}
+# For an entry with no `kind`: a key, the kind if it has that, and the kind otherwise.
+_USUAL_KINDS = {"backends": ("url", "skill-runner", "acp"), "pools": ("image", "kubernetes", "ssh")}
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,12 @@ class ConfigSource:
             data = decode_toml(decode_text(self.path.read_bytes()))
             data = {key: self._with_credentials(value, key) for key, value in data.items()}
             # Validated one by one first, because msgspec's errors leave out a table's name.
-            _validate_each(data, "backends", None)
+            _validate_each(data, "backends", _BACKEND_KINDS)
             _validate_each(data, "profiles", ProfileConfig)
             _validate_each(data, "mcp_servers", McpServerConfig)
             _validate_each(data, "notifications", NotificationConfig)
             _validate_each(data, "deliveries", DeliveryConfig)
+            _validate_each(data, "pools", _POOL_KINDS)
             config = convert(data, Config)
             check_config(config, self.presets)
         except OSError as error:
@@ -108,13 +114,18 @@ class ConfigSource:
         return text
 
 
-def _validate_each(data: dict[str, Any], table: str, type_: type[Section] | None) -> None:
-    """Check each entry of a table. With no type, each is a backend whose `kind` gives one."""
+def _validate_each(
+    data: dict[str, Any], table: str, types: type[Section] | Mapping[str, type[Section]]
+) -> None:
+    """Check each entry of a table. Among several types, its `kind` chooses."""
     entries = data.get(table)
     for name, entry in entries.items() if isinstance(entries, dict) else ():
         if not isinstance(entry, dict):
             raise BadInput(f"{table}.{name}: put this key under a heading like [{table}.NAME].")
-        if type_ is None:
-            kind = str(entry.setdefault("kind", "skill-runner" if "url" in entry else "acp"))
-            check_known(f"{table}.{name}.kind", kind, _BACKEND_KINDS)
-        convert(entry, type_ or _BACKEND_KINDS[kind], at=f"{table}.{name}")
+        type_ = types
+        if isinstance(type_, Mapping):
+            key, with_it, without = _USUAL_KINDS[table]
+            kind = str(entry.setdefault("kind", with_it if key in entry else without))
+            check_known(f"{table}.{name}.kind", kind, type_)
+            type_ = type_[kind]
+        convert(entry, type_, at=f"{table}.{name}")

@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[3]
 
 def test_no_message_names_a_method_or_counts_in_bare_seconds():
     methods = "|".join(map(re.escape, METHODS))
-    unfit = re.compile(rf"(?<!call )\b({methods})\b.* | .*(?<!call )\b({methods})\b|^ s\b|^\.list")
+    unfit = re.compile(
+        rf"(?<!call )\b({methods})\b.* | .*(?<!call )\b({methods})\b|^ s\b|^\.list\b"
+    )
     found = []
     for path in (*ROOT.glob("daemon/**/*.py"), *ROOT.glob("clients/python/*/cli/*.py")):
         nodes = list(ast.walk(ast.parse(path.read_text())))

@@ -60,7 +60,7 @@ def test_a_reported_failure_fails_the_step_without_its_check(daemon):
     step = daemon.agent_step("report('no compiler', 'failed')", check="touch checked")
     [step] = daemon.run_plan(step, profile="ask", on_failure="fail").steps
     assert (step.error.kind, step.summary) == ("reported_failure", "no compiler")
-    assert not (daemon.workspace / "checked").exists()
+    assert not (daemon.plans_folder() / "checked").exists()
 
 
 def test_a_failed_checks_output_goes_back_to_the_agent(daemon):
@@ -75,7 +75,7 @@ def test_a_check_that_never_passes_uses_up_the_iterations(daemon):
     step = daemon.agent_step("while True: report(); end_turn()", check="echo >> checks; false")
     [step] = daemon.run_plan(step, profile="ask", on_failure="fail").steps
     assert (step.error.kind, step.iterations, step.summary) == ("check_failed", 10, None)
-    assert (daemon.workspace / "checks").read_text() == "\n" * 10
+    assert (daemon.plans_folder() / "checks").read_text() == "\n" * 10
 
 
 @pytest.mark.parametrize("cap", [None, 3])
@@ -83,7 +83,7 @@ def test_the_cap_is_held_at_the_permission_gate(daemon, cap):
     step = daemon.agent_step(LOOP)
     [step] = daemon.run_plan(step, profile="auto", max_iterations=cap, on_failure="fail").steps
     assert (step.status, step.error.kind, step.iterations) == ("failed", "iteration_cap", cap or 10)
-    assert len(list(daemon.workspace.iterdir())) == (cap or 10)
+    assert len(list(daemon.plans_folder().iterdir())) == (cap or 10)
     last = daemon.client.permission.list(run_id=step.run_id).items[-1]
     assert (last.status, last.rule) == ("withdrawn", "iteration_cap")
 
@@ -136,7 +136,7 @@ def test_a_persons_retry_renews_the_iterations(daemon):
 def test_only_the_config_raises_the_cap(start_daemon):
     daemon = start_daemon(limits={"max_iterations": 12})
     daemon.run_plan(daemon.agent_step(LOOP), profile="auto", on_failure="fail")
-    assert len(list(daemon.workspace.iterdir())) == 12
+    assert len(list(daemon.plans_folder().iterdir())) == 12
 
 
 @pytest.mark.parametrize("stop_reason", ["end_turn", "cancelled"])
@@ -164,4 +164,4 @@ def test_a_malformed_report_of_failure_is_not_passed_over(daemon, answer):
 def test_a_call_that_never_ends_does_not_switch_the_cap_off(daemon):
     step = daemon.agent_step("\n    begin_call()" + LOOP)
     [step] = daemon.run_plan(step, profile="auto", on_failure="fail").steps
-    assert (step.error.kind, len(list(daemon.workspace.iterdir()))) == ("iteration_cap", 20)
+    assert (step.error.kind, len(list(daemon.plans_folder().iterdir()))) == ("iteration_cap", 20)

@@ -76,8 +76,8 @@ def test_the_planner_cannot_rerun_a_command_and_its_adaptation_needs_approval(da
     plan = planned(daemon, {"id": "a", "command": "echo ran >> trace; false"}, verdicts)
     assert (plan.status, plan.revision, statuses(plan)) == ("proposed", 2, {"b": "pending"})
     assert decisions(plan) == [("adapt", "planner")]
-    assert (daemon.workspace / "trace").read_text() == "ran\n"
-    assert not (daemon.workspace / "adapted").exists()
+    assert (daemon.plans_folder() / "trace").read_text() == "ran\n"
+    assert not (daemon.plans_folder() / "adapted").exists()
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_plan_goes_on_by_itself_after_a_crash(start_daemon):
     daemon.restart()
     plan = daemon.client.plan.wait(plan.id)
     assert (plan.status, plan.steps[1].attempts) == ("completed", 1)
-    assert (daemon.workspace / "trace").read_text().split() == ["before", "after"]
+    assert (daemon.plans_folder() / "trace").read_text().split() == ["before", "after"]
 
 
 def test_drafting_and_deciding_go_on_after_a_crash(start_daemon):

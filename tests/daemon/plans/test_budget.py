@@ -33,7 +33,7 @@ def test_an_agent_that_passes_the_budget_in_mid_turn_gets_no_further_call(daemon
     """
     plan = daemon.run_plan(daemon.agent_step(source), profile="edit", budget={"cost": 2.5})
     assert plan.steps[0].error.kind == "budget_exceeded"
-    assert len(list(daemon.workspace.iterdir())) == 3
+    assert len(list(daemon.plans_folder().iterdir())) == 3
 
 
 def test_the_time_budget_stops_what_is_running(daemon):

@@ -42,7 +42,7 @@ def test_anything_less_fails_it_and_keeps_the_handover(daemon, closing, check, s
         summary,
         True,
     )
-    assert sorted(path.name for path in daemon.workspace.iterdir()) == ["n0", "n1", "n2"]
+    assert sorted(path.name for path in daemon.plans_folder().iterdir()) == ["n0", "n1", "n2"]
 
 
 def test_a_missing_report_after_the_last_round_is_asked_for_in_the_closing_turn(daemon):
@@ -67,7 +67,8 @@ def test_a_person_continues_the_same_conversation_also_after_a_restart(start_dae
     plan = capped(daemon, cost.format(2) + "report('half way', 'failed')")
     assert (plan.status, plan.steps[0].can_continue) == ("waiting_user", True)
     first = plan.steps[0].run_id
-    daemon.when_resumed(cost.format(5) + "write('a'); write('b'); write('c'); report('the rest')")
+    rest = cost.format(5) + "write('a'); write('b'); write('c'); report('the rest')"
+    daemon.when_resumed(rest, daemon.plans_folder())
     daemon.restart()
     assert (
         daemon.pilotctl("plan", "resolve", plan.id, "continue", "--guidance", "go").returncode == 0

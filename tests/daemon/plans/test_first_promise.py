@@ -69,7 +69,7 @@ def test_steps_start_only_when_approved_and_ready(daemon, seed):
             started.append(step.id)
             dependencies[step.id] = step.depends_on
 
-    lines = [line.split() for line in (daemon.workspace / "trace").read_text().splitlines()]
+    lines = [line.split() for line in (daemon.plans_folder() / "trace").read_text().splitlines()]
     assert sorted(name for what, name in lines if what == "start") == sorted(started)
     ended = set()
     for what, name in lines:

@@ -45,7 +45,7 @@ def test_no_completed_work_is_lost_and_each_step_saw_its_dependencies(daemon, re
     repository(daemon, "seq -f 'line %g' 6 | tee a b > c", ignored="built/\n")
     steps, wrote, before = random_steps(daemon, chance)
     settings = {"profile": chance.choice(["auto", "boxed"]), "max_parallel": chance.randint(2, 5)}
-    plan = per_step(daemon, *steps, on_failure="escalate", **settings)
+    plan = per_step(daemon, *steps, on_failure="escalate", send=["built/"], **settings)
     while overlapped := [s for s in plan.steps if s.error and s.error.kind == "merge_conflict"]:
         assert overlapped[0].command, "An agent did not get its overlap."
         daemon.client.plan.resolve(plan.id, action="retry", step_id=overlapped[0].id)

@@ -9,7 +9,7 @@ def traced(id, *depends_on, then="true"):
 
 
 def trace(daemon):
-    return (daemon.workspace / "trace").read_text().split()
+    return (daemon.plans_folder() / "trace").read_text().split()
 
 
 def test_steps_wait_for_their_dependencies_and_otherwise_follow_list_order(daemon):
@@ -40,7 +40,7 @@ def test_a_failure_blocks_its_dependants_while_the_others_go_on(daemon):
 def test_a_retry_unblocks_the_dependants_and_repeats_nothing_else(daemon):
     plan = daemon.run_plan(traced("z"), traced("a", then="test -f fixed"), traced("b", "a"))
     assert (plan.status, [p.step_id for p in plan.pending]) == ("waiting_user", ["a"])
-    (daemon.workspace / "fixed").touch()
+    (daemon.plans_folder() / "fixed").touch()
     with refused("invalid_state", '"z"'):
         daemon.client.plan.resolve(plan.id, action="retry", step_id="z")
     daemon.client.plan.resolve(plan.id, action="retry", step_id="a")
@@ -52,7 +52,7 @@ def test_a_retry_unblocks_the_dependants_and_repeats_nothing_else(daemon):
 def test_a_step_stays_blocked_while_any_of_its_dependencies_is_failed(daemon):
     steps = traced("a", then="test -f ok"), traced("b", then="false"), traced("c", "a", "b")
     plan = daemon.run_plan(*steps)
-    (daemon.workspace / "ok").touch()
+    (daemon.plans_folder() / "ok").touch()
     daemon.client.plan.resolve(plan.id, action="retry", step_id="a")
     plan = daemon.client.plan.wait(plan.id)
     assert statuses(plan) == {"a": "completed", "b": "failed", "c": "blocked"}

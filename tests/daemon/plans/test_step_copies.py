@@ -257,6 +257,7 @@ def test_a_refused_merge_does_not_hold_up_the_other_steps(daemon):
         {"id": "b", "command": f"{meet}; echo b > x; git add -f x; {gate.command}"},
         isolation="per_step",
         max_parallel=2,
+        send=["x"],
     )
     assert release(plan).steps[1].error.kind == "merge_conflict"
     edit(
