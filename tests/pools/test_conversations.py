@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from tests.support.daemon import scripted
 from tests.support.projects import read, repository
 
@@ -24,19 +26,18 @@ def test_an_idle_chat_whose_worker_is_lost_is_retold_on_the_next(start_daemon, e
     assert daemon.client.run.wait(run.id).output_text == "['kept', True, False]"
 
 
-def test_a_chat_is_told_that_a_turns_changes_were_lost(daemon, engine):
-    turn = daemon.script("write('made'); say('begun'); threading.Event().wait()")
+@pytest.mark.parametrize("lost", ["worker", "daemon"])
+def test_a_chat_is_told_that_a_turns_changes_were_lost(daemon, engine, lost):
+    run = daemon.chat("write('made'); say('begun'); cancelled.wait()", "remote", interactive=True)
+    daemon.until_text("begun", run_id=run.id)
+    if lost == "worker":
+        kill_worker(engine, daemon.client.run.get(run.id))
+    else:
+        daemon.restart(signal.SIGTERM)
+    assert daemon.until_status(run, "disconnected").error.kind == "worker_lost"
     look = daemon.script("say(str([os.path.exists('made'), 'was lost' in prompt]))")
-    run = daemon.waiting_chat("", "remote")
-    for lose in (lambda run: kill_worker(engine, run), lambda _: daemon.restart(signal.SIGTERM)):
-        run = daemon.client.run.reply(run.id, text=turn)
-        daemon.until(
-            lambda e, run=run: e.seq > run.seq and getattr(e.data.item, "text", "") == "begun"
-        )
-        lose(daemon.client.run.get(run.id))
-        assert daemon.until_status(run, "disconnected").error.kind == "worker_lost"
-        daemon.client.run.reply(run.id, text=look)
-        assert daemon.client.run.wait(run.id).output_text == "[False, True]"
+    daemon.client.run.reply(run.id, text=look)
+    assert daemon.client.run.wait(run.id).output_text == "[False, True]"
 
 
 def test_a_step_is_continued_though_its_node_has_lost_the_conversation(start_daemon):

@@ -169,8 +169,8 @@ SKILL = """
 
 @pytest.mark.parametrize("as_step", [True, False])
 def test_a_skill_gets_its_files_and_its_artifact_comes_home(daemon, as_step):
-    repository(daemon, ignored="out/\\n*.log\\n")
-    (source := daemon.workspace / "source.log").write_text("given ")
+    repository(daemon, ignored="out/\\nsource.txt\\n")
+    (source := daemon.workspace / "source.txt").write_text("given ")
     call = {"skill": install(daemon, SKILL), "input": {"source": str(source)}}
     if as_step:
         run_id = daemon.run_plan({"id": "a", **call}, profile="boxed").steps[0].run_id
@@ -196,14 +196,14 @@ def test_a_skill_that_is_saved_on_a_node_is_loaded_by_the_next_step(daemon):
 
 def test_a_chat_works_in_a_copy_gets_attachments_and_outlasts_its_worker(daemon):
     repository(daemon, ignored="*.log\\n")
-    (outside := daemon.root / "home/note.txt").write_text("no")
-    (ignored := daemon.workspace / "note.log").write_text("ted")
+    (outside := daemon.root / "home/note.txt").write_text("ted")
+    (ignored := daemon.workspace / "note.log").write_text("no")
     daemon.when_resumed("say(open('first').read())")
     source = """
         sent = [json.loads(line) for line in open(os.environ["HOME"] + "/received.jsonl")]
         write("first", "".join(open(b["uri"][7:]).read() for b in sent[-1]["params"]["prompt"][1:]))
     """
-    run = daemon.waiting_chat(source, "remote", files=[str(outside), str(ignored)])
+    run = daemon.waiting_chat(source, "remote", files=[str(ignored), str(outside)])
     assert [file.path for file in daemon.client.run.diff(run.id).files] == ["first"]
     daemon.restart()
     daemon.client.run.reply(run.id, text="Go on")
