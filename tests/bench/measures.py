@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
@@ -26,9 +25,16 @@ from tests.bench.copies import copies, large_file, parallel_steps
 from tests.bench.large_plans import dense_graph, failing_steps, many_permissions
 from tests.bench.pools import many_workers, ssh
 from tests.bench.report import Row
-from tests.bench.stamps import Arrivals, event_texts, events_in, round_trip_ms
+from tests.bench.stamps import (
+    LAST_PROMPT,
+    Arrivals,
+    event_texts,
+    events_in,
+    round_trip_ms,
+    watch_crowd,
+)
 from tests.support.daemon import BIN
-from tests.support.raw_socket import Socket, note_until
+from tests.support.raw_socket import note_until
 
 # A pause in which a program finishes what it does after a turn.
 _SETTLE = 0.5
@@ -273,7 +279,7 @@ def crowd(bench):
         ProcessPoolExecutor(1, get_context("spawn")) as elsewhere,
     ):
         call = pilotd.control.call
-        watching = elsewhere.submit(_watch, pilotd.url, pilotd.token, clients, runs, count)
+        watching = elsewhere.submit(watch_crowd, pilotd.url, pilotd.token, clients, runs, count)
         victims = [pilotd.start("@load sleep=600") for _ in range(5)]
         streams = [pilotd.start(f"@load chunks={count} rate=10") for _ in range(runs)]
         for run_id in streams:
@@ -286,28 +292,12 @@ def crowd(bench):
         assert bench.small or streaming == runs, f"Only {streaming} runs were still streaming."
         for run_id in streams:
             pilotd.wait(run_id)
-        pilotd.wait(pilotd.start("The end of the crowd"))
+        pilotd.wait(pilotd.start(LAST_PROMPT))
         chunk_delay = watching.result()
     name = "200 runs streaming to 50 clients"
     yield Row(f"{name}: a chunk's delay, ms", chunk_delay)
     yield Row(f"{name}: a permission, ms", asked)
     yield Row(f"{name}: a cancel, until the run has ended, ms", median(cancels))
-
-
-def _watch(url, token, clients, runs, count):
-    sockets = [Socket(url, token) for _ in range(clients)]
-    for client in sockets:
-        client.call("event.subscribe", after=0)
-    note_until(sockets, b"The end of the crowd")
-    delays = []
-    for client in sockets:
-        by_run = defaultdict(list)
-        for arrived, event in events_in(client.messages()):
-            by_run[event["run_id"]] += event_texts([(arrived, event)])
-        streams = [texts for texts in by_run.values() if texts and texts[0][1].startswith("#")]
-        assert len(streams) == runs
-        delays += [Arrivals(texts, count).median_delay_ms for texts in streams]
-    return median(delays)
 
 
 def _ready_ms(pilotd):

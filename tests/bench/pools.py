@@ -4,17 +4,17 @@ import resource
 import subprocess
 import sys
 import time
-from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 
 from tests.bench.contenders import Pilotd, mebibytes, seconds_of
 from tests.bench.copies import Project
 from tests.bench.report import Row
-from tests.bench.stamps import Arrivals, event_texts, events_in
+from tests.bench.stamps import LAST_PROMPT, Arrivals, watch_crowd
 from tests.support.daemon import LOAD
 from tests.support.pool import pool_for
-from tests.support.raw_socket import note_until
 from tests.support.tools import ROOT
 
 _PROFILES = {"remote": {"backend": "load", "pool": "lab"}}
@@ -113,10 +113,11 @@ def many_workers(bench):
     with (
         subprocess.Popen([*simulator, str(workers + 5)], cwd=ROOT, stdin=-1, stdout=-1) as hosts,
         pilotd,
-        pilotd.subscriber() as client,
+        ProcessPoolExecutor(1, get_context("spawn")) as elsewhere,
     ):
         hosts.stdout.readline()
         call = pilotd.control.call
+        watching = elsewhere.submit(watch_crowd, pilotd.url, pilotd.token, 1, workers, count)
         victims = [pilotd.start("@load sleep=600") for _ in range(5)]
         streams = [pilotd.start(f"@load chunks={count} rate=10") for _ in range(workers)]
         hosts.stdout.readline()
@@ -125,18 +126,15 @@ def many_workers(bench):
         busy = (pilotd.cpu_seconds() - began[1]) / (time.perf_counter() - began[0])
         cancels = [1000 * seconds_of(pilotd.cancel, run_id) for run_id in victims]
         memory = mebibytes(pilotd.process.pid)
-        streaming = len(call("run.list", status="running", limit=1000)["items"])
-        assert bench.small or streaming == workers, f"Only {streaming} were still streaming."
+        ended = call("run.list", status="completed")["items"]
+        assert bench.small or not ended, "Some were no longer streaming."
         for run_id in streams:
             pilotd.wait(run_id)
-        call("run.start", prompt="The end of the crowd", **pilotd.job | {"profile": "scripted"})
-        note_until([client], b"The end of the crowd")
-        by_run = defaultdict(list)
-        for arrived, event in events_in(client.messages()):
-            by_run[event["run_id"]] += event_texts([(arrived, event)])
-        for run_id in streams:
-            Arrivals(by_run[run_id], count)
+        pilotd.job["profile"] = "scripted"
+        pilotd.wait(pilotd.start(LAST_PROMPT))
+        chunk_delay = watching.result()
     name = "500 simulated workers streaming"
     yield Row(f"{name}: the slowest cancel, until the run has ended, ms", max(cancels), under=1000)
+    yield Row("... a chunk's delay, ms", chunk_delay)
     yield Row("... the share of a core that the daemon uses", busy)
     yield Row("... the daemon's memory, MiB", memory)

@@ -1,4 +1,4 @@
-"""Many workers in one process. Their links are real, and each plays the load agent in a thread.
+"""Many workers in one process. Their links are real, and each plays a paced load agent.
 
 python -m tests.bench.simulated_workers FOLDER COUNT
 
@@ -21,7 +21,7 @@ from pathlib import Path
 from pilotd.worker import descriptors
 from pilotd.worker.link import Kind, Link
 from pilotd.worker.main import CONNECTED
-from tests.support.load_agent import Agent
+from tests.support.load_agent import FILLER, Agent, Turn, encode, parse_directive
 
 # It hands its streams over, and lasts as long as they are in use.
 _SSH = """#!{python} -IS
@@ -58,43 +58,54 @@ class Worker(Agent):
         )
         self._tasks = tasks
         self._all_prompted = all_prompted
-        self._output = asyncio.Queue()
         self._exited = asyncio.Event()
-        self._soon = asyncio.get_running_loop().call_soon_threadsafe
 
     def write(self, data):
-        self._soon(self._output.put_nowait, data)
+        # The benchmark's output is far smaller than a channel's window.
+        self.link.send(Kind.DATA, self._number, data)
+
+    def call(self, method, params, message):
+        """A thread for each turn, as the load agent has, would take the daemon's share of CPU."""
+        if method != "session/prompt":
+            return super().call(method, params, message)
+        turn = self.turns[params["sessionId"]] = Turn(self, params["sessionId"])
+        self._tasks.create_task(self._play(turn, message["id"], parse_directive(params["prompt"])))
+        return None
+
+    async def _play(self, turn, request_id, load):
+        await self._all_prompted()
+        began, chunk = time.monotonic(), turn.message("#%d@%d;" + FILLER)
+        for number in range(int(load["chunks"])):
+            await asyncio.sleep(began + number / load["rate"] - time.monotonic())
+            self.write(chunk % (number, time.monotonic_ns()))
+        cancelled = load["sleep"] and await asyncio.to_thread(turn.cancelled.wait, load["sleep"])
+        reason = "cancelled" if cancelled else "end_turn"
+        self.write(encode(id=request_id, result={"stopReason": reason}))
 
     async def _answer(self, number, body):
         name, arguments = pickle.loads(body)
         if name == "start":
-            main, errors = (self.link.channel(arguments[0] + n) for n in range(2))
-            self._tasks.create_task(self._read(main))
-            self._tasks.create_task(self._send(main, errors))
+            self._number = arguments[0]
+            self._tasks.create_task(
+                self._read(*(self.link.channel(self._number + n) for n in (0, 1)))
+            )
             result = ""
         elif name == "wait":
             await self._exited.wait()
             result = 0
         elif name == "end":
-            self._output.put_nowait(b"")
+            self._exited.set()
             result = True
         else:
             result = _RESULTS[name](*arguments)
         self.link.send(Kind.REPLY, number, json.dumps({"result": result}).encode())
 
-    async def _read(self, channel):
+    async def _read(self, main, errors):
         rest = b""
-        while data := await channel.receive():
+        while data := await main.receive():
             *lines, rest = (rest + data).split(b"\n")
             for line in lines:
-                if b'"session/prompt"' in line:
-                    await self._all_prompted()
                 self.receive(line)
-        self._output.put_nowait(b"")
-
-    async def _send(self, main, errors):
-        while (data := await self._output.get()) and not main.closed.is_set():
-            await main.send(data)
         main.end()
         errors.end()
         self._exited.set()

@@ -2,9 +2,13 @@
 
 import re
 from bisect import bisect_left
+from collections import defaultdict
 from itertools import accumulate
 from statistics import median
 
+from tests.support.raw_socket import Socket, note_until
+
+LAST_PROMPT = "The end of the crowd"
 _STAMP = re.compile(r"#(\d+)@(\d+);")
 
 
@@ -63,3 +67,20 @@ def round_trip_ms(texts, expected):
     found = re.search(r"allowed=(\d+) p50_us=(\d+)", "".join(text for _, text in texts))
     assert int(found[1]) == expected, found[0]
     return int(found[2]) / 1000
+
+
+def watch_crowd(url, token, clients, runs, count):
+    """The median delay of `count` chunks from each run. It reads until `LAST_PROMPT`."""
+    sockets = [Socket(url, token) for _ in range(clients)]
+    for client in sockets:
+        client.call("event.subscribe", after=0)
+    note_until(sockets, LAST_PROMPT.encode())
+    delays = []
+    for client in sockets:
+        by_run = defaultdict(list)
+        for arrived, event in events_in(client.messages()):
+            by_run[event["run_id"]] += event_texts([(arrived, event)])
+        streams = [texts for texts in by_run.values() if texts and texts[0][1].startswith("#")]
+        assert len(streams) == runs
+        delays += [Arrivals(texts, count).median_delay_ms for texts in streams]
+    return median(delays)

@@ -218,7 +218,7 @@ def test_a_pod_that_cannot_start_says_why(start_daemon, engine, setting, said):
 @pytest.mark.kubernetes
 def test_doctor_tries_a_cluster(start_daemon, engine):
     daemon = start_daemon(pool={"callback_url": "tls://10.77.0.1:7432", "listen": "0.0.0.0:7432"})
-    assert "finds scripted" in daemon.pilotctl("doctor").stdout
+    assert "finds opencode, scripted" in daemon.pilotctl("doctor").stdout
     daemon.stop()
     daemon = start_daemon(pool={"namespace": "default"})
     [check] = [c for c in daemon.connect().daemon.doctor().checks if c.name == "pool lab"]

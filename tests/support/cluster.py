@@ -85,6 +85,7 @@ class Cluster:
             node.mend()
         kubectl(self._folder, "delete", "jobs", "--all", "--cascade=foreground", "--timeout=150s")
         kubectl(self._folder, "wait", "--for=condition=Ready", "nodes", "--all", "--timeout=90s")
+        until(lambda: not self.left())
 
 
 def kubectl(folder, *words, check=True):

@@ -17,6 +17,7 @@ from pilotd.errors import RunFailed
 from pilotd.placement.interface import Machine, Placement
 from pilotd.pools.engine import Job
 from pilotd.pools.jobs import Jobs
+from pilotd.pools.pacing import Turns
 from pilotd.pools.placement import WorkerPlacement
 from pilotd.pools.promises import PoolPromises
 from pilotd.pools.worker import Worker
@@ -68,6 +69,7 @@ class Pools:
         # The workers in use, and the last failure, by pool and node.
         self._load: Counter[tuple[str, str]] = Counter()
         self._failed_at: dict[tuple[str, str], float] = {}
+        self._turns = Turns()
         self._changed = anyio.Event()
 
     def config_of(self, pool: str) -> PoolConfig:
@@ -173,6 +175,7 @@ class Pools:
         started = self._start(
             need.pool, config, node, need.owner, project, contained=need.contained
         )
+        self._tasks.start_soon(started.transfers.read_ahead, need.workspace)
         return self._hold(started, tree)
 
     def _node_with_room(self, need: Need, config: PoolConfig, tried: Collection[str]) -> str | None:
@@ -215,7 +218,7 @@ class Pools:
             contained=contained,
             avoided=self._avoided(pool),
         )
-        worker = Worker(job, self.jobs, self.look_again)
+        worker = Worker(job, self.jobs, self._turns, self.look_again)
         theirs.append(
             placement := WorkerPlacement(worker, self._local, self._journal, self._caches)
         )

@@ -4,6 +4,7 @@ import json
 import pickle
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,8 +16,9 @@ import msgspec
 
 from pilotd.errors import RunFailed, internal_failure
 from pilotd.logs import log
-from pilotd.pools.engine import Ended, Job, Unreachable
+from pilotd.pools.engine import Connection, Ended, Job, Unreachable
 from pilotd.pools.jobs import LEASE_MARGIN, Jobs
+from pilotd.pools.pacing import PacedReader, Turns
 from pilotd.processes.launch import NotStarted
 from pilotd.worker.link import WINDOW_BYTES, BadRecord, Channel, Kind, Link
 from pilotd_protocol import FailureKind
@@ -46,9 +48,11 @@ class Node(msgspec.Struct, frozen=True):
 class Worker:
     """`changed` is called when it has begun, has ended, or waits for something else."""
 
-    def __init__(self, job: Job, jobs: Jobs, changed: Callable[[], None]) -> None:
+    def __init__(self, job: Job, jobs: Jobs, turns: Turns, changed: Callable[[], None]) -> None:
         self.job = job
         self.link = Link(self._deliver)
+        self._reader = PacedReader(turns)
+        self.link.on_send = self._reader.hurry
         self.waiting_for = "Its worker to start."
         # Set once its processes are known to have ended. All calls then raise it.
         self.failure: RunFailed | None = None
@@ -163,7 +167,7 @@ class Worker:
             async with self._engine.connection(self._tell) as connection:
                 self.link.last_heard = anyio.current_time()
                 self.tasks.start_soon(self._watch_lease)
-                await self.link.carry(*connection, self.job.order.patience)
+                await self._carry(connection)
             while True:
                 await self._reconnect()
                 await anyio.sleep(_RECONNECT_SECONDS)
@@ -179,10 +183,14 @@ class Worker:
             async with self._engine.connection(self._tell) as connection:
                 self._log.info("worker.reconnected", node=self.node_name)
                 self._last_trouble = ""
-                await self.link.carry(*connection, self.job.order.patience)
+                await self._carry(connection)
         # Whatever fails here, the worker may still be at work, so only its lease can end it.
         except (Unreachable, OSError) as error:
             self._last_trouble = f" ({error})"
+
+    async def _carry(self, connection: Connection) -> None:
+        receive, send = connection
+        await self.link.carry(partial(self._reader.read, receive), send, self.job.order.patience)
 
     async def _watch_lease(self) -> None:
         lease = self.job.order.lease

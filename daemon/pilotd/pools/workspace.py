@@ -63,6 +63,12 @@ class Transfers:
         self._sent: set[tuple[str, str]] = set()
         self._refreshed: anyio.Event | None = None
 
+    async def read_ahead(self, workspace: Workspace) -> None:
+        """Commit the files while the worker starts. Any fault is left for `send` to meet."""
+        with suppress(OSError):
+            async with self._turn:
+                await anyio.to_thread.run_sync(self._take, workspace)
+
     def drop_changes(self) -> None:
         """The next transfer undoes what has changed on the node, as it does for a new folder."""
         self._is_stale = True

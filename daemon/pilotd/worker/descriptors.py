@@ -15,10 +15,13 @@ async def readable(descriptor: int) -> None:
 
 
 async def read(descriptor: int) -> bytes:
+    # Otherwise a flood would keep all other tasks waiting.
+    await asyncio.sleep(0)
     while True:
-        await readable(descriptor)
-        with suppress(BlockingIOError):
+        try:
             return os.read(descriptor, PIECE_BYTES)
+        except BlockingIOError:
+            await readable(descriptor)
 
 
 async def write(descriptor: int, data: bytes) -> None:

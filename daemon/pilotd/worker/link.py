@@ -51,6 +51,7 @@ class Link:
         self.latest_reading = clock() if clock else 0.0
         # By the event loop's clock.
         self.last_heard = asyncio.get_running_loop().time()
+        self.on_send: Callable[[], None] = lambda: None
         self._deliver = deliver
         self._clock = clock
         self._kept: deque[tuple[int, Kind, int, bytes]] = deque()
@@ -62,6 +63,7 @@ class Link:
         self._sent += 1
         self._kept.append(message := (self._sent, kind, channel, body))
         self._unwritten.append(message)
+        self.on_send()
         self._has_news.set()
 
     def channel(self, number: int) -> "Channel":
@@ -136,7 +138,7 @@ class Channel:
     def __init__(self, link: Link, number: int) -> None:
         self._link = link
         self._number = number
-        self._pieces: deque[bytes] = deque()
+        self._pieces: list[bytes] = []
         self._room = WINDOW_BYTES
         # Received, and passed on, since the other end was last given room.
         self._held = self._passed_on = 0
@@ -161,11 +163,11 @@ class Channel:
             self._link.send(Kind.DATA, self._number, piece)
 
     async def receive(self) -> bytes:
-        """Empty at the end."""
+        """All that has arrived. Empty at the end."""
         while not (self._pieces or self._ended):
             self._readable.clear()
             await self._readable.wait()
-        piece = self._pieces.popleft() if self._pieces else b""
+        piece, self._pieces = b"".join(self._pieces), []
         self._passed_on += len(piece)
         if self._passed_on >= PIECE_BYTES and not self.closed.is_set():
             self._link.send(Kind.ROOM, self._number, _COUNT.pack(self._passed_on))

@@ -4,7 +4,6 @@ A commit has no parent and no time, so the same files always give the same one, 
 has seen them needs nothing sent. Everything here blocks.
 """
 
-import hashlib
 import os
 import re
 import shutil
@@ -41,13 +40,13 @@ class Mirror:
         self.selection = selection
         self._scratch = scratch
         self._ref = new_ref()
-        # Each name's mode and blob in `commit`, and the stamp of a file that is known to match.
-        self._entries: dict[str, tuple[str, int | None]] = {}
+        # The names in `commit`, each with the stamp of a file that is known to match.
+        self._entries: dict[str, int | None] = {}
 
     def move_to(self, selection: Selection, scratch: Path) -> None:
         """Go on with another folder, which is likely to have much the same files."""
         self.selection, self._scratch = selection, scratch
-        self._entries = {name: (version, None) for name, (version, _) in self._entries.items()}
+        self._entries = dict.fromkeys(self._entries)
 
     def take(self, also: Collection[str] = ()) -> str:
         """Commit the files as they are."""
@@ -72,7 +71,7 @@ class Mirror:
             for name in sorted(changes.keys() - gone):
                 self._write(name, changes[name], git.stdin, git.stdout)
         self.store.run("update-ref", self._ref, commit)
-        self._entries |= {name: (version, None) for name, version in changes.items()}
+        self._entries |= dict.fromkeys(changes)
         for name in gone:
             del self._entries[name]
         self.commit = commit
@@ -81,23 +80,21 @@ class Mirror:
     def _take(self, also: Collection[str], scratch: Path) -> str:
         settled = time.time_ns() - _RECENT_NS
         found = self.selection.scan(self._entries, also, scratch)
-        entries, changed = {}, []
-        for name, info in found.items():
-            version, known = self._entries.get(name, ("", None))
-            if known != stamp(info) and not (version and version == self._version(name, info)):
-                changed.append(name)
-            entries[name] = version, stamp(info) if info.st_ctime_ns < settled else None
+        doubtful = [name for name, info in found.items() if self._entries.get(name) != stamp(info)]
         gone = self._entries.keys() - found.keys()
-        if changed or gone or self.commit is None:
+        if doubtful or gone or self.commit is None:
             with self.store.importing() as git:
                 assert git.stdin and git.stdout
                 git.stdin.write(self._commit_head())
                 git.stdin.writelines(b"D %s\n" % _quoted(name) for name in gone)
-                for name in changed:
-                    entries[name] = self._version(name, found[name], git.stdin), entries[name][1]
+                for name in doubtful:
+                    self._add(name, found[name], git.stdin)
                 commit = git.communicate(b"\nget-mark :1\ndone\n")[0].decode().strip()
             self.commit = commit
-        self._entries = entries
+        self._entries = {
+            name: stamp(info) if info.st_ctime_ns < settled else None
+            for name, info in found.items()
+        }
         return self.commit
 
     def _commit_head(self) -> bytes:
@@ -107,21 +104,14 @@ class Mirror:
             head += f'M 040000 {tree} ""\n'
         return head.encode()
 
-    def _version(self, name: str, info: os.stat_result, git: IO[bytes] | None = None) -> str:
-        """A file's mode and blob. With `git`, the file is also added to the commit."""
+    def _add(self, name: str, info: os.stat_result, git: IO[bytes]) -> None:
+        """git stores nothing for a file that turns out to be unchanged."""
         is_folder, is_link = name.endswith("/"), stat.S_ISLNK(info.st_mode)
         runs = info.st_mode & stat.S_IXUSR and not is_folder
-        mode, size = _LINK if is_link else _EXECUTABLE if runs else _FILE, info.st_size
-        if is_folder:
-            size = 0
-        digest = hashlib.sha1(b"blob %d\0" % size)
-        if git:
-            git.write(b"M %s inline %s\ndata %d\n" % (mode.encode(), _quoted(name), size))
-        for piece in () if is_folder else self._content(name, size, is_link):
-            digest.update(piece)
-            if git:
-                git.write(piece)
-        return f"{mode} {digest.hexdigest()}"
+        mode = _LINK if is_link else _EXECUTABLE if runs else _FILE
+        size = 0 if is_folder else info.st_size
+        git.write(b"M %s inline %s\ndata %d\n" % (mode.encode(), _quoted(name), size))
+        git.writelines(() if is_folder else self._content(name, size, is_link))
 
     def _content(self, name: str, size: int, is_link: bool) -> Iterator[bytes]:
         try:
