@@ -40,12 +40,12 @@ test-agents: .venv/.installed-dev
 	$(BIN)/python -m tests.support.offline $(BIN)/pytest -n 2 -v --long --agents all tests/contained/test_real_agents.py
 
 test-long: $(PANEL)
-	$(BIN)/python -m tests.support.tools bubblewrap openssh-server iproute2 git-lfs chromium schemas acpx
+	$(BIN)/python -m tests.support.tools bubblewrap openssh-server iproute2 git-lfs chromium schemas opencode acpx
 	printf '%s\n' $(SEEDS) | xargs -P 3 -I SEED $(BIN)/pytest -q -s --long --seed SEED tests/survival/test_storm.py
 	$(BIN)/pytest -n 3 --long --seed $(firstword $(SEEDS)) -k "levels or fuzzed or no_prefix_grant or bench" tests/survival tests/daemon tests/bench
 	$(BIN)/pytest -n 3 --long --dist loadgroup -m long -k "not fuzzed" tests/test_installation.py tests/skill_runner tests/daemon tests/client tests/panel
 	$(BIN)/pytest -n 3 tests/daemon/workspaces/test_project_path.py
-	$(BIN)/python -m tests.support.offline $(BIN)/pytest --long tests/contained/test_clients.py
+	$(BIN)/python -m tests.support.offline $(BIN)/pytest -n 2 --long -m long tests/contained/test_clients.py tests/pools
 
 test-systemd: .venv/.installed-dev
 	$(BIN)/python -m tests.support.tools mmdebstrap qemu-system-x86 opencode

@@ -16,15 +16,18 @@ LEFT_OUT = (
     # They are about what the daemon stores of many steps.
     "test_large_plans.py",
 )
+# Where their steps run makes little difference to these, so they need `--long`.
+LONG = ("test_delivery.py", "test_reuse.py", "test_revisions.py")
 
 
 def suits_pool(item):
     if not item.nodeid.startswith(FOLDER):
         return True
-    has_daemon = {"daemon", "idle_daemon"} & {*item.fixturenames}
+    is_long, params = item.config.option.long, getattr(item, "callspec", None)
     # Random cases are many, and slower there.
-    cases = getattr(item, "callspec", None) and item.callspec.params
-    is_repeat = cases and cases.get("seed", cases.get("case", 0)) >= (
-        10 if item.config.option.long else 2
+    case = params.params.get("seed", params.params.get("case", 0)) if params else 0
+    return (
+        {"daemon", "idle_daemon"} & {*item.fixturenames}
+        and case < (10 if is_long else 2)
+        and not any(part in item.nodeid for part in (*LEFT_OUT, *(() if is_long else LONG)))
     )
-    return has_daemon and not (is_repeat or any(part in item.nodeid for part in LEFT_OUT))

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import os
 import secrets
 import shlex
@@ -164,3 +165,8 @@ def write_private(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def cache_name(origin: str) -> str:
+    """Of a project's folder in `caches`."""
+    return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]

@@ -84,7 +84,9 @@ def fill_project(daemon, client):
         plan = client.plan.create(title=title, steps=steps(*commands), **job, **params)
         return client.plan.wait(client.plan.approve(plan.id, revision=1).id)
 
-    asks = script_in_place(daemon, "ask(command='cargo build -q'); write('chat', 'chat\\n')")
+    asks = script_in_place(
+        daemon, "ask(command='cargo build -q'); print('chat', file=open('chat', 'w'))"
+    )
     chat = client.run.wait(client.run.start(prompt=asks, isolation="copy", **job).id)
     client.permission.decide(
         chat.pending[0].id, decision="allow", remember="workspace", match="prefix"

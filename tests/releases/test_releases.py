@@ -85,7 +85,7 @@ def test_stored_copies_schedules_and_grants_still_work(release, idle_daemon):
     client, project = start_in_place(daemon), daemon.root / "project"
     plans = {plan.title: plan.id for plan in client.plan.list().items}
     job = {"workspace": f"{PLACE}/project", "profile": "careful"}
-    [chat] = client.run.list(kind="chat", workspace=job["workspace"]).items
+    [chat] = [run for run in client.run.list().items if run.kind == "chat" and run.copy]
     client.run.apply(chat.id)
     client.plan.apply(plans["Pending"])
     (project / "needed").touch()

@@ -7,6 +7,7 @@ from pilotd.errors import RunFailed
 from pilotd.placement.interface import Machine
 from pilotd.processes.bubblewrap import remedy
 from pilotd.processes.launch import Confinement
+from pilotd.state_folder import cache_name
 from pilotd_protocol import ErrorKind, FailureKind, RpcError
 
 TURNED_OFF = 'sandbox is "off"'
@@ -51,7 +52,11 @@ class SandboxPolicy:
         if self.reason is None:
             writable = (*folders, *self.rules.writable)
             return Confinement(
-                writable=writable, readable=readable, origin=origin, network=not offline
+                writable=writable,
+                readable=readable,
+                origin=origin,
+                cache=cache_name(origin),
+                network=not offline,
             )
         if self.rules.sandbox == "on" or offline:
             setting = 'sandbox = "on"' if self.rules.sandbox == "on" else "network = false"

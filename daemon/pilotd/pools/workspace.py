@@ -14,7 +14,7 @@ import anyio.to_thread
 from pilotd.errors import RunFailed
 from pilotd.pools.history import History
 from pilotd.pools.worker import Worker
-from pilotd.processes.caches import cache_name
+from pilotd.state_folder import cache_name
 from pilotd.worker.mirror import Mirror
 from pilotd.worker.repository import Repository
 from pilotd.worker.selection import Rules, Selection

@@ -3,7 +3,6 @@
 Runs write there, so nothing here follows a link inside it.
 """
 
-import hashlib
 import os
 import shutil
 import tempfile
@@ -35,10 +34,6 @@ _KNOWN = {*_PACKAGE_CACHES.values(), *(pattern.partition("/")[0] for pattern in 
 _MIRRORED_ENTRIES = 500
 # Smaller files are copied, since a tool may have to rewrite them.
 _LINKED_BYTES = 64 * 1024
-
-
-def cache_name(origin: str) -> str:
-    return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
 
 
 def prepare_without_keys(cache: Path, env: Mapping[str, str]) -> list[Path]:

@@ -40,7 +40,7 @@ class ContainedMounts(Mounts):
 
     def _prepare_cache(self) -> Path:
         # Contained runs have a cache of their own, so that they cannot leave code for others.
-        cache = self._cache_folder / caches.cache_name(f"{self._confinement.origin}\0")
+        cache = self._cache_folder / f"{self._confinement.cache}-contained"
         for installed in caches.prepare_without_keys(cache, self._env):
             self._home.show(str(installed))
         return cache

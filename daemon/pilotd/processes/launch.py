@@ -40,8 +40,9 @@ class Confinement:
     rewritten: tuple[str, ...] = ()
     # Shown although they lie in the daemon's state folder, or in a private one.
     readable: tuple[str, ...] = ()
-    # The user's folder. Runs for the same one share a cache.
+    # The user's folder, and the name of the cache that runs for it share.
     origin: str
+    cache: str
     # Where a plan's copy appears. It can be written if its place on disk is `writable`.
     view: View = field(default_factory=View)
     # Paths among the view's originals that appear empty.

@@ -90,7 +90,7 @@ class Mounts:
         return cache
 
     def _prepare_cache(self) -> Path:
-        cache = self._cache_folder / caches.cache_name(self._confinement.origin)
+        cache = self._cache_folder / self._confinement.cache
         caches.prepare(cache, self._env, self._hidden)
         return cache
 

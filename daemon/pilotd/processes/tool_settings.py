@@ -16,6 +16,7 @@ from pilotd.hosts import Address
 from pilotd.logs import log
 from pilotd.processes.launch import Confinement, Launch
 from pilotd.processes.launcher import Launcher
+from pilotd.state_folder import cache_name
 
 _SECONDS = 20
 _URL = re.compile(r"https?://[^\s,|'\"()<>]+")
@@ -60,7 +61,9 @@ async def ask_tools(launcher: Launcher, project: str) -> ToolSettings:
             argv=[program, *argv[1:]],
             folder=project,
             env={"COLUMNS": "10000", "NO_COLOR": "1", "npm_config_update_notifier": "false"},
-            confinement=Confinement(writable=(), origin=project, network=False),
+            confinement=Confinement(
+                writable=(), origin=project, cache=cache_name(project), network=False
+            ),
         )
         try:
             status, output, _ = await launcher.capture(launch, b"", _SECONDS)

@@ -8,10 +8,9 @@ import anyio.to_thread
 
 from pilotd.backends.catalog import Catalog
 from pilotd.logs import log
-from pilotd.processes.caches import cache_name
 from pilotd.removing import remove_tree
 from pilotd.runs.registry import Runs
-from pilotd.state_folder import StateFolder
+from pilotd.state_folder import StateFolder, cache_name
 from pilotd.store.database import Store
 from pilotd.store.journal import new_id
 from pilotd.workspaces.copies import Copies
@@ -93,7 +92,7 @@ class Retention:
         runs = (live.record.run for live in self._runs.live.values())
         in_use = {cache_name(run.origin) for run in runs}
         for cache in sorted(self._folder.caches.glob("*")):
-            if cache.name not in in_use and cache.stat().st_mtime < before:
+            if in_use.isdisjoint(cache.name.split("-")) and cache.stat().st_mtime < before:
                 # Moved first, so that a run which starts now gets a whole new one.
                 old = cache.rename(cache.with_name(new_id("old")))
                 await anyio.to_thread.run_sync(remove_tree, old)

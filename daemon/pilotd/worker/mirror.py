@@ -66,10 +66,10 @@ class Mirror:
         for name in sorted(gone):
             with suppress(FileNotFoundError, NotADirectoryError), self._place(name) as place:
                 _remove(*place)
-        with self.store.started("cat-file", "--batch") as git:
-            assert git.stdin and git.stdout
-            for name in sorted(changes.keys() - gone):
-                self._write(name, changes[name], git.stdin, git.stdout)
+        written = sorted(changes.keys() - gone)
+        with self.store.reading(changes[name].split()[1] for name in written) as blobs:
+            for name in written:
+                self._write(name, changes[name].split()[0], blobs)
         self.store.run("update-ref", self._ref, commit)
         self._entries |= dict.fromkeys(changes)
         for name in gone:
@@ -131,8 +131,9 @@ class Mirror:
         if size:
             raise _ChangedMeanwhile
 
-    def _write(self, name: str, version: str, asks: IO[bytes], answers: IO[bytes]) -> None:
-        mode, blob = version.split()
+    def _write(self, name: str, mode: str, answers: IO[bytes]) -> None:
+        if (head := answers.readline().split())[1:2] != [b"blob"]:
+            raise OSError(f"the pack lacks {name}")
         with self._place(name) as (folder, last):
             try:
                 old = os.lstat(last, dir_fd=folder).st_mode
@@ -143,11 +144,9 @@ class Mirror:
             if name.endswith("/"):
                 with suppress(FileExistsError):
                     os.mkdir(last, dir_fd=folder)
+                if answers.read(1) != b"\n" or int(head[2]):
+                    raise OSError(f"a commit gives the folder {name} a content")
                 return
-            asks.write(f"{blob}\n".encode())
-            asks.flush()
-            if (head := answers.readline().split())[1:2] != [b"blob"]:
-                raise OSError(f"the pack lacks {name}")
             # It is put in place whole, so that neither a crash nor a reader meets half of it.
             draft = f"{self._scratch}/arriving"
             with suppress(FileNotFoundError):

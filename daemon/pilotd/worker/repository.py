@@ -98,6 +98,16 @@ class Repository:
             with self.started("fast-import", "--quiet", "--force", "--done") as git:
                 yield git
 
+    @contextmanager
+    def reading(self, ids: Iterable[str]) -> Iterator[IO[bytes]]:
+        """The objects in order, as `cat-file --batch` gives them."""
+        with tempfile.TemporaryFile() as asked:
+            asked.write(_lines(ids))
+            asked.seek(0)
+            with self.started("cat-file", "--batch", "--buffer", stdin=asked) as git:
+                assert git.stdout
+                yield git.stdout
+
     def present(self, ids: Iterable[str]) -> list[str]:
         answers = self.run("cat-file", "--batch-check=%(objectname)", stdin=_lines(ids))
         return [line for line in answers.decode().splitlines() if " " not in line]

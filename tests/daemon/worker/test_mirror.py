@@ -30,7 +30,7 @@ def commit(mirror, *files):
 )
 def test_a_name_that_leads_elsewhere_is_refused(mirror, tmp_path, name):
     with pytest.raises(OSError, match="a commit holds the name"):
-        mirror.check_out(commit(mirror, (644, "_fine", "x"), (644, name, "x")))
+        mirror.check_out(commit(mirror, (644, "_fine", "x"), (644, name, "")))
     assert not [*tmp_path.glob("outside/*"), *tmp_path.glob("tree/*")]
 
 
