@@ -9,6 +9,7 @@ LEFT_OUT = (
     "test_cancelling_the_planners_run_escalates_and_a_retry_drafts_again",
     # On a pool, a restart costs a step its conversation and its files, as tests/pools shows.
     "test_restarts.py",
+    "test_a_damaged_record_of_a_copy_loses_no_work",
     "test_a_plan_goes_on_by_itself_after_a_crash",
     # Their plans name no pool.
     "test_the_planner_is_told_the_same_and_offered_only_what_is_possible",

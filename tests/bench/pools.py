@@ -7,7 +7,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
-from pathlib import Path
 
 from tests.bench.contenders import Pilotd, mebibytes, seconds_of
 from tests.bench.copies import Project
@@ -26,7 +25,6 @@ def _with_host(bench, **config):
     pilotd = Pilotd(bench.folder())
     daemon = pilotd.daemon
     with pool_for(daemon) as hosts:
-        Path(daemon.env["PATH"], "python3").symlink_to(hosts.path / "python3")
         daemon.configure({"profiles": _PROFILES, "pools": {"lab": {"hosts": ["box1"]}}, **config})
         with pilotd:
             yield pilotd, hosts.nodes["box1"]

@@ -26,6 +26,7 @@ def pool_for(daemon, cluster=None):
             table = engine.pool | config.get("pools", {}).get("lab", {})
             return config | {"backends": backends, "pools": {"lab": table}}
 
+        Path(daemon.env["PATH"], "python3").symlink_to(Path(sys.executable).resolve())
         daemon.adapt_config = with_pool
         daemon.plan_settings = {"isolation": "copy", "pool": "lab"}
         with closing(daemon):
