@@ -102,5 +102,7 @@ def meeting(daemon, count):
     """A command that ends once `count` of them have begun."""
     folder = Path(tempfile.mkdtemp(dir=daemon.root))
     # In a pod, another user writes there.
-    folder.chmod(0o777)
-    return f"touch {folder}/$$; until [ $(ls {folder} | wc -l) -ge {count} ]; do sleep 0.01; done"
+    folder.chmod(0o755)
+    (arrivals := folder / "arrivals").touch()
+    arrivals.chmod(0o666)
+    return f"echo >> {arrivals}; until [ $(wc -l < {arrivals}) -ge {count} ]; do sleep 0.01; done"

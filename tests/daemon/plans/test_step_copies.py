@@ -58,6 +58,7 @@ def test_parallel_edits_of_one_file_are_merged_and_each_diff_is_its_own(daemon):
         {"id": "a", "command": f"{meet}; sed -i 1s/$/a/ a; mkdir built; echo A > built/a"},
         {"id": "b", "command": f"{meet}; ! test -e built/a && sed -i 20s/$/b/ a; echo B > new"},
         {"id": "c", "command": "cat built/a new > seen; git status -s", "depends_on": ["a", "b"]},
+        send=["built/"],  # On a pool, the last step may get another worker.
     )
     assert (plan.status, read(plan, "seen")) == ("completed", "A\nB\n")
     assert plan.steps[2].summary.split() == ["M", "a", "??", "new", "??", "seen"]
