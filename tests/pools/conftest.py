@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.daemon import Daemon
 from tests.support.pool import pool_for
 
 
@@ -9,6 +10,12 @@ def pytest_collection_modifyitems(config, items):
     other = "ssh" if config.option.cluster else "kubernetes"
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
     items[:] = [item for item in items if not item.get_closest_marker(other)]
+
+
+@pytest.fixture
+def idle_daemon(tmp_path):
+    """`engine` gives it its pool, so `--on-pool` must not."""
+    return Daemon(tmp_path)
 
 
 @pytest.fixture
