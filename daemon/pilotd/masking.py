@@ -9,6 +9,11 @@ TOKEN_PREFIX = "pilotd_"
 _MASKABLE = re.compile(r"(?=.*[A-DF-Za-df-z])(?=.*\d|(?=.*-).{11}|.{24})[!#-\[\]-~]{8,}")
 # When a secret is streamed in pieces, this much of its start may show before it is recognised.
 _UNMASKED_CHARS = 12
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def without_url_credentials(text: str) -> str:
+    return _URL_CREDENTIALS.sub("", text)
 
 
 class Secrets:

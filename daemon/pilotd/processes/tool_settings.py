@@ -14,13 +14,13 @@ import anyio
 from pilotd.errors import RunFailed
 from pilotd.hosts import Address
 from pilotd.logs import log
+from pilotd.masking import without_url_credentials
 from pilotd.processes.launch import Confinement, Launch
 from pilotd.processes.launcher import Launcher
 from pilotd.state_folder import cache_name
 
 _SECONDS = 20
 _URL = re.compile(r"https?://[^\s,|'\"()<>]+")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert")
 _GIT_KEYS = r"^(user\.(name|email)|filter\.lfs\..*|core\.(autocrlf|eol)|init\.defaultbranch)$"
 
@@ -34,7 +34,7 @@ class ToolSettings:
     python_indexes: set[str] = field(default_factory=set)
 
     def add(self, variable: str | None, value: str, *, python: bool = False) -> None:
-        value = _CREDENTIALS.sub("", value)
+        value = without_url_credentials(value)
         if variable is not None:
             self.env[variable] = value
         for url in _URL.findall(value):

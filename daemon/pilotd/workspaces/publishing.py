@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pilotd.config import DeliveryConfig
 from pilotd.errors import RunFailed
-from pilotd.masking import Secrets, known_secrets
+from pilotd.masking import Secrets, known_secrets, without_url_credentials
 from pilotd.processes.launch import Launch, describe_exit
 from pilotd.processes.launcher import Launcher
 from pilotd.processes.own_commands import Finished, run_own_command
@@ -15,7 +15,6 @@ from pilotd.workspaces.git import OTHER_REPOSITORY
 from pilotd_protocol import ErrorKind, RpcError
 
 _URL = re.compile(r"https?://[^\s\"'<>]+")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _SHOWN_CHARS = 1000
 
 
@@ -82,5 +81,5 @@ class Publisher:
         return done
 
     def _shown(self, text: str) -> str:
-        masked = self._secrets.mask(known_secrets.mask(_CREDENTIALS.sub("", plain(text))))
+        masked = self._secrets.mask(known_secrets.mask(without_url_credentials(plain(text))))
         return ending(masked, _SHOWN_CHARS)

@@ -39,7 +39,6 @@ class Fork(Struct, kw_only=True):
 class Merging(Struct, kw_only=True):
     """The last merge into a plan's copy, to take it back unless its step has completed."""
 
-    step_id: str = ""
     run_id: str = ""
     before: str = ""
     after: str = ""
@@ -134,9 +133,7 @@ class StepCopy:
             merged = await merge(plan.snapshots, work.base, current, work.own, labels)
             if merged.overlaps:
                 raise Overlap(merged.overlaps)
-            begun = Merging(
-                step_id=self._step_id, run_id=run_id, before=current, after=merged.snapshot
-            )
+            begun = Merging(run_id=run_id, before=current, after=merged.snapshot)
             await run(records.save, plan.home, begun)
             await run(unrecorded.clear_replaced_folders, plan, then, changes)
             try:
