@@ -176,7 +176,8 @@ def test_commits_of_parallel_steps_that_clash_are_kept(daemon):
 @pytest.mark.parametrize("profile", ["boxed", "auto"])
 def test_an_environment_runs_the_steps_own_files(daemon, profile):
     repository(daemon, "mkdir src; echo 'N = 0' > src/tide.py", ignored=".venv\n")
-    setup = f"{sys.executable} -m venv --without-pip .venv; cd .venv/lib/*/site-packages; "
+    python = "python3" if "pool" in daemon.plan_settings else sys.executable
+    setup = f"{python} -m venv --without-pip .venv; cd .venv/lib/*/site-packages; "
     setup += "echo ${PWD%/.venv/*}/src > tide.pth"
     check = ".venv/bin/python -Bc 'import tide; assert tide.N == 1'"
     step = {"id": "a", "command": "echo 'N = 1' > src/tide.py", "check": check}
