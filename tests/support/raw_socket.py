@@ -29,7 +29,10 @@ class Socket:
             f"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\nAuthorization: Bearer {token}\r\n"
             f"Sec-WebSocket-Key: {base64.b64encode(os.urandom(16)).decode()}\r\n\r\n".encode()
         )
-        assert self._read().startswith(b"HTTP/1.1 101")
+        if (answer := self._read()).startswith(b"HTTP/1.1 503"):
+            self.raw.close()
+            raise ConnectionRefusedError("The server is stopping.")
+        assert answer.startswith(b"HTTP/1.1 101"), answer
         self._ids = count(1)
         self._buffer = bytearray()
         self._reads = []
