@@ -33,11 +33,11 @@ def test_opencode_carries_out_a_plan_across_both_nodes(idle_daemon, engine, tmp_
         done = json.dumps({"status": "completed", "summary": "Written"})
         rules = [
             rule
-            for name in "abc"
+            for name, inputs in {"a": "deps", "b": "deps", "c": "deps a b"}.items()
             for rule in (
                 {
                     "when": {"contains": f"WRITE-{name}", "round": 0},
-                    "tool_calls": agent.shell(f"cat deps ? > {name}.new; mv {name}.new {name}"),
+                    "tool_calls": agent.shell(f"cat {inputs} > {name}"),
                 },
                 {"when": {"contains": f"WRITE-{name}"}, "text": done},
             )
