@@ -3,7 +3,7 @@
 import pytest
 
 from tests.daemon.plans.test_agent_steps import prompts
-from tests.support.daemon import scripted
+from tests.support.daemon import SCRIPTED, scripted
 from tests.support.wire import refused
 
 TO_THE_CAP = """
@@ -43,6 +43,15 @@ def test_anything_less_fails_it_and_keeps_the_handover(daemon, closing, check, s
         True,
     )
     assert sorted(path.name for path in daemon.plans_folder().iterdir()) == ["n0", "n1", "n2"]
+
+
+def test_an_agent_that_is_still_ending_the_cut_turn_is_asked_again_for_a_while(start_daemon):
+    like_vibe = {**SCRIPTED, "preset": "vibe", "asking_modes": ["default"]}
+    daemon = start_daemon(backends={"scripted": like_vibe}, limits={"cancel_grace": 3})
+    busy = "fail_turn('A turn is already running')"
+    assert capped(daemon, f"{busy}; {busy}; report()", "true").status == "completed"
+    [step] = capped(daemon, f"while True: {busy}", "true").steps
+    assert "could not hand over" in step.error.message
 
 
 def test_a_missing_report_after_the_last_round_is_asked_for_in_the_closing_turn(daemon):

@@ -28,6 +28,7 @@ _REPLAY_QUIET = 0.25
 # An agent that never asks for the tools goes on without them. One that does gives no sign of
 # having read the answer.
 _TOOLS_WAIT, _TOOLS_SETTLE = 10, 0.25
+_BUSY_PAUSE = 0.1
 _SET_OPTION = "session/set_config_option"
 _STOPS = {
     "refusal": "The model refused to go on.",
@@ -54,6 +55,7 @@ class AcpSession:
         self._keeps_asking = keeps_asking
         self._greeted = greeted
         self._takes_images = False
+        self._cancelled = False
 
     @property
     def broken(self) -> bool:
@@ -122,11 +124,11 @@ class AcpSession:
 
     async def prompt(self, message: Reply) -> bool:
         inbound = self._inbound
-        inbound.replaying = False
+        inbound.replaying = self._cancelled = False
         blocks, result, error = await self._blocks(message), None, None
         inbound.failures.begin_turn()
         try:
-            result = await self._in_session("session/prompt", wire.PromptResult, prompt=blocks)
+            result = await self._send_prompt(blocks)
         except RunFailed as refusal:
             error = refusal
         finally:
@@ -143,7 +145,25 @@ class AcpSession:
         return whole
 
     def cancel(self) -> None:
+        self._cancelled = True
         self._inbound.cancel_turn()
+
+    async def _send_prompt(self, blocks: list[dict[str, Any]]) -> wire.PromptResult:
+        """Sent again while the agent is still ending a turn that it has already answered."""
+        busy, grace = self._dialect.busy_error, self._spec.limits.cancel_grace
+        deadline = anyio.current_time() + grace
+        while True:
+            try:
+                result: wire.PromptResult = await self._in_session(
+                    "session/prompt", wire.PromptResult, prompt=blocks
+                )
+                return result
+            except RunFailed as error:
+                if not (busy and busy in str(error)) or anyio.current_time() > deadline:
+                    raise
+                await anyio.sleep(_BUSY_PAUSE)
+                if self._cancelled:
+                    raise
 
     async def _blocks(self, message: Reply) -> list[dict[str, Any]]:
         placement = self._spec.placement

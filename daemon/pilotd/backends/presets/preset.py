@@ -34,6 +34,8 @@ class Dialect:
     status_in_details: bool = False
     # The notification in which it tells of a provider's error that it will retry.
     retry_notice: str | None = None
+    # The words with which it refuses a prompt while it is still ending a cancelled turn.
+    busy_error: str | None = None
     command_in_title: bool = False
     # True if it can, and does not say so.
     mcp_over_http: bool = False

@@ -101,6 +101,7 @@ PRESET = Preset(
     mcp_over_http=True,
     tools_in_settings=True,
     retry_notice="_session/retrying",
+    busy_error="A turn is already running",
     key_variables=("MISTRAL_API_KEY",),
     credentials_file=".env",
 )
