@@ -6,6 +6,8 @@ A recipe may do no more than that: whatever else an agent needs belongs in its p
 """
 
 import json
+from contextlib import suppress
+from textwrap import indent
 
 import tomli_w
 
@@ -36,7 +38,9 @@ class Recipe:
         return self
 
     def link(self, program):
-        (self.daemon.root / "bin" / program.name).symlink_to(program)
+        # Two agents may need the same one.
+        with suppress(FileExistsError):
+            (self.daemon.root / "bin" / program.name).symlink_to(program)
 
     def link_npm(self, command):
         self.link(node_folder(22) / "node")
@@ -172,7 +176,7 @@ class Codex(Recipe):
         return [{"name": "exec_command", "arguments": {"cmd": command, **escalated}}]
 
     def write(self, path, content="x\n"):
-        patch = f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch"
+        patch = f"*** Begin Patch\n*** Add File: {path}\n{indent(content, '+')}*** End Patch"
         return [{"name": "exec_command", "arguments": {"cmd": f"apply_patch <<'E'\n{patch}\nE"}}]
 
 
