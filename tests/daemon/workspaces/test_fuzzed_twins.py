@@ -6,13 +6,16 @@ import stat
 
 from tests.support.projects import INIT, SAVE, changed_files, in_copy, sh
 
-PROJECT = f"""{INIT}; git lfs install --local >/dev/null
+# Whether git rereads a file through its filters must not depend on the clock. So the files are
+# old, and their ctime does not count.
+PROJECT = f"""{INIT}; git lfs install --local >/dev/null; git config core.trustctime false
     git config filter.x.clean base64; git config filter.x.smudge 'base64 -d'
     printf '*.bin filter=lfs -text\\n*.sec filter=x\\n*.crlf text eol=crlf\\n' > .gitattributes
     printf '*.log\\nbuild/\\n.env\\n*.min.js\\n' > .gitignore; mkdir -p lib/deep docs build
     for name in a.txt lib/b.txt lib/deep/c.sec docs/d.bin lib/x.min.js build/out .env docs/e.log
     do echo "$name" > $name; done
-    printf 'one\\r\\n' > f.crlf; ln -s a.txt link; chmod 600 lib/b.txt; git add -f lib/x.min.js
+    printf 'one\\r\\n' > f.crlf; ln -s a.txt link; chmod 600 lib/b.txt
+    find . -name .git -prune -o -exec touch -h -d 2020-01-01 {{}} +; git add -f lib/x.min.js
     {SAVE}; git branch other; echo mine >> a.txt; echo mine > untracked"""
 FILES = (
     *("a.txt", "lib/b.txt", "lib/deep/c.sec", "docs/d.bin", "lib/x.min.js", "build/out", ".env"),
