@@ -8,8 +8,8 @@ import msgspec
 
 from pilotd.errors import RunFailed
 from pilotd.runs.agent import skill_run
+from pilotd.runs.agent.chat_resumption import ChatResumption
 from pilotd.runs.agent.executor import AgentExecutor
-from pilotd.runs.agent.history import retell
 from pilotd.runs.agent.skill_run import SkillRun
 from pilotd.runs.agent.turns import GO_ON
 from pilotd.runs.dependencies import RunDependencies
@@ -23,10 +23,8 @@ from pilotd_protocol import (
     Failure,
     FailureKind,
     ItemKind,
-    PageParams,
     PendingKind,
     Reply,
-    Role,
     RpcError,
     Run,
     RunKind,
@@ -60,7 +58,7 @@ class ChatExecutor(AgentExecutor):
         # The limit on time for which the turn is being cut short.
         self._overrun: RunFailed | None = None
         self._wake = anyio.Event()
-        self._resumes_earlier_chat = False
+        self._resumption = ChatResumption(self.record, uses.queries, self._connection)
         # The loss of its worker, until the chat has disconnected for that.
         self._loss: RunFailed | None = None
         if on_pool := self._workplace.on_pool:
@@ -131,7 +129,7 @@ class ChatExecutor(AgentExecutor):
         if run.skill is not None:
             self._skill = await SkillRun.load(self.record, self._workplace)
         if run.continues:
-            await self._take_up_earlier_chat()
+            await self._resumption.take_up_earlier_chat(await self._earlier_runs())
         while not self.closing:
             try:
                 if self._leaving:
@@ -152,12 +150,12 @@ class ChatExecutor(AgentExecutor):
             await self._work()
         except RunFailed as error:
             lost = error.failure.kind is FailureKind.RESUME_FAILED and not run.turns
-            if lost and await self._retell_earlier_chat():
+            if lost and await self._resumption.retell_earlier_chat():
                 return True
             # An agent that will not start again leaves the conversation as it was.
             if self.record.stopping or run.status is not RunStatus.QUEUED or not run.turns:
                 raise
-            if not await self._starts_anew(error):
+            if not await self._resumption.starts_anew(error):
                 await self._disconnect(error)
             return True
         await self._workplace.bring_home()
@@ -315,53 +313,6 @@ class ChatExecutor(AgentExecutor):
                 self.record.update(queued_replies=[outcome, *run.queued_replies])
             else:
                 await skill.keep(outcome)
-
-    async def _take_up_earlier_chat(self) -> None:
-        """In the agent's own conversation if that is possible, and otherwise as text."""
-        run, earlier = self._run, await self._earlier_runs()
-        if not earlier:
-            return
-        last = earlier[0]
-        if run.turns:
-            if run.session_id == last.session_id:
-                self._connection.continue_from(earlier)
-            return
-        await self.record.committed()
-        # A second chat from the same one must not see what the first has said since.
-        is_first = await self._uses.queries.first_to_continue(last) == run.id
-        self._resumes_earlier_chat = True
-        if is_first and last.resumable and last.turns and last.backend == run.backend:
-            self._connection.continue_from(earlier)
-        else:
-            await self._retell_earlier_chat()
-
-    async def _retell_earlier_chat(self) -> bool:
-        """Returns False if there is none, or it has been retold."""
-        if not self._resumes_earlier_chat:
-            return False
-        self._resumes_earlier_chat = False
-        self._connection.begin_anew()
-        self._connection.history = await retell(self._uses.queries, self._run)
-        return True
-
-    async def _starts_anew(self, error: RunFailed) -> bool:
-        """Some agents keep no session in which every turn failed. A new one gets its prompts."""
-        run = self._run
-        if error.failure.kind is not FailureKind.RESUME_FAILED or not run.queued_replies:
-            return False
-        await self.record.committed()
-        page = await self._uses.queries.transcript(PageParams(limit=100), run_id=run.id)
-        asked = [item for item in page.items if item.role is Role.USER]
-        notes = [item for item in page.items if item.kind is ItemKind.STATUS]
-        failures = sum(note.status == "failed" for note in notes)
-        if page.next_cursor or len(asked) + len(notes) < len(page.items) or failures < run.turns:
-            return False
-        first, *later = run.queued_replies
-        text = "\n\n".join([*(item.text for item in asked), first.text])
-        files = [*(path for item in asked for path in item.files or ()), *first.files]
-        joined = Reply(text, files, label=first.label or first.text)
-        self.record.update(turns=0, queued_replies=[joined, *later])
-        return True
 
     def _keep_after(self, error: RunFailed) -> None:
         """Let a person go on after a failed turn. Raises the error if the run cannot."""
