@@ -133,8 +133,8 @@ def test_every_tool_is_classed_and_every_call_of_the_model_is_counted(agent, mod
     run = client.run.finish(client.run.wait(run.id).id)
     calls = [call for call in model.calls() if not is_for_a_title(agent, call)]
     assert unclassed(agent, calls) == []
-    # The others are for titles, of which Claude asks for up to three.
-    assert (len(calls), len(model.calls()) <= 6) == (3, True)
+    titles = 3 if agent.name == "claude" else 2
+    assert (len(calls), len(model.calls()) <= 3 + titles) == (3, True)
     # opencode reports only the last round of a turn.
     assert run.usage.total_tokens == (2 if agent.name == "opencode" else 3) * (
         TOKENS_IN + TOKENS_OUT
