@@ -28,6 +28,7 @@ SCRIPTED = {
     "command": [sys.executable, "-S", str(SUPPORT / "scripted_agent.py")],
     "max_runs": 8,
 }
+LIKE_VIBE = {**SCRIPTED, "preset": "vibe", "asking_modes": ["default"]}
 LOAD = {"command": [sys.executable, "-S", str(SUPPORT / "load_agent.py")]}
 PROGRAMS = (
     "base64 bash bwrap chmod cp ln sh cat cut env find git git-lfs grep head kill ls make mkdir mv "

@@ -7,7 +7,7 @@ import pytest
 
 from pilotd.backends.acp.failures import AgentError, agent_failure
 from pilotd.backends.reset_times import reset_time
-from tests.support.daemon import SCRIPTED
+from tests.support.daemon import LIKE_VIBE
 from tests.support.provider_errors import HINTS, KINDS, errors_of
 
 NOW = datetime(2030, 12, 26, 20, 0, 30, tzinfo=UTC)
@@ -126,7 +126,6 @@ def test_a_reset_time_in_a_field_counts_first_if_it_can_be_used(fields, seconds)
     assert reset_time(fields, "Retry in 1h", NOW) == NOW + timedelta(seconds=seconds)
 
 
-LIKE_VIBE = {**SCRIPTED, "preset": "vibe", "asking_modes": ["default"]}
 RETRY = "raw(line(method='_session/retrying', params={{'detail': 'HTTP {}'}}))"
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.daemon.plans.test_agent_steps import prompts
-from tests.support.daemon import SCRIPTED, scripted
+from tests.support.daemon import LIKE_VIBE, scripted
 from tests.support.wire import refused
 
 TO_THE_CAP = """
@@ -46,8 +46,7 @@ def test_anything_less_fails_it_and_keeps_the_handover(daemon, closing, check, s
 
 
 def test_an_agent_that_is_still_ending_the_cut_turn_is_asked_again_for_a_while(start_daemon):
-    like_vibe = {**SCRIPTED, "preset": "vibe", "asking_modes": ["default"]}
-    daemon = start_daemon(backends={"scripted": like_vibe}, limits={"cancel_grace": 3})
+    daemon = start_daemon(backends={"scripted": LIKE_VIBE}, limits={"cancel_grace": 3})
     busy = "fail_turn('A turn is already running')"
     assert capped(daemon, f"{busy}; {busy}; report()", "true").status == "completed"
     [step] = capped(daemon, f"while True: {busy}", "true").steps
